@@ -1,0 +1,162 @@
+"""A whole program: one global block, its parameters, and how it is called."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pirx.ir.core import ABSENT, Block, Operation, Region, Value
+from pirx.ir.structure import LEAF, Structure
+from pirx.ir.types import Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """How a caller sees the flat inputs and outputs."""
+
+    arguments: Structure | None = None
+    """A dict from argument name to structure, whose leaves are the inputs. None if each input is an argument."""
+    result: Structure | None = None
+    """Its leaves are the first outputs. None gives the one output, or a tuple of several."""
+    output_names: tuple[str, ...] = ()
+    """The names that a file gave the returned outputs, if any."""
+    updates: tuple[int, ...] = ()
+    """The inputs that the function writes to. Their new values are the last outputs, in this order."""
+
+
+class Program:
+    """A typed SSA program. `==` is identity; `pirx.ir.first_difference` compares structure."""
+
+    def __init__(self) -> None:
+        self._block = Block()
+        self._return = Operation("return")  # outside the block, so that outputs count as uses
+        self.parameters: dict[str, Array] = {}
+        self.signature = Signature()
+        self.trainable = True
+        self.metadata: dict[str, Any] = {}
+
+    def global_block(self) -> Block:
+        return self._block
+
+    @property
+    def inputs(self) -> list[Value]:
+        return list(self._block.args)
+
+    @property
+    def outputs(self) -> list[Value]:
+        return list(self._return.operands)
+
+    @outputs.setter
+    def outputs(self, values: Iterable[Value]) -> None:
+        self._return.set_operands(values)
+
+    @property
+    def result_structure(self) -> Structure:
+        """The structure of what a run returns."""
+        if self.signature.result is not None:
+            return self.signature.result
+        count = len(self._return.operands) - len(self.signature.updates)
+        return LEAF if count == 1 else Structure("tuple", (LEAF,) * count)
+
+    def walk(self) -> Iterator[Operation]:
+        """Every op, each before the ops inside it."""
+        return self._block.walk()
+
+    def verify(self) -> None:
+        """Raise `VerifyError` at the first rule of the IR that this program breaks."""
+        from pirx.ir.verifier import verify
+
+        verify(self)
+
+    def structurally_equal(self, other: Program) -> bool:
+        """Whether the two differ at most in value names and source locations."""
+        from pirx.ir.compare import first_difference
+
+        return first_difference(self, other) is None
+
+    def __str__(self) -> str:
+        from pirx.ir.printer import format_program
+
+        return format_program(self)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(map(repr, self.inputs))
+        return f"<pirx.Program ({inputs}), {sum(1 for _ in self.walk())} ops>"
+
+    def empty_like(self) -> Program:
+        """A program with no inputs or ops, and everything else as in this one. Parameter arrays are shared."""
+        other = Program()
+        other.parameters = dict(self.parameters)
+        other.signature, other.trainable = self.signature, self.trainable
+        other.metadata = copy.deepcopy(self.metadata)
+        return other
+
+    def clone(self) -> Program:
+        """An independent copy."""
+        other = copy.deepcopy(self)
+        other.signature = self.signature
+        return other
+
+    def become(self, other: Program) -> None:
+        """Take over the content of `other`, which must not be used afterwards."""
+        self.__dict__ = other.__dict__
+
+    # The state is flat, with operands as numbers, so that pickle and deepcopy never recurse along def-use chains.
+    def __getstate__(self) -> dict[str, Any]:
+        numbers = {value: number for number, value in enumerate(self._block.values())} | {ABSENT: -1}
+        rows: list[tuple[Any, ...]] = []
+
+        def describe(values: Iterable[Value]) -> list[tuple[Any, ...]]:
+            return [(value.type, value.name, value.known, value.needs_gradient) for value in values]
+
+        def add(block: Block) -> None:
+            rows.append((describe(block.args), len(block.ops)))
+            for op in block.ops:
+                operands = [numbers[value] for value in op.operands]
+                rows.append((op.name, operands, describe(op.results), op.attrs, op.location, len(op.regions)))
+                for inner in op.blocks():
+                    add(inner)
+
+        add(self._block)
+        return self.__dict__ | {"_block": rows, "_return": [numbers[value] for value in self.outputs]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        rows = iter(state["_block"])
+        values: list[Value] = []
+
+        def define(made: Iterable[Value], described: list[tuple[Any, ...]]) -> None:
+            for value, (_, *marks) in zip(made, described, strict=True):
+                value.name, value.known, value.needs_gradient = marks
+                values.append(value)
+
+        def read_block() -> Block:
+            args, count = next(rows)
+            block = Block(arg[0] for arg in args)
+            define(block.args, args)
+            for _ in range(count):
+                name, numbers, results, attrs, location, region_count = next(rows)
+                regions = [Region(read_block()) for _ in range(region_count)]
+                operands = [ABSENT if number < 0 else values[number] for number in numbers]
+                op = Operation(name, operands, (result[0] for result in results), attrs, regions, location)
+                define(block.insert(op).results, results)
+            return block
+
+        with gc_paused():
+            self.__dict__ = state | {"_block": read_block()}
+        self._return = Operation("return", [values[number] for number in state["_return"]])
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Keep the cost per op flat while many are made: each collection would walk all of them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
