@@ -1,0 +1,114 @@
+"""Opening and writing programs in every format that pirx knows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pirx.errors import ArgumentError, ArgumentTypeError, MissingFileError, UnsupportedError
+from pirx.interop.optional import require
+from pirx.interop.paddle.reader import is_paddle_document, read_paddle
+from pirx.interop.paddle.writer import write_paddle
+from pirx.ir import Program
+from pirx.serialize import read_program, write_program
+from pirx.serialize.files import PathLike, as_path, parse_json, read_bytes
+
+FORMATS = ("JSON", "ONNX", "PADDLE", "LITE")
+_SUFFIXES = {"JSON": ".json", "ONNX": ".onnx", "PADDLE": ".json"}
+
+
+def _model_in(folder: Path) -> Path:
+    """The one model in a folder, which may hold other JSON files too."""
+    named = [folder / name for name in ("inference.json", "model.json") if (folder / name).is_file()]
+    paired = [path.with_suffix(".json") for path in folder.glob("*.pdiparams") if path.with_suffix(".json").is_file()]
+    for candidates in ({*named, *paired}, *(set(folder.glob(f"*{end}")) for end in (".onnx", ".pdmodel", ".json"))):
+        if len(candidates) > 1:
+            names = ", ".join(sorted(path.name for path in candidates))
+            raise ArgumentError(f"{folder} holds several models ({names}); give the path of one")
+        if candidates:
+            return candidates.pop()
+    raise MissingFileError(f"the folder {folder} holds no model: no .json or .onnx file")
+
+
+def _locate(given: PathLike) -> Path:
+    if isinstance(given, str | Path) and Path(given).is_dir():
+        return _model_in(Path(given))
+    path = as_path(given)
+    if path.suffix == ".pdiparams":
+        path = path.with_suffix("")
+    elif path.exists():
+        return path
+    completed = (path.with_name(path.name + suffix) for suffix in (".json", ".pdmodel"))
+    return next((candidate for candidate in completed if candidate.is_file()), path)
+
+
+def load_program(path: PathLike) -> Program:
+    """Open a pirx JSON file, an ONNX model, or a Paddle model by its JSON file, its prefix or its folder.
+
+    Paddle's and ONNX's ops stay foreign ops, so a model opens even if pirx cannot run it.
+    """
+    path = _locate(path)
+    if path.suffix == ".pdmodel":
+        raise UnsupportedError(
+            f"{path} is a Paddle 2 model, and pirx reads the JSON of Paddle 3. Export it again with Paddle 3.0 or "
+            "later, where `paddle.jit.save(layer, prefix)` writes prefix.json and prefix.pdiparams"
+        )
+    data = read_bytes(path)
+    if path.suffix.lower() == ".onnx" or data.startswith(b"\x08"):  # every model starts with its `ir_version` field
+        require("onnx", f"opening {path}")
+        from pirx.interop.onnx.reader import read_onnx
+
+        return read_onnx(data, path)
+    # The search spares pirx's own files a second parse. Wide encodings put zeros between the letters.
+    if b"base_code" in data.replace(b"\0", b"") and is_paddle_document(document := parse_json(data, path)):
+        return read_paddle(document, path)
+    return read_program(path)
+
+
+def format_of(path: Path) -> str:
+    """The format that a file's extension stands for."""
+    return "ONNX" if path.suffix.lower() == ".onnx" else "JSON"
+
+
+def export(
+    program_or_fn: Program | Callable[..., Any],
+    *specs: Any,
+    file_name: PathLike,
+    file_format: str | None = None,
+    target: str | None = None,
+    opset: int | None = None,
+) -> None:
+    """Write a program, or a function or layer traced with `specs`, as "JSON", "ONNX", "PADDLE" or "LITE".
+
+    The default format is ONNX for a `.onnx` name, and otherwise JSON. A name with no extension gets the format's.
+    `opset` is for ONNX (11 and up; 18 by default), and `target` for LITE.
+    """
+    path = as_path(file_name)
+    chosen = format_of(path) if file_format is None else str(file_format).upper()
+    if chosen not in FORMATS:
+        raise ArgumentError(f"`file_format` should be one of {', '.join(FORMATS)}, not {file_format!r}")
+    for option, given, owner in (("opset", opset, "ONNX"), ("target", target, "LITE")):
+        if given is not None and chosen != owner:
+            raise ArgumentError(f"`{option}` is for the {owner} format, not for {chosen}")
+    if not path.suffix and chosen in _SUFFIXES:
+        path = path.with_suffix(_SUFFIXES[chosen])
+    program = _as_program(program_or_fn, specs)
+    if chosen == "JSON":
+        write_program(program, path)
+    elif chosen == "PADDLE":
+        write_paddle(program, path)
+    else:
+        raise UnsupportedError(f"the {chosen} format cannot be written")
+
+
+def _as_program(program_or_fn: Program | Callable[..., Any], specs: tuple[Any, ...]) -> Program:
+    if isinstance(program_or_fn, Program):
+        if specs:
+            raise ArgumentTypeError("a Program has its input types already, so `export` takes no specs with it")
+        return program_or_fn
+    if not callable(program_or_fn):
+        raise ArgumentTypeError(f"`export` takes a Program, a function or a layer, not {type(program_or_fn).__name__}")
+    from pirx.api.tracing import trace
+
+    return trace(program_or_fn, *specs)

@@ -1,0 +1,1 @@
+"""ONNX: reading, lowering and writing."""

@@ -1,0 +1,201 @@
+"""Reads an ONNX model into a program of foreign `onnx.*` ops."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto
+
+from pirx.errors import FileFormatError, PirxError, UnsupportedError
+from pirx.interop.inputs import open_sizes
+from pirx.interop.onnx.dtypes import DTYPE_OF_CODE
+from pirx.ir import (
+    ABSENT,
+    Block,
+    ListType,
+    Location,
+    OpaqueType,
+    Operation,
+    Program,
+    Region,
+    Signature,
+    TensorType,
+    Type,
+    Value,
+    dims,
+)
+from pirx.ir.attributes import frozen
+from pirx.ir.limits import MAX_RANK
+from pirx.ir.program import gc_paused
+from pirx.ir.types import Array, is_symbol_name, type_of
+
+UNDECLARED = OpaqueType("?")
+Names = MutableMapping[str, Value]
+
+
+def read_onnx(data: bytes, path: Path) -> Program:
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError:
+        raise FileFormatError(f"{path} is not an ONNX model, or is truncated or damaged") from None
+    if not model.HasField("graph") or not model.opset_import:
+        raise FileFormatError(f"{path} is truncated, or is not an ONNX model")
+    try:
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except (onnx.checker.ValidationError, OSError, ValueError, TypeError, RuntimeError) as error:
+        raise FileFormatError(f"{path}: its external data must be whole files inside its folder: {error}") from None
+    try:
+        with gc_paused():
+            return _read_model(model)
+    except PirxError as error:
+        raise type(error)(f"{path}: {error}") from None
+    except (ValueError, TypeError, KeyError, RuntimeError, onnx.checker.ValidationError) as error:
+        raise FileFormatError(f"{path} is a damaged ONNX model: {error}") from None
+
+
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {"" if entry.domain == "ai.onnx" else _text(entry.domain): entry.version for entry in imports}
+
+
+def _read_model(model: onnx.ModelProto) -> Program:
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    program = Program()
+    program.metadata["onnx"] = {"opsets": opsets_of(model.opset_import)}
+    block, graph = program.global_block(), model.graph
+    program.outputs = GraphReader(program.parameters).read(graph, block, {})
+    for value in block.args:
+        value.type = open_sizes(value.type, value.name, [arg.type for arg in block.args])
+    program.signature = Signature(output_names=tuple(output.name for output in graph.output))
+    program.verify()
+    return program
+
+
+def _text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode(errors="backslashreplace")
+
+
+def _read_dim(dim: onnx.TensorShapeProto.Dimension) -> dims.Dim:
+    if dim.HasField("dim_value"):
+        return max(dim.dim_value, -1)
+    name = _text(dim.dim_param)
+    return dims.symbol(name) if is_symbol_name(name) and name not in ("?", "-1") else -1
+
+
+def _read_type(proto: TypeProto) -> Type:
+    if proto.HasField("sequence_type"):
+        item = _read_type(proto.sequence_type.elem_type)
+        return ListType(item.dtype, item.rank) if isinstance(item, TensorType) else OpaqueType("sequence")
+    if not proto.HasField("tensor_type"):
+        return OpaqueType(proto.WhichOneof("value") or "?")
+    tensor = proto.tensor_type
+    if tensor.elem_type not in DTYPE_OF_CODE:
+        return OpaqueType(TensorProto.DataType.Name(tensor.elem_type).lower())
+    dtype = DTYPE_OF_CODE[tensor.elem_type]
+    if not tensor.HasField("shape") or len(tensor.shape.dim) > MAX_RANK:
+        return OpaqueType(f"{dtype.name} of any rank")
+    return TensorType(dtype, tuple(map(_read_dim, tensor.shape.dim)))
+
+
+def _read_tensor(proto: TensorProto) -> Array | dict[str, Any]:
+    """An array, or a description of a tensor whose dtype pirx does not have."""
+    if proto.data_type not in DTYPE_OF_CODE:
+        return {"dtype": TensorProto.DataType.Name(proto.data_type).lower(), "shape": tuple(proto.dims)}
+    try:
+        if any(size < 0 for size in proto.dims) or onnx.external_data_helper.uses_external_data(proto):
+            raise ValueError("it has a negative size, or data that was not loaded")
+        return onnx.numpy_helper.to_array(proto)
+    except ValueError as error:
+        raise FileFormatError(f"tensor {proto.name!r} is damaged: {error}") from None
+
+
+def _read_attribute(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_read_attribute, value))
+    if isinstance(value, TensorProto):
+        tensor = _read_tensor(value)
+        return tensor if isinstance(tensor, dict) else frozen(tensor)
+    if isinstance(value, TypeProto):
+        return str(_read_type(value))
+    if isinstance(value, bytes):
+        return _text(value)
+    if not isinstance(value, int | float):
+        raise UnsupportedError(f"attributes of type {type(value).__name__} are not supported")
+    return value
+
+
+class GraphReader:
+    """Turns graphs, and the bodies of the standard's functions, into blocks."""
+
+    def __init__(self, parameters: dict[str, Array], bound: Mapping[str, Any] | None = None) -> None:
+        self.parameters = parameters
+        self.bound = bound or {}
+        """In a function's body, the attributes of the op that calls it."""
+
+    def read(self, graph: GraphProto, block: Block, outer: Names) -> list[Value]:
+        """Fill `block`, and return the graph's outputs."""
+        if graph.sparse_initializer:
+            raise UnsupportedError("sparse initializers are not supported")
+        names: Names = ChainMap({}, outer)
+        initialized = {tensor.name for tensor in graph.initializer}
+        for entry in graph.input:
+            if entry.name not in initialized:
+                names[entry.name] = block.add_arg(_read_type(entry.type), _text(entry.name))
+        for tensor in graph.initializer:
+            names[tensor.name] = block.insert(self.initializer(tensor)).result()
+            names[tensor.name].name = _text(tensor.name)
+        declared = {entry.name: _read_type(entry.type) for entry in (*graph.value_info, *graph.output)}
+        self.read_nodes(graph.node, block, names, declared)
+        return [self.lookup(names, entry.name, "an output") for entry in graph.output]
+
+    def initializer(self, proto: TensorProto) -> Operation:
+        array = _read_tensor(proto)
+        if isinstance(array, dict):
+            return Operation("onnx.Constant", (), [OpaqueType(array["dtype"])], {"value": array})
+        name = _text(proto.name)
+        while name in self.parameters:  # sibling subgraphs may each use a name
+            name += "'"
+        self.parameters[name] = array.copy()
+        attrs = {"name": name, "dtype": array.dtype.name, "shape": array.shape}
+        op = Operation("parameter", (), [type_of(array)], attrs)
+        op.result().needs_gradient = array.dtype.kind == "f"
+        return op
+
+    def lookup(self, names: Names, name: str, user: str) -> Value:
+        if name not in names:
+            raise FileFormatError(f"{user} is {name!r}, which nothing before it defines")
+        return names[name]
+
+    def read_nodes(self, nodes: Sequence[NodeProto], block: Block, names: Names, declared: Mapping[str, Type]) -> None:
+        for node in nodes:
+            user = f"an input of {_text(node.op_type)} {node.name!r}"
+            operands = [self.lookup(names, name, user) if name else ABSENT for name in node.input]
+            attrs, graphs = {}, {}
+            for attribute in node.attribute:
+                if attribute.ref_attr_name:
+                    if attribute.ref_attr_name in self.bound:
+                        attrs[attribute.name] = self.bound[attribute.ref_attr_name]
+                elif attribute.type == AttributeProto.GRAPH:
+                    graphs[_text(attribute.name)] = attribute.g
+                else:
+                    attrs[_text(attribute.name)] = _read_attribute(onnx.helper.get_attribute_value(attribute))
+            order = sorted(graphs, reverse=True)  # `then_branch` comes before `else_branch`
+            regions = [self.region(graphs[name], names) for name in order]
+            domain = "" if node.domain in ("", "ai.onnx") else f"{_text(node.domain)}."
+            types = [declared.get(name, UNDECLARED) for name in node.output]
+            op = Operation(
+                f"onnx.{domain}{_text(node.op_type)}", operands, types, attrs, regions, Location(_text(node.name))
+            )
+            for name, value in zip(node.output, block.insert(op).results, strict=True):
+                names[name], value.name = value, _text(name)
+
+    def region(self, graph: GraphProto, outer: Names) -> Region:
+        block = Block()
+        block.insert(Operation("yield", self.read(graph, block, outer)))
+        return Region(block)

@@ -1,0 +1,1 @@
+"""Paddle's PIR files: reading, lowering and writing back."""

@@ -1,0 +1,105 @@
+"""Paddle's `.pdiparams`: tensor records back to back, in the order of the parameters' sorted names."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from pirx.errors import ArgumentError, FileFormatError
+from pirx.interop.paddle.encoding import RESULT_MARKS
+from pirx.ir import Program, TensorType, Type
+from pirx.ir.core import Operation
+from pirx.ir.types import DTYPES, Array, type_of
+
+_BFLOAT16 = 22  # kept as its bits, so that such a model opens and is written back
+_CODES = {0: "bool", 1: "i16", 2: "i32", 3: "i64", 4: "f16", 5: "f32", 6: "f64", 20: "u8", 21: "i8", _BFLOAT16: "u16"}
+_DTYPE_CODES = {DTYPES[name]: code for code, name in _CODES.items()}
+_HEADER = struct.Struct("<IQIi")
+
+
+def is_stored(op: Operation) -> bool:
+    """Whether the weights file has a record for `op`."""
+    if op.name == "builtin.parameter":
+        return bool(op.attrs.get("persistable", True))
+    return op.name == "pd_op.data" and bool(any((op.attrs.get(RESULT_MARKS) or {}).get("persistable", ())))
+
+
+def stored_types(program: Program) -> dict[str, Type]:
+    """The declared type of each parameter that has a record, in the file's order."""
+    types = {op.attrs["name"]: op.result().type for op in program.walk() if is_stored(op)}
+    return dict(sorted(types.items()))
+
+
+def _fits(array: Array, declared: Type) -> bool:
+    if not isinstance(declared, TensorType):
+        return True
+    sizes = zip(declared.shape, array.shape, strict=False)
+    return (declared.dtype, declared.rank) == (array.dtype, array.ndim) and all(a in (b, -1) for a, b in sizes)
+
+
+def _varints(data: bytes) -> Iterator[int]:
+    number = shift = 0
+    for byte in data:
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80:
+            yield number
+            number = shift = 0
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
+def _read_record(data: bytes, start: int) -> tuple[Array, int]:
+    if len(data) - start < _HEADER.size:
+        raise ValueError("the file is truncated")
+    version, levels, tensor_version, length = _HEADER.unpack_from(data, start)
+    start += _HEADER.size
+    if version or levels or tensor_version or not 2 <= length <= 256:
+        raise ValueError("its record is damaged, or is not a plain tensor")
+    if len(data) - start < length:
+        raise ValueError("the file is truncated")
+    field, code, *rest = [*_varints(data[start : start + length]), 0]
+    shape = rest[2:-1] if rest[:1] == [0x12] else rest[1::2]  # sizes are packed, or each follows a field number
+    if field != 0x08 or code not in _CODES:
+        raise ValueError(f"its record is damaged, or has the unsupported dtype code {code}")
+    dtype, start = DTYPES[_CODES[code]], start + length
+    end = start + math.prod(shape) * dtype.itemsize
+    if end > len(data):
+        raise ValueError(f"the file is truncated: {end - len(data)} of its bytes are missing")
+    return np.frombuffer(memoryview(data)[start:end], dtype.newbyteorder("<")).astype(dtype).reshape(shape), end
+
+
+def decode_weights(data: bytes, types: Mapping[str, Type], source: object) -> dict[str, Array]:
+    arrays, position = {}, 0
+    for name, declared in types.items():
+        try:
+            arrays[name], position = _read_record(data, position)
+            if not _fits(arrays[name], declared):
+                raise ValueError(f"it holds {type_of(arrays[name])} where the program declares {declared}")
+        except ValueError as error:
+            raise FileFormatError(f"{source}: cannot read the weights of parameter {name!r}: {error}") from None
+    if position < len(data):
+        last = f"the last parameter, {name!r}" if types else "a program with no parameters"
+        raise FileFormatError(
+            f"{source}: {len(data) - position} bytes follow {last}; these are another model's weights"
+        )
+    return arrays
+
+
+def encode_weights(arrays: Mapping[str, Array], types: Mapping[str, Type]) -> bytes:
+    parts = []
+    for name, declared in types.items():
+        if name not in arrays:
+            raise ArgumentError(f"parameter {name!r} has no value, though others have")
+        array = np.asarray(arrays[name])
+        if array.dtype not in _DTYPE_CODES or not _fits(array, declared):
+            raise ArgumentError(f"parameter {name!r} is {array.dtype}{list(array.shape)}, but is declared {declared}")
+        sizes = (b"\x10" + _varint(size) for size in array.shape)
+        description = b"".join([b"\x08", _varint(_DTYPE_CODES[array.dtype]), *sizes])
+        parts += [_HEADER.pack(0, 0, 0, len(description)), description]
+        parts.append(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+    return b"".join(parts)
