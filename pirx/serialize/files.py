@@ -1,0 +1,169 @@
+"""Reading files with errors that name the cause, and writing them all or nothing. Every file format uses this."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import orjson
+
+from pirx.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ExistingFileError,
+    FileAccessError,
+    FileFormatError,
+    LimitError,
+    MissingFileError,
+    PirxError,
+)
+
+PathLike: TypeAlias = str | os.PathLike[str]
+_LFS_POINTER = b"version https://git-lfs"
+
+
+class _DeniedError(FileAccessError, PermissionError):
+    """The system does not let this process read or write a file."""
+
+
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentTypeError(f"expected a file's path, not a {type(path).__name__}")
+    if not Path(path).name or "\0" in str(path):
+        raise ArgumentError(f"{os.fspath(path)!r} is not the path of a file")
+    return Path(path)
+
+
+@contextmanager
+def reporting(verb: str, path: Path) -> Iterator[None]:
+    """Turn the system's errors into pirx's, which say what could not be done to which file."""
+    try:
+        yield
+    except PirxError:
+        raise
+    except OSError as error:
+        kinds = {FileNotFoundError: MissingFileError, PermissionError: _DeniedError}
+        reported = kinds.get(type(error), FileAccessError)(f"cannot {verb} {path}: {error.strerror or error}")
+        reported.errno = error.errno
+        raise reported from None
+
+
+def check_start(start: bytes, path: object) -> None:
+    """Refuse a file whose first bytes show that its content never arrived."""
+    if not start:
+        raise FileFormatError(f"{path} is empty")
+    if start.startswith(_LFS_POINTER):
+        raise FileFormatError(f"{path} is a Git LFS pointer, not the file itself: run `git lfs pull`")
+
+
+def read_bytes(path: Path) -> bytes:
+    with reporting("read", path):
+        data = path.read_bytes()
+    check_start(data, path)
+    return data
+
+
+def parse_json(data: bytes, path: object) -> Any:
+    """The JSON document in `data`, in any of the encodings that editors save."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        is_cut = error.end == len(data) and ("end of data" in error.reason or "truncated" in error.reason)
+        cause = "it is truncated" if is_cut else f"byte {error.start} is not {error.encoding} text"
+        raise FileFormatError(f"{path} is not valid JSON: {cause}") from None
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise LimitError(f"{path} nests too deeply") from None
+        rest = text[error.pos :].strip("\0 \t\r\n")
+        if not text.strip():
+            cause = "it is empty"
+        elif not rest or "end of data" in error.msg:
+            cause = f"it ends too early, on line {error.lineno}, so it may be truncated"
+        elif rest.startswith("<<<<<<<"):
+            cause = f"line {error.lineno} starts an unresolved merge conflict"
+        else:
+            cause = f"{error.msg} on line {error.lineno}, column {error.colno}, at {rest[:20]!r}"
+        raise FileFormatError(f"{path} is not valid JSON: {cause}") from None
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.exists(path):
+        raise ExistingFileError(f"{path} exists already; pass `overwrite=True` to replace it")
+
+
+class Draft:
+    """The next content of a file, kept in a temporary file beside it until `commit`.
+
+    A symlink is followed, and missing folders are made. The file keeps its permissions; a new one takes `like`'s.
+    """
+
+    def __init__(self, path: Path, like: Path | None = None) -> None:
+        self.path = path
+        self.target = Path(os.path.realpath(path))
+        self._temporary = self.target.with_name(f".pirx-{os.urandom(8).hex()}.tmp")
+        self._model = next((model for model in (self.target, like) if model and os.path.exists(model)), None)
+
+    def __enter__(self) -> Draft:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):
+            self._temporary.unlink()
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        with reporting("write", self.path):
+            if self.path.exists() and not self.path.is_file():
+                raise FileAccessError(f"cannot write {self.path}: it is a folder or a device, not a file")
+            if self.target.exists() and not os.access(self.target, os.W_OK):
+                raise _DeniedError(f"cannot write {self.path}: it is read-only")
+            self.target.parent.mkdir(parents=True, exist_ok=True)
+            with self._temporary.open("xb") as file:
+                if self._model:
+                    self._temporary.chmod(stat.S_IMODE(self._model.stat().st_mode))
+                yield file
+                file.flush()
+                os.fsync(file.fileno())  # a full disk may show only here
+
+    def write(self, data: bytes) -> None:
+        with self.open() as file:
+            file.write(data)
+
+    def move(self, destination: Path) -> None:
+        with reporting("write", self.path):
+            os.replace(self._temporary, destination)
+
+    def commit(self, overwrite: bool = True) -> None:
+        if not overwrite:
+            try:
+                os.link(self._temporary, self.target)  # unlike a rename, it fails if another process came first
+                return
+            except OSError:  # the name is taken, or the file system has no hard links
+                refuse_existing(self.path)
+        self.move(self.target)
+
+
+@contextmanager
+def replacing(path: PathLike, overwrite: bool = True) -> Iterator[BinaryIO]:
+    """A file to write to. It takes the place of `path` only if the `with` block ends normally."""
+    with Draft(as_path(path)) as draft:
+        with draft.open() as file:
+            yield file
+        draft.commit(overwrite)
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write every file in full, and only then rename each into place, in order. A full disk changes none."""
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(Draft(path)) for path in contents]
+        for draft in drafts:
+            draft.write(contents[draft.path])
+        for draft in drafts:
+            draft.commit()

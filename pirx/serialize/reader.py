@@ -1,0 +1,186 @@
+"""JSON to a verified Program."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pirx.errors import ArgumentError, FileAccessError, FileFormatError, LimitError, PirxError, VerifyError
+from pirx.ir import ABSENT, Block, Operation, Program, Region, Signature, Type, Value, parse_type, structure
+from pirx.ir.limits import MAX_NESTING, MAX_TEXT_NESTING
+from pirx.ir.location import UNKNOWN, parse_location
+from pirx.ir.program import gc_paused
+from pirx.ir.scanner import DOTTED, Scanner, quote
+from pirx.ir.types import Array
+from pirx.serialize import files, weights
+from pirx.serialize.attributes import Decoder
+from pirx.serialize.versions import MAGIC, check_op_count, version_complaint
+
+_DEFINITION = re.compile(rf'(%(?:{DOTTED.pattern}|"(?:[^"\\\n]|\\.)*")) *:(.*)')
+
+
+def read_program(path: files.PathLike, pir_version: int | None = None) -> Program:
+    """The program saved at `path`. If `pir_version` is given, the file must have it."""
+    path = files.as_path(path)
+    if pir_version is not None and (complaint := version_complaint(pir_version)):
+        raise ArgumentError(complaint)
+    data = files.read_bytes(path)
+    while True:
+        try:
+            with gc_paused():
+                return _read(data, path, pir_version)
+        except (FileFormatError, FileAccessError):
+            # A save may have replaced the weights since the program was read.
+            before, data = data, files.read_bytes(path) if path.is_file() else data
+            if data == before:
+                raise
+
+
+def _read(data: bytes, path: Path, pir_version: int | None) -> Program:
+    document = _parse(data, path, pir_version)
+    recorded = document.get("weights")
+    return _build(document, weights.read(path, recorded["sha256"], recorded["bytes"]) if recorded else {}, path)
+
+
+def decode_program(data: bytes, tensors: Mapping[str, Array]) -> Program:
+    """The inverse of `encode_program`."""
+    with gc_paused():
+        return _build(_parse(data, "its program", None), tensors, "its program")
+
+
+def _parse(data: bytes, source: object, pir_version: int | None) -> Any:
+    from pirx.serialize.schema import validate  # pydantic is slow to import
+
+    with _naming(source):
+        check_op_count(data)
+    document = files.parse_json(data, source)
+    with _naming(source):
+        _check_header(document, pir_version)
+        validate(document)
+    return document
+
+
+def _build(document: Mapping[str, Any], tensors: Mapping[str, Array], source: object) -> Program:
+    with _naming(source):
+        program = _Reader(Decoder(tensors), document["trainable"]).program(document)
+        program.verify()
+    return program
+
+
+@contextmanager
+def _naming(place: object) -> Iterator[None]:
+    try:
+        yield
+    except PirxError as error:
+        raise _located(error, place) from None
+
+
+def _located(error: PirxError, place: object) -> PirxError:
+    kind = type(error) if isinstance(error, LimitError | VerifyError) else FileFormatError
+    return kind(f"{place}: {error}")
+
+
+def _check_header(document: Any, wanted: int | None) -> None:
+    if isinstance(document, dict) and "base_code" in document:
+        raise FileFormatError("this is a Paddle program; open it with `pirx.load_program`")
+    if not isinstance(document, dict) or document.get("magic") != MAGIC:
+        raise FileFormatError(f'this is not a pirx program: it lacks "magic": "{MAGIC}"')
+    version = document.get("pir_version")
+    if complaint := version_complaint(version):
+        raise FileFormatError(complaint)
+    if wanted not in (None, version):
+        raise FileFormatError(f"it has pir_version {version}, not the {wanted} that was asked for")
+
+
+def _structure(data: Any) -> structure.Structure | None:
+    level = [data]
+    for _ in range(MAX_TEXT_NESTING):
+        level = [item for node in level if isinstance(node, dict) for item in node.get("items", ())]
+        if not level:
+            return None if data is None else structure.from_data(data)
+    raise LimitError(f"the inputs or outputs nest more than {MAX_TEXT_NESTING} deep")
+
+
+class _Reader:
+    def __init__(self, decoder: Decoder, trainable: bool) -> None:
+        self.decoder, self.trainable = decoder, trainable
+        self.values: dict[str | None, Value] = {None: ABSENT}
+        self.types: dict[str, tuple[Type, bool]] = {}
+
+    def program(self, document: Mapping[str, Any]) -> Program:
+        program = Program()
+        program.trainable = self.trainable
+        for name, tensor in sorted(document.get("parameters", {}).items()):
+            with _naming(f"parameter {name!r}"):
+                if not isinstance(tensor, dict) or "$tensor" not in tensor:
+                    raise FileFormatError("it should be an object with `$tensor`")
+                program.parameters[name] = self.decoder.tensor(tensor)
+        with _naming("inputs"):
+            self.arguments(program.global_block(), document["inputs"])
+        self.fill(program.global_block(), document["ops"], 0, "ops")
+        with _naming("outputs"):
+            program.outputs = self.uses(document["outputs"])
+        with _naming("metadata"):
+            program.metadata = self.decoder.entries(document.get("metadata", {}))
+        signature = document.get("signature", {})
+        program.signature = Signature(
+            _structure(signature.get("arguments")),
+            _structure(signature.get("result")),
+            tuple(signature.get("output_names", ())),
+            tuple(signature.get("updates", ())),
+        )
+        return program
+
+    def define(self, text: str, owner: Operation | Block, index: int) -> Value:
+        found = _DEFINITION.fullmatch(text)
+        if found is None:
+            raise FileFormatError(f"expected a definition such as `%x: f32[n,3]`, not {quote(text):.100}")
+        reference, declared = found.groups()
+        if reference in self.values:
+            raise FileFormatError(f"{_shown(reference)} is defined twice")
+        if declared not in self.types:
+            marked = declared.rstrip()
+            self.types[declared] = parse_type(marked.removesuffix(" grad")), marked.endswith(" grad") and self.trainable
+        type_, needs_gradient = self.types[declared]
+        name = Scanner(reference[1:]).string() if reference[1] == '"' else reference[1:]
+        value = self.values[reference] = Value(type_, owner, index, name)
+        value.needs_gradient = needs_gradient
+        return value
+
+    def uses(self, references: Iterable[str | None]) -> list[Value]:
+        try:
+            return list(map(self.values.__getitem__, references))
+        except KeyError as error:
+            raise FileFormatError(f"it uses {_shown(error.args[0])}, which is not defined before it") from None
+
+    def arguments(self, block: Block, definitions: Iterable[str]) -> None:
+        block.args = [self.define(text, block, index) for index, text in enumerate(definitions)]
+
+    def fill(self, block: Block, ops: Iterable[Mapping[str, Any]], depth: int, place: str) -> None:
+        if depth > MAX_NESTING:
+            raise LimitError(f"regions nest more than {MAX_NESTING} deep")
+        for position, data in enumerate(ops):
+            regions = []
+            if "regions" in data:
+                for number, region in enumerate(data["regions"]):
+                    inner, inner_place = Block(), f"{place}[{position}].regions[{number}]"
+                    with _naming(inner_place):
+                        self.arguments(inner, region.get("args", ()))
+                    self.fill(inner, region["ops"], depth + 1, inner_place + ".ops")
+                    regions.append(Region(inner))
+            try:
+                attrs = self.decoder.entries(data["attrs"]) if "attrs" in data else None
+                location = parse_location(data["loc"]) if "loc" in data else UNKNOWN
+                op = Operation(data["op"], self.uses(data.get("in", ())), (), attrs, regions, location)
+                op.results = tuple([self.define(text, op, index) for index, text in enumerate(data.get("out", ()))])
+            except PirxError as error:
+                source = f" from {_shown(data['loc'])}" if data.get("loc") else ""
+                raise _located(error, f"{data['op']!r} op at {place}[{position}]{source}") from None
+            block.insert(op)
+
+
+def _shown(text: str) -> str:
+    return (text if text.isprintable() else quote(text))[:200]

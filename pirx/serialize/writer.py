@@ -1,0 +1,190 @@
+"""Program to JSON. The text is put together one op at a time: that gives a line to each, at any depth of nesting."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from pirx.errors import ArgumentError, LimitError, VerifyError
+from pirx.ir import ABSENT, Block, Program, Signature, TensorType, Value, structure, unique_names
+from pirx.ir.limits import MAX_NESTING
+from pirx.ir.program import gc_paused
+from pirx.ir.scanner import DOTTED, quote
+from pirx.ir.types import Array
+from pirx.serialize import files, weights
+from pirx.serialize.attributes import INLINE_BYTES, Encoder
+from pirx.serialize.versions import KNOWN_VERSIONS, MAGIC, check_op_count, version_complaint
+
+
+def write_program(
+    program: Program,
+    path: Path,
+    pir_version: int = 1,
+    overwrite: bool = True,
+    readable: bool = True,
+    trainable: bool = True,
+) -> None:
+    """Save `program` and its weights, all or nothing."""
+    if complaint := version_complaint(pir_version):
+        raise ArgumentError(complaint)
+    if path.suffix == weights.SUFFIX:
+        raise ArgumentError(f"{path.name} is a name for weights; save the program as {path.stem}.json")
+    if not overwrite:
+        files.refuse_existing(path)
+    writer = _Writer(program, readable, trainable and program.trainable)
+    with gc_paused():
+        fields = writer.fields()
+    packed = None
+    if writer.encoder.weights:
+        data = weights.pack(writer.encoder.weights)
+        packed = data, weights.checksum(data)
+        fields["weights"] = writer.one_line({"sha256": packed[1], "bytes": len(data)})
+    weights.commit(path, writer.document(pir_version, fields), packed, overwrite)
+
+
+def encode_program(program: Program) -> tuple[bytes, dict[str, Array]]:
+    """`program` as JSON, and the arrays that it refers to by key, for a container other than a pair of files."""
+    writer = _Writer(program, readable=False, trainable=program.trainable)
+    with gc_paused():
+        fields = writer.fields(inline_parameters=False)
+    return writer.document(max(KNOWN_VERSIONS), fields), writer.encoder.weights
+
+
+def _string(text: str) -> str:
+    try:
+        return orjson.dumps(text).decode()
+    except orjson.JSONEncodeError:
+        raise ArgumentError(f"the name {text!r:.60} cannot be saved: it is not valid Unicode") from None
+
+
+def _signature_data(signature: Signature) -> dict[str, Any]:
+    data = {
+        "arguments": signature.arguments and structure.to_data(signature.arguments),
+        "result": signature.result and structure.to_data(signature.result),
+        "output_names": list(signature.output_names),
+        "updates": list(signature.updates),
+    }
+    return {key: value for key, value in data.items() if value}
+
+
+class _Writer:
+    def __init__(self, program: Program, readable: bool, trainable: bool) -> None:
+        self.program, self.readable, self.trainable = program, readable, trainable
+        self.comma, self.colon = (", ", ": ") if readable else (",", ":")
+        self.encoder = Encoder()
+        self.names: dict[Value, str] = {}
+        # The JSON text of each value defined so far, and of what programs repeat most.
+        self.references: dict[Value, str] = {ABSENT: "null"}
+        self.types: dict[Hashable, str] = {}
+        self.attributes: dict[Hashable, str] = {}
+        self.op_names: dict[str, str] = {}
+        self.locations: dict[tuple[str, int], str] = {}
+
+    def newline(self, depth: int) -> str:
+        return "\n" + "  " * depth if self.readable else ""
+
+    def one_line(self, data: Any) -> str:
+        if type(data) is dict:
+            entries = [_string(key) + self.colon + self.one_line(item) for key, item in data.items()]
+            return "{" + self.comma.join(entries) + "}"
+        if type(data) is list:
+            return "[" + self.comma.join(map(self.one_line, data)) + "]"
+        return _string(data) if type(data) is str else orjson.dumps(data).decode()
+
+    def lines(self, brackets: str, items: Sequence[str], depth: int) -> str:
+        """An array or object with a line to each item."""
+        start = self.newline(depth + 1)
+        return brackets[0] + (start + f",{start}".join(items) + self.newline(depth) if items else "") + brackets[1]
+
+    def define(self, value: Value) -> str:
+        name, type_ = self.names[value], value.type
+        reference = '"%' + name if DOTTED.fullmatch(name) else _string("%" + quote(name))[:-1]
+        self.references[value] = reference + '"'
+        key = (type_.dtype, type_.shape) if type(type_) is TensorType else type_
+        text = self.types.get(key) or self.types.setdefault(key, _string(str(type_))[1:-1])
+        return f'{reference}: {text} grad"' if value.needs_gradient and self.trainable else f'{reference}: {text}"'
+
+    def attrs(self, attrs: dict[str, Any]) -> str:
+        value = attrs.get("value")
+        if isinstance(value, np.ndarray) and len(attrs) == 1 and value.nbytes <= INLINE_BYTES:
+            key: Hashable = (value.dtype, value.shape, value.tobytes())
+        else:
+            key = repr(attrs) if all(map(_has_exact_repr, attrs.values())) else None
+        text = self.attributes.get(key)
+        if text is None or key is None:
+            text = self.attributes[key] = self.one_line(self.encoder.entries(attrs))
+        return text
+
+    def ops(self, block: Block, depth: int) -> str:
+        if depth > MAX_NESTING:
+            raise LimitError(f"regions nest more than {MAX_NESTING} deep")
+        comma, colon, join = self.comma, self.colon, self.comma.join
+        op_names, locations, define, reference = self.op_names, self.locations, self.define, self.references.__getitem__
+        lines = []
+        for op in block.ops:
+            line = op_names.get(op.name) or op_names.setdefault(op.name, f'{{"op"{colon}{_string(op.name)}')
+            if op.operands:
+                line += f'{comma}"in"{colon}[{join(map(reference, op.operands))}]'
+            regions = [self.region(region.block, depth + 1) for region in op.regions] if op.regions else None
+            if op.results:
+                line += f'{comma}"out"{colon}[{join(map(define, op.results))}]'
+            if op.attrs:
+                line += f'{comma}"attrs"{colon}{self.attrs(op.attrs)}'
+            location = op.location
+            if location.file:
+                place = location.file, location.line
+                text = locations.get(place) or locations.setdefault(place, _string(str(location)))
+                line += f'{comma}"loc"{colon}{text}'
+            if regions:
+                line += f'{comma}"regions"{colon}{self.lines("[]", regions, 2 * depth + 2)}'
+            lines.append(line + "}")
+        return self.lines("[]", lines, 2 * depth + 1)
+
+    def region(self, block: Block, depth: int) -> str:
+        args = self.comma.join(map(self.define, block.args))
+        head = f'"args"{self.colon}[{args}]{self.comma}' if args else ""
+        return f'{{{head}"ops"{self.colon}{self.ops(block, depth)}}}'
+
+    def fields(self, inline_parameters: bool = True) -> dict[str, str]:
+        """The text of each top-level key that the program itself decides; empty for one to leave out."""
+        program, encoder = self.program, self.encoder
+        self.names = unique_names(program)
+        parameters = [
+            _string(name)
+            + self.colon
+            + self.one_line(encoder.tensor(program.parameters[name], name, inline_parameters))
+            for name in sorted(program.parameters)
+        ]
+        inputs = self.comma.join(map(self.define, program.inputs))
+        try:
+            ops = self.ops(program.global_block(), 0)
+            outputs = self.comma.join([self.references[value] for value in program.outputs])
+        except KeyError as error:
+            raise VerifyError(f"the program uses {error}, which is not defined before that use") from None
+        signature = _signature_data(program.signature)
+        return {
+            "inputs": f"[{inputs}]",
+            "outputs": f"[{outputs}]",
+            "signature": self.one_line(signature) if signature else "",
+            "ops": ops,
+            "parameters": self.lines("{}", parameters, 1) if parameters else "",
+            "metadata": self.one_line(encoder.entries(program.metadata)) if program.metadata else "",
+        }
+
+    def document(self, version: int, fields: dict[str, str]) -> bytes:
+        head = self.one_line({"magic": MAGIC, "pir_version": version, "trainable": bool(self.trainable)})[1:-1]
+        text = self.lines("{}", [head, *(f'"{key}"{self.colon}{value}' for key, value in fields.items() if value)], 0)
+        document = (text + self.newline(0)).encode()
+        check_op_count(document)
+        return document
+
+
+_SCALARS = frozenset({int, bool, str, float})
+
+
+def _has_exact_repr(value: Any) -> bool:
+    return type(value) in _SCALARS or (type(value) is tuple and _SCALARS.issuperset(map(type, value)))
