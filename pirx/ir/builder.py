@@ -34,6 +34,8 @@ class Scope:
         self.before = before
         self.depth: int = 0 if parent is None else parent.depth + 1
         self.made: dict[Hashable, Value] = {}
+        self.named_sizes: dict[Value, Dim] = {}
+        """For an `i64[]` that set the size of a result here, the symbol that the size was given."""
 
     def chain(self) -> Iterator[Scope]:
         scope: Scope | None = self
@@ -88,6 +90,10 @@ class Builder:
             return self._shared((kind, a, b), lambda: self.emit(kind, a, b))
 
         return self._shared(dim, lambda: dims.fold(dim, self.size, measure, apply))
+
+    def named_size(self, value: Value) -> Dim | None:
+        """The symbol that `value` has had since an op used it as a size. Using that one again proves sizes equal."""
+        return next((scope.named_sizes[value] for scope in self.scope.chain() if value in scope.named_sizes), None)
 
     def _shared(self, key: Hashable, make: Callable[[], Value]) -> Value:
         for scope in self.scope.chain():
@@ -155,7 +161,15 @@ class Builder:
             result.needs_gradient = derive_needs_gradient(result)
             if rule.known is not None and is_expressible(rule.known) and within_limits(rule.known):
                 result.known = rule.known
+            if result.type is not rule.types[0]:
+                self._record_sizes(operands, shape_of(rule.types[0]), shape_of(result.type))
         return op
+
+    def _record_sizes(self, operands: Sequence[Value], inferred: Sequence[Dim], named: Sequence[Dim]) -> None:
+        for dim, symbol in zip(inferred, named, strict=True):
+            index = dims.operand_index(dims.symbol_name(dim) or "")
+            if index is not None:
+                self.scope.named_sizes.setdefault(operands[index], symbol)
 
     def emit(self, name: str, /, *operands: Value, **attrs: Any) -> Value:
         """The result of the primitive `name`."""
@@ -244,7 +258,9 @@ class Builder:
         types = [init.type for init in inits]
         for position, type_ in enumerate(types):
             if isinstance(type_, TensorType):
-                shape = (self.fresh_symbol() if (position, axis) in varying else d for axis, d in enumerate(type_.shape))
+                shape = (
+                    self.fresh_symbol() if (position, axis) in varying else d for axis, d in enumerate(type_.shape)
+                )
                 types[position] = TensorType(type_.dtype, tuple(shape))
         scope = self.open_scope(types)
         for arg, init in zip(scope.block.args, inits, strict=True):

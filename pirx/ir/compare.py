@@ -84,7 +84,9 @@ class _Comparer:
             aspect = "presence" if x is None or y is None else self.compare_heads(x, y)
             for number, (p, q) in enumerate(() if aspect else zip(x.blocks(), y.blocks(), strict=True)):
                 aspect = aspect or self.pair(p.args, q.args)
-                if not aspect and (inner := self.compare_blocks(p, q, f"{path}{index} ({x.name}), region {number}, op ")):
+                if not aspect and (
+                    inner := self.compare_blocks(p, q, f"{path}{index} ({x.name}), region {number}, op ")
+                ):
                     return inner
             if aspect := aspect or self.pair(x.results, y.results):
                 lines = (format_op_line(op, n) if op else "(no op)" for op, n in zip((x, y), self.names, strict=True))

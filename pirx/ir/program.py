@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import dataclasses
 import gc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from pirx.ir.core import ABSENT, Block, Operation, Region, Value
+from pirx.ir.state import checked_state
 from pirx.ir.structure import LEAF, Structure
 from pirx.ir.types import Array
 
@@ -66,6 +67,14 @@ class Program:
         """Every op, each before the ops inside it."""
         return self._block.walk()
 
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the parameters, by name."""
+        return {name: array.copy() for name, array in self.parameters.items()}
+
+    def set_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Replace every parameter. If any entry is missing, unexpected or misshapen, nothing changes."""
+        self.parameters.update(checked_state(self.parameters, state))
+
     def verify(self) -> None:
         """Raise `VerifyError` at the first rule of the IR that this program breaks."""
         from pirx.ir.verifier import verify
@@ -86,6 +95,11 @@ class Program:
     def __repr__(self) -> str:
         inputs = ", ".join(map(repr, self.inputs))
         return f"<pirx.Program ({inputs}), {sum(1 for _ in self.walk())} ops>"
+
+    def _repr_html_(self) -> str:
+        from pirx.inspector import program_html  # the one import from a higher row: Jupyter looks for this method
+
+        return program_html(self)
 
     def empty_like(self) -> Program:
         """A program with no inputs or ops, and everything else as in this one. Parameter arrays are shared."""

@@ -183,7 +183,9 @@ def _check_signature(program: Program) -> None:
     signature, inputs, outputs = program.signature, program.inputs, program.outputs
     returned = len(outputs) - len(signature.updates)
     if returned < 0 or len(set(signature.updates) & set(range(len(inputs)))) != len(signature.updates):
-        raise OperandError(f"the updated inputs {list(signature.updates)} should be distinct inputs, each with an output")
+        raise OperandError(
+            f"the updated inputs {list(signature.updates)} should be distinct inputs, each with an output"
+        )
     for index, value in zip(signature.updates, outputs[returned:], strict=True):
         if not same_kind(inputs[index].type, value.type):
             raise OperandError(f"input {inputs[index].name!r} is {inputs[index].type}, but is updated to {value.type}")
@@ -191,7 +193,10 @@ def _check_signature(program: Program) -> None:
         raise OperandError(f"there are {len(signature.output_names)} output names for {returned} outputs")
     if signature.arguments is not None and signature.arguments.kind != "dict":
         raise OperandError("the arguments should be a dict from name to structure")
-    for what, structure, count in (("arguments", signature.arguments, len(inputs)), ("result", signature.result, returned)):
+    for what, structure, count in (
+        ("arguments", signature.arguments, len(inputs)),
+        ("result", signature.result, returned),
+    ):
         if structure is not None:
             _check_structure(structure)
             if structure.leaf_count != count:

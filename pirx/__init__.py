@@ -1,0 +1,80 @@
+"""pirx: a static-graph compiler for NumPy code, control flow included."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pirx import ops  # it fills the op registry, which everything else reads
+from pirx.errors import PirxError
+from pirx.ir import Program
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from pirx import flags, legacy, nn, passes, static, testing
+    from pirx.api.formats import export, load_program
+    from pirx.api.gradients import grad
+    from pirx.api.saving import deserialize_program, serialize_program
+    from pirx.api.tracing import jit, trace
+    from pirx.checkpoint import load, save
+    from pirx.inspector import RunRecord, debug
+    from pirx.inspector.check import check
+    from pirx.interop import lowering
+    from pirx.runtime import Session
+    from pirx.tracing import Spec, cond, while_loop
+
+__all__ = [
+    "PirxError",
+    "Program",
+    "RunRecord",
+    "Session",
+    "Spec",
+    "check",
+    "cond",
+    "debug",
+    "deserialize_program",
+    "export",
+    "flags",
+    "grad",
+    "jit",
+    "legacy",
+    "load",
+    "load_program",
+    "lowering",
+    "nn",
+    "ops",
+    "passes",
+    "save",
+    "serialize_program",
+    "static",
+    "testing",
+    "trace",
+    "while_loop",
+]
+
+# Everything above `ops` loads on first use, so that `import pirx` costs little more than NumPy.
+_HOMES = {
+    "api.formats": ("export", "load_program"),
+    "api.gradients": ("grad",),
+    "api.saving": ("deserialize_program", "serialize_program"),
+    "api.tracing": ("jit", "trace"),
+    "checkpoint": ("load", "save"),
+    "inspector": ("RunRecord", "debug"),
+    "inspector.check": ("check",),
+    "interop": ("lowering",),
+    "runtime": ("Session",),
+    "tracing": ("Spec", "cond", "while_loop"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'pirx' has no attribute {name!r}")
+    home = next((module for module, names in _HOMES.items() if name in names), None)
+    module = importlib.import_module(f"pirx.{home or name}")
+    return globals().setdefault(name, getattr(module, name) if home else module)
+
+
+def __dir__() -> list[str]:
+    return __all__

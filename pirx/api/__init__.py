@@ -1,0 +1,1 @@
+"""The public functions that join layers, read the flags or pick a format."""

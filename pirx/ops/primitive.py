@@ -1,0 +1,84 @@
+"""What defines a primitive: a type rule, a NumPy kernel, a gradient and test samples, all in one class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from pirx.errors import OperandError, fault
+from pirx.ir.inference import Fact, fill_message
+from pirx.ir.registry import REGISTRY, OpDef, lookup
+from pirx.ir.types import I64, ListType, TensorType
+from pirx.ops.array_list import ArrayList
+
+
+class Sample(NamedTuple):
+    """One call, for tests. An operand is a type to fill with random data, an array, an int, or a list of types."""
+
+    operands: tuple[Any, ...]
+    attrs: Mapping[str, Any]
+
+
+def sample(*operands: Any, **attrs: Any) -> Sample:
+    return Sample(operands, attrs)
+
+
+class Primitive(OpDef):
+    kernel: Callable[..., Any]
+    """`kernel(*arrays, **attrs)`, on operands that satisfy the type rule. It never writes to them."""
+    vjp: Callable[..., Any] | None = None
+    """`vjp(position, grad, out, *operands, **attrs)`: the gradient of one float operand, on Tensors. None is zero."""
+    expand: Callable[..., Any] | None = None
+    """`expand(*operands, **attrs)`: the same result from simpler primitives, on Tensors, for back ends that want it."""
+    samples: Sequence[Sample] = ()
+    reads_sizes = False
+    """Whether its guards depend on the values of `i64[]` operands."""
+
+    def check_arrays(self, arrays: Sequence[Any], attrs: Mapping[str, Any]) -> None:
+        """Raise the run-time fault, if any, that the type rule finds in actual operands."""
+        try:
+            failed = self.apply_rule([_fact(array) for array in arrays], attrs).failed
+        except OperandError as error:
+            raise fault("ValueError", str(error)) from None
+        if failed:
+            raise fault(failed.error, fill_message(failed.message, failed.values))
+
+
+def _fact(array: Any) -> Fact:
+    if isinstance(array, ArrayList):
+        return Fact(ListType(array.dtype, array.rank))
+    return Fact(TensorType(array.dtype, array.shape), int(array) if array.dtype == I64 and not array.ndim else None)
+
+
+P = TypeVar("P", bound=type[Primitive])
+
+
+def register(name: str, definition: Primitive) -> None:
+    definition.name = name
+    REGISTRY[name] = definition
+
+
+def primitive(name: str) -> Callable[[P], P]:
+    def decorate(cls: P) -> P:
+        register(name, cls())
+        return cls
+
+    return decorate
+
+
+def definition_of(name: str) -> Primitive:
+    return cast(Primitive, lookup(name))
+
+
+def all_primitives() -> list[Primitive]:
+    return [definition_of(name) for name in REGISTRY]
+
+
+def wrap_index(index: Any, size: int, what: str) -> Any:
+    """`index`, an array, with negative entries counted from the end. One that is out of range faults."""
+    outside = (index < -size) | (index >= size)
+    if outside.any():
+        raise fault("IndexError", f"index {np.asarray(index)[outside].flat[0]} is out of bounds for {what} {size}")
+    return np.where(index < 0, index + size, index)
