@@ -1,4 +1,4 @@
-"""The flags that choose between the SSA program type and the legacy one.
+"""The flags. Each is true or false, and true by default.
 
 A flag's value comes from the innermost `guard`, else from `set_flags`, else from the environment, else its default.
 """
@@ -19,6 +19,7 @@ PREFIX = "FLAGS_"
 MEANINGS = {
     "enable_pir_api": "`static.Program()` and `trace` give a Program; if false, a LegacyProgram",
     "enable_pir_in_executor": "`Executor.run` translates a LegacyProgram; if false, the legacy executor runs it",
+    "enable_winograd": "native code may use Winograd for 3x3 float32 convolutions: faster, a little less exact",
 }
 
 _assigned: dict[str, bool] = {}

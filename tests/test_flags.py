@@ -5,6 +5,8 @@ import pytest
 import pirx
 from pirx import flags
 
+PIR = ["enable_pir_api", "enable_pir_in_executor"]
+
 
 @pytest.fixture(autouse=True)
 def untouched_flags(monkeypatch):
@@ -17,8 +19,8 @@ def api():
     return flags.get_flags()["enable_pir_api"]
 
 
-def test_both_default_to_true():
-    assert flags.get_flags() == {"enable_pir_api": True, "enable_pir_in_executor": True}
+def test_all_default_to_true():
+    assert flags.get_flags() == dict.fromkeys([*PIR, "enable_winograd"], True)
 
 
 @pytest.mark.parametrize(
@@ -53,8 +55,8 @@ def test_each_source_overrides_the_one_before(monkeypatch):
     flags.set_flags({"enable_pir_api": "on"})
     with flags.guard(enable_pir_api=False):
         with flags.guard(enable_pir_in_executor=False):
-            assert set(flags.get_flags().values()) == {False}
-        assert flags.get_flags() == {"enable_pir_api": False, "enable_pir_in_executor": True}
+            assert set(flags.get_flags(PIR).values()) == {False}
+        assert flags.get_flags(PIR) == {"enable_pir_api": False, "enable_pir_in_executor": True}
     assert flags.setting("enable_pir_api") == (True, "set_flags")
 
 
@@ -63,7 +65,7 @@ def test_a_guard_restores_after_an_error_and_after_set_flags():
         flags.set_flags({"enable_pir_api": False, "enable_pir_in_executor": False})
         assert api() is False
         raise KeyError
-    assert flags.get_flags() == {"enable_pir_api": True, "enable_pir_in_executor": False}
+    assert flags.get_flags(PIR) == {"enable_pir_api": True, "enable_pir_in_executor": False}
 
 
 def test_guards_in_two_threads_do_not_meet():

@@ -9,9 +9,15 @@ from pirx.serialize.files import PathLike, as_path
 
 
 def _require_program(program: object, function: str) -> None:
-    if not isinstance(program, Program):
-        advice = "; `pirx.trace` makes one from a function" if callable(program) else ""
-        raise ArgumentTypeError(f"`{function}` takes a pirx.Program, not a {type(program).__name__}{advice}")
+    if isinstance(program, Program):
+        return
+    from pirx.legacy import LegacyProgram
+    from pirx.legacy.mixups import mix_up
+
+    if isinstance(program, LegacyProgram):
+        raise mix_up(function, program)
+    advice = "; `pirx.trace` makes one from a function" if callable(program) else ""
+    raise ArgumentTypeError(f"`{function}` takes a pirx.Program, not a {type(program).__name__}{advice}")
 
 
 def serialize_program(
