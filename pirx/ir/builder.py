@@ -209,7 +209,7 @@ class Builder:
             if anchor.parent is None:
                 raise OperandError(f"{anchor!r} is not in a block")
             holder = anchor.parent.parent_op
-            return Scope(anchor.parent, holder and scope_at(holder), anchor)
+            return Scope(anchor.parent, scope_at(holder) if holder else None, anchor)
 
         with self.inside(scope_at(op)):
             yield

@@ -162,7 +162,7 @@ class _Parser(Scanner):
             if not isinstance(type_, TensorType):
                 raise TypeError("it is not a tensor type")
             flat = np.frombuffer(content, type_.dtype) if isinstance(content, bytes) else np.array(content, type_.dtype)
-            return frozen(flat.reshape(type_.shape))  # type: ignore[arg-type]  # a symbolic size is a TypeError
+            return frozen(flat.reshape(type_.shape))  # a symbolic size is a TypeError
         except (ValueError, TypeError, OverflowError) as error:
             raise ParseError(f"bad elements for {type_}: {error}") from None
 

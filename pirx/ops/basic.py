@@ -58,7 +58,7 @@ def cast(x: Any, dtype: Any) -> Tensor:
 
 
 def require(condition: Any, message: str, *values: Any, error: str = "ValueError") -> None:
-    """Fault unless all of `condition` holds: now if the failure is certain, else at run time. `values` fill each `{}`."""
+    """Fault unless all of `condition` holds: now if that is certain, else at run time. `values` fill each `{}`."""
     condition = cast(condition, BOOL)
     if condition.ndim:
         condition = reduce("reduce_all", condition, range(condition.ndim))

@@ -154,7 +154,7 @@ class Slice(Primitive):
         type_ = rule.tensor(x)
         return TensorType(type_.dtype, _window_shape(rule, type_, bounds, axes))
 
-    def kernel(self, x: Array, *bounds: Array, axes: Ints) -> Array:
+    def kernel(self, x: Array, *bounds: Array, axes: Ints) -> Any:
         return np.asarray(x)[_window(x.ndim, bounds, axes)]
 
     def vjp(self, position: int, grad: Tensor, out: Tensor, x: Tensor, *bounds: Tensor, axes: Ints) -> Tensor:

@@ -56,7 +56,7 @@ def _patches(x: Array, window: Ints, strides: Ints, dilations: Ints, pads: Ints,
     """A view `[batch, channels, *positions, *window]`."""
     padded = np.pad(x, [(0, 0), (0, 0), *zip(pads, pads[len(window) :], strict=False)], constant_values=fill)
     extents = tuple((size - 1) * dilation + 1 for size, dilation in zip(window, dilations, strict=True))
-    views = np.lib.stride_tricks.sliding_window_view(padded, extents, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    views: Any = np.lib.stride_tricks.sliding_window_view(padded, extents, tuple(range(2, x.ndim)))
     patches: Array = views[(..., *(slice(None, None, step) for step in (*strides, *dilations)))]
     return patches
 
