@@ -1,0 +1,280 @@
+"""Making arrays. `order` and `device` are taken and not read: values do not depend on them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import ArgumentError, ArgumentTypeError
+from pirx.ir import Value
+from pirx.ir.types import DTYPES, F64, I64, as_dtype
+from pirx.ops import basic
+from pirx.ops.arithmetic import convert, result_type
+from pirx.ops.basic import as_size, cast, require
+from pirx.ops.composites.arguments import (
+    as_array,
+    as_shape,
+    at_most,
+    axis_of,
+    common_dtype,
+    flat,
+    larger,
+    one_of,
+    part,
+    xp,
+)
+from pirx.ops.composites.subscripts import spread
+from pirx.ops.control import TensorList
+from pirx.ops.dispatch import implements
+from pirx.ops.tensor import Size, Tensor, apply, as_tensor, is_weak
+
+
+def _is_traced(item: Any) -> bool:
+    return isinstance(item, Tensor | TensorList | Value) or (
+        isinstance(item, list | tuple) and any(map(_is_traced, item))
+    )
+
+
+def _converted(item: Any, dtype: Any) -> Tensor:
+    if isinstance(item, TensorList):
+        item = item.stack()
+    elif isinstance(item, list | tuple) and _is_traced(item):
+        return xp.stack([_converted(inner, dtype) for inner in item])
+    elif not _is_traced(item) and not isinstance(item, np.ndarray):
+        return as_tensor(np.array(item, dtype))
+    tensor = as_tensor(item)
+    if dtype is None:
+        return basic.strong(tensor)
+    dtype = as_dtype(dtype)
+    if tensor.weak and tensor.dtype.kind == "f" and dtype.kind in "iu":
+        limits, whole = np.iinfo(dtype), xp.trunc(tensor)
+        require(~xp.isnan(tensor), "cannot convert float NaN to integer")
+        fits = (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+        require(fits, f"Python float {{}} out of bounds for {dtype}", tensor, error="OverflowError")
+    return convert(tensor, dtype)
+
+
+@implements(np.array)
+def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: int = 0) -> Tensor:
+    result = _converted(object, dtype)
+    return basic.expand_dims(result, range(ndmin - result.ndim)) if ndmin > result.ndim else result
+
+
+@implements(np.asarray, np.asanyarray, aliasing="maybe_view")
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None) -> Tensor:
+    return _converted(a, dtype)
+
+
+@implements(np.ascontiguousarray, np.asfortranarray, aliasing="maybe_view")
+def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
+    return array(a, dtype, ndmin=1)
+
+
+@implements(np.copy, method="copy")
+def copy(a: Any, order: Any = None) -> Tensor:
+    return as_array(a)
+
+
+@implements(np.astype, method="astype")
+def astype(x: Any, dtype: Any, order: Any = None, casting: Any = "unsafe", *, copy: Any = True) -> Tensor:
+    x = as_array(x)
+    if not np.can_cast(x.dtype, as_dtype(dtype), casting):
+        raise ArgumentTypeError(f"cannot cast {x.dtype} to {as_dtype(dtype)} according to the rule {casting!r}")
+    return cast(x, dtype)
+
+
+for _dtype in DTYPES.values():
+    implements(_dtype.type, aliasing="maybe_view")(functools.partial(_converted, dtype=_dtype))
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = None, *, device: Any = None) -> Tensor:
+    value = as_tensor(fill_value)
+    sizes = as_shape(shape)
+    return basic.broadcast_to(spread(convert(value, value.dtype if dtype is None else as_dtype(dtype)), sizes), sizes)
+
+
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = None, *, shape: Any = None) -> Tensor:
+    a = as_array(a)
+    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
+
+
+def _register_filled(value: int, functions: tuple[Any, ...], likes: tuple[Any, ...]) -> None:
+    @implements(*functions)
+    def filled(shape: Any, dtype: Any = None, order: Any = None, *, device: Any = None) -> Tensor:
+        return full(shape, value, F64 if dtype is None else dtype)
+
+    @implements(*likes)
+    def filled_like(a: Any, dtype: Any = None, order: Any = None, *, shape: Any = None) -> Tensor:
+        return full_like(a, value, dtype, shape=shape)
+
+
+_register_filled(0, (np.zeros, np.empty, np.ndarray), (np.zeros_like, np.empty_like))
+_register_filled(1, (np.ones,), (np.ones_like,))
+
+
+def range_length(start: Size, stop: Size, step: Size) -> Size:
+    """`len(range(start, stop, step))`."""
+    if isinstance(step, int) and step == 1:
+        return larger(stop - start, 0)
+    return larger(-((start - stop) // step), 0)
+
+
+@implements(np.arange)
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
+    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
+    start, stop, step = map(as_tensor, (start, stop, 1 if step is None else step))
+    natural = np.promote_types(common_dtype((start, stop, step)), I64)
+    dtype = natural if dtype is None else as_dtype(dtype)
+    if natural == I64:
+        start, step = as_size(start), as_size(step)
+        count = range_length(start, as_size(stop), step)
+    else:
+        length = xp.ceil((stop - start) / step)
+        require(xp.isfinite(length), "arange cannot compute its length")
+        count = larger(as_size(cast(length, I64)), 0)
+    first = cast(start, dtype)
+    stride = cast(start + step, dtype) - first  # NumPy steps by the difference of the first two, as they are stored
+    values = cast(basic.iota(count), dtype)
+    values = values if stride.array is not None and stride.array == 1 else values * stride
+    return values if first.array is not None and first.array == 0 else values + first
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: int = 0
+) -> Any:
+    working = result_type(start, stop, 1.0)
+    first, last, count = cast(start, working), cast(stop, working), as_size(num)
+    require(count >= 0, "Number of samples, {}, must be non-negative.", count)
+    span, steps = last - first, count - 1 if endpoint else count
+    step = span / larger(steps, 1)
+    positions = basic.expand_dims(basic.iota(count), range(1, 1 + span.ndim))
+    values = cast(positions, working) * step + first
+    if endpoint:
+        values = basic.select((positions == steps) & (steps > 0), last, values)
+    values = basic.move_axis(values, 0, axis_of(axis, values.ndim))
+    if dtype is not None:
+        values = cast(xp.floor(values) if as_dtype(dtype).kind in "iu" else values, dtype)
+    return (values, basic.select(steps > 0, step, np.nan)) if retstep else values
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
+) -> Tensor:
+    if not is_weak(base) and as_tensor(base).ndim:
+        raise ArgumentError("`base` should be a single number")
+    return _converted(xp.power(base, linspace(start, stop, num, endpoint)), dtype)
+
+
+def _offsets(rows: Any, columns: Any) -> Tensor:
+    """How far each element of a matrix lies above its diagonal."""
+    return basic.iota(rows if columns is None else columns) - basic.iota(rows)[:, None]
+
+
+@implements(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = None, *, device: Any = None) -> Tensor:
+    return cast(_offsets(N, M) == as_size(k), dtype)
+
+
+@implements(np.identity)
+def identity(n: Any, dtype: Any = None) -> Tensor:
+    return eye(n, dtype=dtype)
+
+
+@implements(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Tensor:
+    return cast(_offsets(N, M) <= as_size(k), dtype)
+
+
+def _register_triangle(function: Any, indices: Any, keeps: Callable[[Tensor, Size], Tensor]) -> None:
+    @implements(function)
+    def triangle(m: Any, k: Any = 0) -> Tensor:
+        m = as_array(m)
+        if not m.ndim:
+            raise ArgumentTypeError(f"{function.__name__} takes an array with at least one axis")
+        return basic.select(keeps(_offsets(m.shape[-2:][0], m.shape[-1]), as_size(k)), m, False)
+
+    @implements(indices)
+    def triangle_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+        return xp.nonzero(keeps(_offsets(n, m), as_size(k)))
+
+
+_register_triangle(np.tril, np.tril_indices, lambda offsets, k: offsets <= k)
+_register_triangle(np.triu, np.triu_indices, lambda offsets, k: offsets >= k)
+
+
+@implements(np.diag_indices)
+def diag_indices(n: Any, ndim: int = 2) -> tuple[Tensor, ...]:
+    return (arange(n),) * ndim
+
+
+def diagonal_indices(rows: Size, columns: Size, offset: Any) -> tuple[Tensor, Tensor]:
+    offset = as_size(offset)
+    top, left = larger(-offset, 0), larger(offset, 0)
+    steps = basic.iota(larger(as_size(apply("minimum", rows - top, columns - left)), 0))
+    return (steps if at_most(top, 0) else steps + top), (steps if at_most(left, 0) else steps + left)
+
+
+@implements(np.diagonal, method="diagonal", aliasing="view")
+def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    a = xp.moveaxis(a, (axis1, axis2), (-2, -1))
+    return apply("gather", a, *diagonal_indices(a.shape[-2], a.shape[-1], offset), axis=a.ndim - 2)
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: Any = 0) -> Tensor:
+    v, k = flat(as_array(v)), as_size(k)
+    size = v.shape[0] + larger(k, -k)
+    rows, columns = (part(index, 0, 0, v.shape[0]) for index in diagonal_indices(size, size, k))
+    return apply("scatter", basic.full((size, size), 0, v.dtype), v, rows, columns, axis=0, mode="set")
+
+
+@implements(np.diag, aliasing="maybe_view")
+def diag(v: Any, k: Any = 0) -> Tensor:
+    v = as_array(v)
+    if v.ndim not in (1, 2):
+        raise ArgumentError("diag takes a vector or a matrix")
+    return diagflat(v, k) if v.ndim == 1 else diagonal(v, k)
+
+
+def _open_grid(vectors: list[Tensor]) -> list[Tensor]:
+    axes = range(len(vectors))
+    return [basic.expand_dims(vector, (a for a in axes if a != axis)) for axis, vector in enumerate(vectors)]
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
+    one_of("indexing", indexing, "xy", "ij")
+    one_of("copy", copy, True)
+    grids = _open_grid([flat(as_array(x)) for x in xi])
+    if indexing == "xy" and len(grids) > 1:
+        grids = [basic.move_axis(grid, 0, 1) for grid in grids]
+    return tuple(grids if sparse else xp.broadcast_arrays(*grids))
+
+
+@implements(np.ix_)
+def ix(*args: Any) -> tuple[Tensor, ...]:
+    vectors = [as_array(arg) for arg in args]
+    if any(vector.ndim != 1 for vector in vectors):
+        raise ArgumentError("a cross index must be 1 dimensional")
+    return tuple(_open_grid([apply("nonzero", v) if v.dtype.kind == "b" else v for v in vectors]))
+
+
+@implements(np.indices)
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    grids = meshgrid(*(cast(basic.iota(size), dtype) for size in as_shape(dimensions)), sparse=sparse, indexing="ij")
+    return grids if sparse else xp.stack(grids)
+
+
+@implements(np.vander)
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Tensor:
+    x = as_array(x)
+    exponents = basic.iota(x.shape[0] if N is None else N)
+    powers = cast(x, np.promote_types(x.dtype, I64))[:, None] ** exponents
+    return powers if increasing else basic.flip(powers, [1])

@@ -1,0 +1,197 @@
+"""The elementwise functions that have no primitive of their own."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import ArgumentTypeError
+from pirx.ir.types import BOOL, F32, F64
+from pirx.ops import basic
+from pirx.ops.arithmetic import convert, promote, result_type
+from pirx.ops.basic import cast, select
+from pirx.ops.composites.arguments import as_array, as_list, static_int, xp
+from pirx.ops.control import loop
+from pirx.ops.dispatch import implements
+from pirx.ops.tensor import Tensor, apply, as_tensor
+
+
+def _ufunc(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register a formula, which gets its operands in the dtypes of the ufunc's loop."""
+
+    def decorate(formula: Callable[..., Any]) -> Callable[..., Any]:
+        def call(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
+            if len(operands) != ufunc.nin:
+                raise ArgumentTypeError(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(operands)}")
+            return formula(*promote(ufunc, *operands, dtype=dtype))
+
+        for ufunc in ufuncs:
+            implements(ufunc)(functools.partial(call, ufunc))
+        return formula
+
+    return decorate
+
+
+_ufunc(np.square)(lambda x: x * x)
+_ufunc(np.fabs)(abs)
+_ufunc(np.conjugate)(lambda x: x)
+_ufunc(np.float_power)(lambda x, y: xp.power(x, y))
+_ufunc(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
+_ufunc(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
+_ufunc(np.divmod)(lambda x, y: (x // y, x % y))
+_ufunc(np.fmax)(lambda x, y: select(xp.isnan(y) | (x >= y), x, y))
+_ufunc(np.fmin)(lambda x, y: select(xp.isnan(y) | (x <= y), x, y))
+_ufunc(np.heaviside)(lambda x, y: select(x == 0, y, select(xp.isnan(x), x, cast(x > 0, x.dtype))))
+_ufunc(np.modf)(lambda x: (xp.copysign(select(xp.isinf(x), 0, x - xp.trunc(x)), x), xp.trunc(x)))
+
+
+@_ufunc(np.isfinite)
+def _isfinite(x: Tensor) -> Tensor:
+    return abs(x) < np.inf if x.dtype.kind == "f" else basic.full(x.shape, True, BOOL)
+
+
+@_ufunc(np.reciprocal)
+def _reciprocal(x: Tensor) -> Tensor:
+    return 1 / x if x.dtype.kind == "f" else select(abs(x) == 1, x, 0)
+
+
+@_ufunc(np.logaddexp)
+def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    # Equal infinities would give NaN as a difference.
+    return select((x == y) & xp.isinf(x), x, xp.maximum(x, y) + xp.log1p(xp.exp(-abs(x - y))))
+
+
+@_ufunc(np.logaddexp2)
+def _logaddexp2(x: Tensor, y: Tensor) -> Tensor:
+    return select((x == y) & xp.isinf(x), x, xp.maximum(x, y) + xp.log1p(xp.exp2(-abs(x - y))) / math.log(2))
+
+
+@_ufunc(np.gcd)
+def _gcd(x: Tensor, y: Tensor) -> Tensor:
+    def step(a: Tensor, b: Tensor) -> list[Tensor]:
+        rest = xp.fmod(a, b)
+        return [xp.any(rest), select(b == 0, a, b), rest]
+
+    pair = list(xp.broadcast_arrays(x, y))
+    return xp.absolute(loop(xp.any(pair[1]), pair, step)[0])
+
+
+_ufunc(np.lcm)(lambda x, y: abs(x) // _gcd(x, y) * abs(y))
+
+
+@implements(np.clip, method="clip")
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
+    a = as_array(a)
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if a.dtype.kind in "iu":  # a Python int beyond the dtype's range is no bound
+        limits = np.iinfo(a.dtype)
+        low = _within(low, lambda bound: select(bound < limits.min, limits.min, bound))
+        high = _within(high, lambda bound: select(bound > limits.max, limits.max, bound))
+    result = cast(a, result_type(a, *(bound for bound in (low, high) if bound is not None)))
+    result = result if low is None else xp.maximum(result, convert(low, result.dtype))
+    return result if high is None else xp.minimum(result, convert(high, result.dtype))
+
+
+def _within(bound: Any, limited: Callable[[Tensor], Tensor]) -> Any:
+    if bound is None or not (bound := as_tensor(bound)).weak or bound.dtype.kind != "i":
+        return bound
+    return (
+        Tensor(cast(limited(bound), bound.dtype).content, weak=True) if limited(bound).dtype == bound.dtype else bound
+    )
+
+
+@implements(np.round, np.around, method="round")
+def round_(a: Any, decimals: Any = 0) -> Tensor:
+    a, places = as_array(a), static_int(decimals, "`decimals`")
+    if a.dtype.kind in "iu" and places >= 0:
+        return a
+    if places == 0:
+        return xp.rint(a)
+    scale = 10.0 ** abs(places)
+    return cast(xp.rint(a * scale) / scale if places > 0 else xp.rint(a / scale) * scale, a.dtype)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    x = as_array(x)
+    if x.dtype.kind != "f":
+        return x
+    largest = np.finfo(x.dtype).max
+    result = select(x == np.inf, cast(largest if posinf is None else posinf, x.dtype), x)
+    result = select(x == -np.inf, cast(-largest if neginf is None else neginf, x.dtype), result)
+    return select(xp.isnan(x), cast(nan, x.dtype), result)
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+    a, b = as_tensor(a), as_tensor(b)
+    b = b * 1.0 if b.weak else cast(b, result_type(b, 1.0))
+    close = xp.logical_and(abs(a - b) <= atol + rtol * abs(b), xp.isfinite(b)) | xp.equal(a, b)
+    return close | (xp.isnan(a) & xp.isnan(b)) if equal_nan else close
+
+
+@implements(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+    return Tensor(xp.all(isclose(a, b, rtol, atol, equal_nan)).content, weak=True)
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Tensor:
+    a, b = as_array(a1), as_array(a2)
+    if a.ndim != b.ndim:
+        return as_tensor(False)
+    pairs = list(zip(a.shape, b.shape, strict=True))
+    shared = {axis: (0, basic.as_size(apply("minimum", *pair)), 1) for axis, pair in enumerate(pairs)}
+    a, b = basic.take_window(a, shared), basic.take_window(b, shared)
+    same = xp.all((a == b) | (xp.isnan(a) & xp.isnan(b)) if equal_nan else a == b)
+    for left, right in pairs:
+        same = same & (left == right)
+    return Tensor(same.content, weak=True)
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Tensor:
+    angle = as_array(x) * math.pi
+    return select(angle == 0, 1, xp.sin(angle) / select(angle == 0, 1, angle))
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Tensor:
+    x = as_array(x)
+    total = basic.zeros_like(x)
+    for coefficient in as_list(as_array(p), "the polynomial's degree"):
+        total = total * x + coefficient
+    return total
+
+
+implements(np.fix)(lambda x: xp.trunc(x))
+implements(np.isposinf)(lambda x: xp.equal(x, np.inf))
+implements(np.isneginf)(lambda x: xp.equal(x, -np.inf))
+implements(np.real, attribute="real", aliasing="view")(as_tensor)
+implements(np.imag, attribute="imag")(lambda val: basic.zeros_like(as_array(val)))
+implements(method="conj", aliasing="view")(as_array)
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    """Never past 0 or 1, and with a gradient that stays finite where `exp(-x)` would overflow."""
+    limit = math.floor(math.log(np.finfo(x.dtype).max))
+    return select(x < -limit, 0, 1 / (1 + xp.exp(-xp.maximum(x, -limit))))
+
+
+def _special(name: str, formula: Callable[..., Tensor]) -> None:
+    def call(*operands: Any) -> Tensor:
+        dtype = F32 if result_type(*operands) == F32 else F64
+        return formula(*(cast(operand, dtype) for operand in operands))
+
+    implements(f"scipy.special.{name}")(call)
+
+
+_special("erf", lambda x: apply("erf", x))
+_special("expit", sigmoid)
+_special("logit", lambda x: xp.log(x / (1 - x)))
+_special("log_expit", lambda x: -_logaddexp(cast(0, x.dtype), -x))
+_special("xlogy", lambda x, y: select((x == 0) & ~xp.isnan(y), 0, x * xp.log(y)))

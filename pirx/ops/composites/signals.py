@@ -1,0 +1,135 @@
+"""Differences, convolution and interpolation along one axis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import ArgumentError, UnsupportedError
+from pirx.ir.types import BOOL, F64
+from pirx.ops import basic
+from pirx.ops.basic import cast, require, select
+from pirx.ops.composites.arguments import (
+    as_array,
+    as_float,
+    axes_of,
+    axis_of,
+    flat,
+    in_common_dtype,
+    larger,
+    one_of,
+    part,
+    pick,
+    resized,
+    smaller,
+    static_int,
+    xp,
+)
+from pirx.ops.dispatch import implements
+from pirx.ops.tensor import Size, Tensor, as_tensor
+
+
+def _neighbours(x: Tensor, axis: int, distance: int = 1) -> tuple[Tensor, Tensor]:
+    """Each element that has one `distance` after it, and that one."""
+    count = larger(x.shape[axis] - distance, 0)
+    return part(x, axis, 0, count), part(x, axis, distance, count)
+
+
+@implements(np.diff)
+def diff(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    a, order = as_array(a), static_int(n, "the order of a difference")
+    if order < 0:
+        raise ArgumentError(f"order must be non-negative but got {order}")
+    axis = axis_of(axis, a.ndim)
+    parts = (as_array(item) for item in (prepend, a, append) if item is not None)
+    if order:
+        a = xp.concatenate([x if x.ndim else basic.broadcast_to(x, resized(a.shape, axis, 1)) for x in parts], axis)
+    for _ in range(order):
+        earlier, later = _neighbours(a, axis)
+        a = later != earlier if a.dtype == BOOL else later - earlier
+    return a
+
+
+implements(np.ediff1d)(lambda ary: diff(flat(as_array(ary))))
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    one_of("edge_order", edge_order, 1)
+    f = as_float(as_array(f))
+    axes, spacings = axes_of(axis, f.ndim), [as_tensor(spacing) for spacing in varargs or (1.0,)]
+    if any(spacing.ndim for spacing in spacings) or len(spacings) not in (1, len(axes)):
+        raise UnsupportedError("gradient is supported with one uniform spacing, or one for each axis")
+    results = []
+    for position, spacing in zip(axes, spacings * len(axes), strict=False):
+        size = f.shape[position]
+        require(size >= 2, "a numerical gradient needs at least 2 elements, not {}", size)
+        after, before = xp.minimum(basic.iota(size) + 1, size - 1), xp.maximum(basic.iota(size) - 1, 0)
+        width = basic.expand_dims(cast(after - before, f.dtype), range(1, f.ndim - position))
+        results.append(cast((pick(f, after, position) - pick(f, before, position)) / (width * spacing), f.dtype))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+    y = as_array(y)
+    position = axis_of(axis, y.ndim)
+    if x is not None:
+        x = as_array(x)
+        dx = diff(x, axis=axis) if x.ndim != 1 else basic.expand_dims(diff(x), range(1, y.ndim - position))
+    earlier, later = _neighbours(y, position)
+    return xp.sum(dx * (later + earlier) / 2.0, position)
+
+
+def _convolved(a: Any, v: Any, mode: str, is_correlation: bool) -> Tensor:
+    one_of("mode", mode, "full", "same", "valid")
+    a, v = (xp.atleast_1d(x) for x in in_common_dtype(a, v))
+    if a.ndim != 1 or v.ndim != 1:
+        raise ArgumentError("both arrays should have 1 dimension")
+    short, long = smaller(a.size, v.size), larger(a.size, v.size)
+    require(short > 0, "neither array may be empty")
+    start: Size = {"full": 0, "valid": short - 1, "same": (short - 1) // 2}[mode]
+    if mode == "same" and is_correlation:  # NumPy swaps the arrays if the second is longer, and reverses the result
+        start = select(v.size > a.size, short // 2, start)
+    count = long + short - 1 if mode == "full" else long if mode == "same" else long - short + 1
+    sources = (basic.iota(count) + start)[:, None] - basic.iota(v.size)
+    terms = pick(a, xp.clip(sources, 0, a.size - 1), 0) * (v[::-1] if is_correlation else v)
+    # Padding with zeros would turn an infinite tap into NaN.
+    return xp.sum(terms, 1, a.dtype, where=(sources >= 0) & (sources < a.size))
+
+
+implements(np.convolve)(lambda a, v, mode="full": _convolved(a, v, mode, False))
+implements(np.correlate)(lambda a, v, mode="valid": _convolved(a, v, mode, True))
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tensor:
+    return _interpolated(*(cast(as_array(item), F64) for item in (x, xp, fp)), left, right)
+
+
+def _interpolated(x: Tensor, knots: Tensor, values: Tensor, left: Any, right: Any) -> Tensor:
+    values = basic.ensure_shape(values, [knots.size])
+    require(knots.size > 0, "array of sample points is empty")
+    before = xp.maximum(xp.searchsorted(knots, x, "right") - 1, 0)
+    after = xp.minimum(before + 1, knots.size - 1)
+    x0, x1, y0, y1 = knots[before], knots[after], values[before], values[after]
+    slope = (y1 - y0) / select(before == after, 1, x1 - x0)
+    result = slope * (x - x0) + y0
+    # Beside an infinite value, NumPy tries the other end of the segment too.
+    result = select(xp.isnan(result), slope * (x - x1) + y1, result)
+    result = select((x == x0) | (xp.isnan(result) & (y0 == y1) & (~xp.isnan(x) | (knots.size == 1))), y0, result)
+    result = select(x < knots[0], values[0] if left is None else cast(left, F64), result)
+    return select(x > knots[-1], values[-1] if right is None else cast(right, F64), result)
+
+
+def _register_window(function: Any, *coefficients: float) -> None:
+    @implements(function)
+    def window(M: Any) -> Tensor:
+        angles = xp.arange(1 - basic.as_size(M), M, 2) * np.pi / larger(basic.as_size(M) - 1, 1)
+        return xp.asarray(sum(weight * xp.cos(order * angles) for order, weight in enumerate(coefficients)))
+
+
+_register_window(np.hanning, 0.5, 0.5)
+_register_window(np.hamming, 0.54, 0.46)
+_register_window(np.blackman, 0.42, 0.5, 0.08)

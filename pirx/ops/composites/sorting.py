@@ -1,0 +1,181 @@
+"""Sorting, searching and sets. Every sort is stable, which is one of the orders that NumPy may give to ties."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import ArgumentError
+from pirx.ir.types import BOOL, I64
+from pirx.ops import basic
+from pirx.ops.basic import cast, require, select
+from pirx.ops.composites.arguments import (
+    along,
+    as_array,
+    as_list,
+    flat,
+    in_common_dtype,
+    larger,
+    one_of,
+    pick,
+    product,
+    smaller,
+    xp,
+)
+from pirx.ops.control import counted_loop, loop
+from pirx.ops.dispatch import implements
+from pirx.ops.tensor import Tensor, apply
+
+
+def _sorted(name: str, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
+    a, axis = along(a, axis)
+    return apply(name, a, axis=axis)
+
+
+implements(np.sort)(functools.partial(_sorted, "sort"))
+implements(method="sort", aliasing="writes")(functools.partial(_sorted, "sort"))
+implements(np.argsort, method="argsort")(functools.partial(_sorted, "argsort"))
+
+
+def descending_order(x: Tensor, axis: int) -> Tensor:
+    """The positions that sort `x` from the largest down, with NaN first and ties in their own order."""
+    return basic.flip(x.shape[axis] - 1 - apply("argsort", basic.flip(x, [axis]), axis=axis), [axis])
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: int = -1) -> Tensor:
+    first, *rest = as_list(keys, "the number of keys")
+    order = xp.argsort(first, axis)
+    for key in rest:
+        order = xp.take_along_axis(order, xp.argsort(xp.take_along_axis(key, order, axis), axis), axis)
+    return order
+
+
+def _precedes(a: Tensor, b: Tensor) -> Tensor:
+    return (a < b) | (xp.isnan(b) & ~xp.isnan(a)) if a.dtype.kind == "f" else a < b
+
+
+@implements(np.searchsorted, method="searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
+    one_of("side", side, "left", "right")
+    table, keys = in_common_dtype(a, v)
+    if table.ndim != 1:
+        raise ArgumentError("searchsorted takes a sorted array of 1 dimension")
+    table = table if sorter is None else pick(table, sorter, 0)
+
+    def halve(low: Tensor, width: Tensor) -> list[Tensor]:
+        """Each answer lies from `low` to `low + width`."""
+        step = (width + 1) // 2
+        probe = pick(table, low + step - 1, 0)
+        is_past = _precedes(probe, keys) if side == "left" else ~_precedes(keys, probe)
+        return [width > 1, select(is_past, low + step, low), width - step]
+
+    count = cast(table.size, I64)
+    found: Tensor = loop(count > 0, [basic.full(keys.shape, 0, I64), count], halve)[0]
+    return found
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Tensor:
+    bins, side = as_array(bins), "left" if right else "right"
+    rises, falls = xp.all(bins[1:] >= bins[:-1]), xp.all(bins[1:] <= bins[:-1])
+    require(rises | falls, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(select(rises, bins, bins[::-1]), x, side)
+    return select(rises, found, bins.size - found)
+
+
+def _row_order(rows: Tensor) -> Tensor:
+    def refine(done: Tensor, order: Tensor) -> list[Tensor]:
+        return [pick(order, xp.argsort(rows[order, -1 - done]), 0)]
+
+    order: Tensor = counted_loop(rows.shape[1], [basic.iota(rows.shape[0])], refine)[0]
+    return order
+
+
+@implements(np.unique)
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    given = as_array(ar)
+    x, position = along(given, axis)
+    count = x.shape[position]
+    rows = x if x.ndim == 1 else basic.move_axis(x, position, 0)
+    rows = rows if x.ndim == 1 else basic.reshape(rows, (count, product(rows.shape[1:])))
+    order = xp.argsort(rows) if x.ndim == 1 else _row_order(rows)
+    ordered = pick(rows, order, 0)
+    differs = ordered[1:] != ordered[:-1]
+    if x.ndim > 1:
+        differs = xp.any(differs, 1)
+    elif equal_nan and x.dtype.kind == "f":
+        differs = differs & ~xp.isnan(ordered[:-1])
+    is_first = basic.ensure_shape(basic.pad(differs, {0: (smaller(count, 1), 0)}, True), [count])
+    starts = apply("nonzero", is_first)
+    index = pick(order, starts, 0)
+    results = [pick(x, index, position), *[index] * return_index]
+    if return_inverse:
+        inverse = apply("scatter", order, xp.cumsum(is_first) - 1, order, axis=0, mode="set")
+        results.append(basic.reshape(inverse, given.shape) if axis is None else inverse)
+    if return_counts:
+        results.append(basic.pad(starts, {0: (0, 1)}, count)[1:] - starts)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def _register_unique(function: Any, **wanted: bool) -> None:
+    @implements(function)
+    def named(x: Any) -> Any:
+        return type(function([0]))(*unique(x, equal_nan=False, **wanted))
+
+
+implements(np.unique_values)(functools.partial(unique, equal_nan=False))
+_register_unique(np.unique_all, return_index=True, return_inverse=True, return_counts=True)
+_register_unique(np.unique_counts, return_counts=True)
+_register_unique(np.unique_inverse, return_inverse=True)
+
+
+@implements(np.isin)
+def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    element, members = as_array(element), flat(as_array(test_elements))
+    if isinstance(members.size, int) and members.size <= 16:
+        found = xp.any(element[..., None] == members, -1)
+    else:
+        members = xp.sort(members)
+        at = searchsorted(members, element)
+        found = (pick(basic.pad(members, {0: (0, 1)}), at, 0) == element) & (at < members.size)
+    return ~found if invert else found
+
+
+@implements(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return unique(xp.concatenate([ar1, ar2], None))
+
+
+@implements(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any) -> Tensor:
+    first, second = in_common_dtype(unique(ar1), ar2)
+    return first[isin(first, second)]
+
+
+@implements(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any) -> Tensor:
+    first: Tensor = unique(ar1)
+    return first[~isin(first, ar2)]
+
+
+@implements(np.bincount)
+def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
+    x, least = as_array(x), basic.as_size(minlength)
+    if x.ndim != 1:
+        raise ArgumentError("bincount takes an array of 1 dimension")
+    bins = xp.astype(x, I64, casting="safe" if x.dtype.kind in "bf" else "unsafe")
+    require(xp.all(bins >= 0) & cast(least >= 0, BOOL), "bincount takes no negative values")
+    added = cast(1, I64) if weights is None else basic.ensure_shape(cast(as_array(weights), "float64"), bins.shape)
+    totals = basic.full([larger(basic.as_size(xp.max(bins, initial=-1) + 1), least)], 0, added.dtype)
+    return apply("scatter", totals, added, bins, axis=0, mode="add")

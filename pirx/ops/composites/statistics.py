@@ -1,0 +1,141 @@
+"""Order statistics, histograms and covariance."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import ArgumentError, UnsupportedError
+from pirx.ir.types import F32, F64, I64
+from pirx.ops import basic
+from pirx.ops.arithmetic import result_type
+from pirx.ops.basic import as_size, cast, require, select
+from pirx.ops.composites.arguments import as_array, as_float, axes_of, flat, is_sequence, one_of, pick, product, xp
+from pirx.ops.dispatch import implements
+from pirx.ops.tensor import Size, Tensor, apply, as_tensor
+
+
+def _ordered(a: Tensor, axes: list[int]) -> tuple[Tensor, Size]:
+    """The elements over `axes`, sorted along a new first axis, and how many they are."""
+    moved = xp.moveaxis(a, axes, range(len(axes)))
+    count = product(moved.shape[: len(axes)])
+    return apply("sort", basic.reshape(moved, (count, *moved.shape[len(axes) :])), axis=0), count
+
+
+@implements(np.median)
+def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    a = as_float(as_array(a))
+    axes = axes_of(axis, a.ndim)
+    ordered, count = _ordered(a, axes)
+    ordered = basic.pad(ordered, {0: (0, 1)}, np.nan)  # the median of nothing
+    low, high, last = (pick(ordered, at, 0) for at in ((count - 1) // 2, count // 2, count - 1))
+    middle = cast((cast(low, np.promote_types(a.dtype, F32)) + high) / 2, a.dtype)
+    result = select(xp.isnan(last), last, select(count % 2 == 1, low, middle))
+    return basic.expand_dims(result, axes) if keepdims else result
+
+
+@implements(np.quantile)
+def quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Tensor:
+    one_of("method", method, "linear", "lower", "higher", "nearest", "midpoint")
+    a, share = as_array(a), as_tensor(q)
+    if share.dtype.kind != "f" and a.dtype.kind != "f":
+        raise UnsupportedError("the quantiles of an integer array should be given as floats")
+    dtype = result_type(a, share)
+    require((share >= 0) & (share <= 1), "Quantiles must be in the range [0, 1]")
+    axes = axes_of(axis, a.ndim)
+    ordered, count = _ordered(a, axes)
+    place = cast(share, F64) * (count - 1)
+    if method in ("linear", "midpoint"):
+        low, high = (pick(ordered, rounded(place), 0) for rounded in (xp.floor, xp.ceil))
+        weight = place - xp.floor(place) if method == "linear" else select(place % 1 == 0, 0.0, 0.5)
+        weight, gap = basic.expand_dims(cast(weight, dtype), range(share.ndim, low.ndim)), high - low
+        result = select(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
+    else:
+        result = pick(ordered, {"lower": xp.floor, "higher": xp.ceil, "nearest": xp.rint}[method](place), 0)
+    if a.dtype.kind == "f":
+        result = select(xp.isnan(pick(ordered, -1, 0)), np.nan, result)
+    return basic.expand_dims(result, (share.ndim + axis for axis in axes)) if keepdims else result
+
+
+@implements(np.percentile)
+def percentile(a: Any, q: Any, axis: Any = None, **options: Any) -> Tensor:
+    return quantile(a, as_tensor(q) / 100, axis, **options)
+
+
+@implements(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Tensor:
+    if weights is None:
+        return xp.mean(a, axis, keepdims=keepdims)
+    a, weights = as_array(a), as_array(weights)
+    dtype = np.result_type(as_float(a).dtype, weights.dtype)
+    if weights.ndim == a.ndim:
+        weights = basic.ensure_shape(weights, a.shape)
+    elif weights.ndim == 1 and len(axes := axes_of(axis, a.ndim)) == 1:
+        weights = basic.ensure_shape(weights, [a.shape[axes[0]]])
+        weights = basic.expand_dims(weights, (other for other in range(a.ndim) if other not in axes))
+    else:
+        raise ArgumentError("`weights` should have the shape of the array, or be a vector along the one `axis`")
+    scale = xp.sum(weights, axis, dtype, keepdims=keepdims)
+    require(scale != 0, "Weights sum to zero, can't be normalized", error="ZeroDivisionError")
+    return xp.sum(cast(a, dtype) * weights, axis, keepdims=keepdims) / scale
+
+
+@implements(np.cov)
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Tensor:
+    def variables(item: Any) -> Tensor:
+        x = cast(as_array(item), F64)
+        if x.ndim > 2:
+            raise ArgumentError("cov takes arrays of at most 2 dimensions")
+        return xp.transpose(x) if x.ndim == 2 and not rowvar else xp.atleast_2d(x)
+
+    x = xp.concatenate([variables(item) for item in (m, y) if item is not None])
+    centred = x - xp.mean(x, 1, keepdims=True)
+    freedom = xp.maximum(x.shape[1] - (int(not bias) if ddof is None else ddof), 0)
+    result = centred @ xp.transpose(centred) * (1 / freedom)
+    if x.dims[0] == 1:
+        return basic.reshape(result, ())
+    require(x.shape[0] > 1, "the covariance of {} variables has another rank", x.shape[0], error="NotImplementedError")
+    return result
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Tensor:
+    c = cov(x, y, rowvar)
+    if not c.ndim:
+        return c / c
+    deviation = xp.sqrt(xp.diagonal(c))
+    return xp.clip(c / deviation[:, None] / deviation, -1, 1)
+
+
+@implements(np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
+    if isinstance(bins, str):
+        raise UnsupportedError(f"`bins={bins!r}` is not supported: give their number or their edges")
+    if is_sequence(bins):
+        edges = as_array(bins)
+        require(edges[:-1] <= edges[1:], "`bins` must increase monotonically")
+        return edges
+    a, count = flat(as_array(a)), as_size(bins)
+    require(count >= 1, "`bins` must be positive")
+    if range is None:
+        ends = xp.sort(as_float(a))
+        ends = xp.concatenate([ends, basic.take_window(cast([0, 1], ends.dtype), {0: (0, 2 * (a.size == 0), 1)})])
+        range = ends[0], ends[-1]
+    low, high = map(as_tensor, range)
+    require(xp.isfinite(low) & xp.isfinite(high) & (low <= high), "the range [{}, {}] is not valid", low, high)
+    dtype, margin = result_type(low, high, as_float(a)), select(low == high, 0.5, 0.0)
+    edges: Tensor = xp.linspace(low - margin, high + margin, count + 1, dtype=dtype)
+    return edges
+
+
+@implements(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tensor, Tensor]:
+    a, edges = as_array(a), histogram_bin_edges(a, bins, range)
+    added = cast(1, I64) if weights is None else flat(basic.ensure_shape(as_array(weights), a.shape))
+    # The first and the last slot take what lies outside the edges.
+    slots = xp.searchsorted(edges, flat(a), "right") - (flat(a) == edges[-1])
+    totals = apply("scatter", basic.full([edges.size + 1], 0, added.dtype), added, slots, axis=0, mode="add")[1:-1]
+    return totals / cast(xp.diff(edges), F64) / xp.sum(totals) if density else totals, edges
