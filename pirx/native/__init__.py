@@ -1,0 +1,1 @@
+"""The native back end: from a program to C, and from C to a library."""

@@ -1,0 +1,113 @@
+"""Compiled files on disk, named by the hash of all that went into them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+MAX_BYTES = 512 << 20
+"""Past this, the entries that were used longest ago are removed."""
+_PREFIX = "px-"
+
+
+def digest(*parts: str | bytes) -> str:
+    hasher = hashlib.sha256()
+    for part in parts:
+        data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
+        hasher.update(len(data).to_bytes(8, "little") + data)
+    return hasher.hexdigest()[:32]
+
+
+def directory() -> Path:
+    """PIRX_CACHE_DIR, or the user's cache folder."""
+    if chosen := os.environ.get("PIRX_CACHE_DIR"):
+        return Path(chosen).absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("pirx")
+
+
+def entries() -> list[Path]:
+    return sorted(path for path in directory().glob(f"{_PREFIX}*") if path.suffix not in (".sum", ".lock"))
+
+
+def clear() -> None:
+    for path in entries():
+        _remove(path)
+
+
+def fetch(key: str, suffix: str, build: Callable[[Path], None]) -> Path:
+    """The entry `key`. If it is missing or damaged, `build` writes it, to a path in an empty folder."""
+    name = f"{_PREFIX}{key}{suffix}"
+    folder = directory()
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if _is_private(folder):
+            return _fetch(folder / name, build)
+    return _fetch(Path(_spare_directory().name) / name, build)
+
+
+@functools.cache
+def _spare_directory() -> tempfile.TemporaryDirectory[str]:
+    """Stands in, until the process ends, for a cache that cannot be written or trusted."""
+    return tempfile.TemporaryDirectory(prefix="pirx-", ignore_cleanup_errors=True)
+
+
+def _is_private(folder: Path) -> bool:
+    """Entries are run as code, so nobody else may be able to plant one."""
+    status = folder.stat()
+    return not hasattr(os, "getuid") or (status.st_uid in (os.getuid(), 0) and not status.st_mode & 0o002)
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(path.name + suffix)
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        return digest(path.name, path.read_bytes()).encode() == _beside(path, ".sum").read_bytes()
+    except OSError:
+        return False
+
+
+def _fetch(path: Path, build: Callable[[Path], None]) -> Path:
+    if _is_whole(path):
+        with contextlib.suppress(OSError):
+            os.utime(path)
+        return path
+    from filelock import FileLock
+
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with FileLock(_beside(path, ".lock")):
+        if _is_whole(path):
+            return path
+        with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=path.parent) as workshop:
+            built = Path(workshop) / path.name
+            build(built)
+            _beside(path, ".sum").write_text(digest(path.name, built.read_bytes()))
+            built.replace(path)
+    if path.name[len(_PREFIX)] == "0":  # one new entry in sixteen pays for listing the folder
+        _trim()
+    return path
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)  # the workshop of a build that was killed
+    for part in (path, _beside(path, ".sum"), _beside(path, ".lock")):
+        with contextlib.suppress(OSError):
+            part.unlink()
+
+
+def _trim() -> None:
+    with contextlib.suppress(OSError):  # another process is trimming too
+        total = 0
+        for status, path in sorted(((path.stat(), path) for path in entries()), key=lambda item: -item[0].st_mtime):
+            total += status.st_size
+            if total > MAX_BYTES:
+                _remove(path)

@@ -1,0 +1,80 @@
+/* float32 functions without branches or calls, so that loops over them vectorize. The polynomials are minimax fits. */
+#ifndef PX_APPROXIMATIONS_H
+#define PX_APPROXIMATIONS_H
+
+#include "runtime.h"
+
+#if defined(__FMA__) || defined(__aarch64__)
+#define PX_FMA(a, b, c) __builtin_fmaf(a, b, c)
+#else
+#define PX_FMA(a, b, c) ((a) * (b) + (c))
+#endif
+
+PX_INLINE uint32_t px_bits_f32(float x) {
+    return (union { float value; uint32_t bits; }){.value = x}.bits;
+}
+
+PX_INLINE float px_from_bits_f32(uint32_t bits) {
+    return (union { uint32_t bits; float value; }){.bits = bits}.value;
+}
+
+#define PX_ROUNDER 12582912.0f /* adding it rounds to an integer, which is then in the low bits */
+
+/* e^x for x near n ln 2, less the factor 2^n. */
+PX_INLINE float px_exp_remainder(float x, float n) {
+    const float r = PX_FMA(n, -1.42860677e-6f, PX_FMA(n, -0.693145752f, x));
+    float p = PX_FMA(0.00138147893f, r, 0.00836872861f);
+    p = PX_FMA(PX_FMA(PX_FMA(p, r, 0.041668385f), r, 0.166665206f), r, 0.499999935f);
+    return PX_FMA(PX_FMA(p, r, 1.0f), r, 1.0f);
+}
+
+PX_INLINE float px_exp_f32(float x) {
+    /* What vanishes is multiplied by zero, since a product that underflows is slow. Masks make that common. */
+    const float bounded = x > 89.0f ? 89.0f : x, kept = x < -104.0f ? 0.0f : bounded;
+    const float rounded = PX_FMA(kept, 1.44269504f, PX_ROUNDER);
+    const uint32_t n = px_bits_f32(rounded) - px_bits_f32(PX_ROUNDER) + 254, half = n >> 1;
+    const float first = px_from_bits_f32(half << 23), second = px_from_bits_f32((n - half) << 23);
+    return px_exp_remainder(kept, rounded - PX_ROUNDER) * first * (x < -104.0f ? 0.0f : second);
+}
+
+/* e^x where the result is known to be a normal number. */
+PX_INLINE float px_exp_moderate(float x) {
+    const float rounded = PX_FMA(x, 1.44269504f, PX_ROUNDER);
+    return px_exp_remainder(x, rounded - PX_ROUNDER) * px_from_bits_f32((px_bits_f32(rounded) + 127) << 23);
+}
+
+PX_INLINE float px_tanh_f32(float x) {
+    const float size = __builtin_fabsf(x), s = x * x;
+    float p = PX_FMA(-0.00571750141f, s, 0.0206510489f);
+    p = PX_FMA(PX_FMA(PX_FMA(p, s, -0.0537436625f), s, 0.133314937f), s, -0.33333284f);
+    const float near = PX_FMA(p * s, size, size);
+    const float far = 1.0f - 2.0f / (px_exp_moderate(size > 10.0f ? 20.0f : size + size) + 1.0f);
+    return __builtin_copysignf(size < 0.625f ? near : far, x);
+}
+
+PX_INLINE float px_erf_f32(float x) {
+    const float size = __builtin_fabsf(x), a = size > 4.0f ? 4.0f : size, s = a * a;
+    float p = PX_FMA(PX_FMA(7.88912297e-05f, s, -0.000802084244f), s, 0.00518953549f);
+    p = PX_FMA(PX_FMA(PX_FMA(PX_FMA(p, s, -0.0268544447f), s, 0.112836002f), s, -0.376126271f), s, 0.128379166f);
+    float q = PX_FMA(PX_FMA(-0.00165939624f, a, 0.0213180212f), a, -0.127865442f); /* log2 of erfc */
+    q = PX_FMA(PX_FMA(PX_FMA(q, a, -0.944237367f), a, -1.61211641f), a, -0.00385624202f);
+    const float rounded = q + PX_ROUNDER, r = q - (rounded - PX_ROUNDER);
+    float e = PX_FMA(PX_FMA(0.00132647665f, r, 0.00967151156f), r, 0.055507336f);
+    e = PX_FMA(PX_FMA(PX_FMA(e, r, 0.240222421f), r, 0.693146978f), r, 1.0f);
+    const float far = PX_FMA(-e, px_from_bits_f32((px_bits_f32(rounded) + 127) << 23), 1.0f), near = PX_FMA(p, a, a);
+    return __builtin_copysignf(a < 1.0f ? near : far, x);
+}
+
+PX_INLINE float px_log_f32(float x) {
+    const float normal = x < 0x1p-126f ? x * 0x1p23f : x;
+    const uint32_t shifted = px_bits_f32(normal) + (0x3f800000 - 0x3f3504f3); /* splits at the root of a half */
+    const float n = (float)(int32_t)(shifted >> 23) - (x < 0x1p-126f ? 150.0f : 127.0f);
+    const float f = px_from_bits_f32((shifted & 0x7fffff) + 0x3f3504f3) - 1.0f;
+    float p = PX_FMA(PX_FMA(PX_FMA(-0.0786021173f, f, 0.128814116f), f, -0.131284056f), f, 0.141812131f);
+    p = PX_FMA(PX_FMA(PX_FMA(PX_FMA(p, f, -0.166245959f), f, 0.20002286f), f, -0.25000809f), f, 0.333333167f);
+    const float result = PX_FMA(n, 0.693145752f, PX_FMA(PX_FMA(p, f, -0.5f), f * f, n * 1.42860677e-6f) + f);
+    const float special = x == 0.0f ? -__builtin_inff() : __builtin_nanf(""), finite = x > 0.0f ? result : special;
+    return x == __builtin_inff() ? x : finite;
+}
+
+#endif

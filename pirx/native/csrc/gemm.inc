@@ -1,0 +1,226 @@
+/* Cuts a matrix product into blocks that fit the cache, and those into panels for the register tile. */
+#include "tile.inc"
+
+enum {
+    MAX_SEGMENTS = 64,
+    PACKED_DEPTH = 768, /* of a block of weights, which then stays in the second-level cache */
+    STRIDED_DEPTH = 256,
+    A_BLOCK_BYTES = 384 << 10,
+    SMALL_WEIGHTS_BYTES = 192 << 10,
+    DOT_BLOCK = 4096,
+};
+
+typedef struct {
+    const px_gemm *gemm;
+    real *scratch;
+    int64_t rows, depth, block_rows, row_blocks, panels, panels_per_unit;
+} plan;
+
+typedef struct {
+    const real *a, *b;
+    int64_t position; /* in `c` */
+} matrices;
+
+static matrices batch_item(const px_gemm *gemm, int64_t item) {
+    int64_t outer = item ? item / gemm->batch[1] : 0, inner = item - outer * gemm->batch[1];
+    return (matrices){
+        (const real *)gemm->a + outer * gemm->a_batch_step[0] + inner * gemm->a_batch_step[1],
+        (const real *)gemm->b + outer * gemm->b_batch_step[0] + inner * gemm->b_batch_step[1],
+        outer * gemm->c_batch_step[0] + inner * gemm->c_batch_step[1],
+    };
+}
+
+/* Transposes LANES vectors: each round interleaves the first half of them with the second. */
+PX_INLINE void transpose(vector *x) {
+    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+        vector y[LANES];
+        UNROLLED for (int i = 0; i < LANES; i++) {
+#if defined(__clang__)
+            UNROLLED for (int lane = 0; lane < LANES; lane++)
+                y[i][lane] = x[i / 2 + lane % 2 * LANES / 2][i % 2 * LANES / 2 + lane / 2];
+#else
+            mask order;
+            UNROLLED for (int lane = 0; lane < LANES; lane++) order[lane] = lane % 2 * LANES + i % 2 * LANES / 2 + lane / 2;
+            y[i] = __builtin_shuffle(x[i / 2], x[i / 2 + LANES / 2], order);
+#endif
+        }
+        UNROLLED for (int i = 0; i < LANES; i++) x[i] = y[i];
+    }
+}
+
+static void pack(const px_gemm *gemm, const real *b, int64_t depth, int64_t columns, real *to) {
+    const int64_t width = px_round_up(columns, LANES), down = gemm->b_depth_step, across = gemm->b_column_step;
+    for (int64_t column = 0; column < columns; column += LANES) {
+        const int count = (int)px_min(LANES, columns - column);
+        const real *from = b + column * across;
+        int64_t k = 0;
+        if (across == 1)
+            for (; k < depth; k++) store(to + k * width + column, load_part(from + k * down, count));
+        for (; down == 1 && k + LANES <= depth; k += LANES) {
+            vector x[LANES];
+            UNROLLED for (int i = 0; i < LANES; i++) x[i] = load(from + px_min(i, count - 1) * across + k);
+            transpose(x);
+            UNROLLED for (int i = 0; i < LANES; i++) store(to + (k + i) * width + column, x[i]);
+        }
+        for (; k < depth; k++) {
+            store(to + k * width + column, splat(0));
+            for (int lane = 0; lane < count; lane++) to[k * width + column + lane] = from[k * down + lane * across];
+        }
+    }
+}
+
+/* One panel's columns, through the whole depth. */
+static void multiply_columns(const plan *job, px_panel *panel, const real *b, real *scratch) {
+    const px_gemm *gemm = job->gemm;
+    const int64_t width = px_round_up(panel->columns, LANES), run = gemm->depth[2];
+    const int64_t limit = gemm->packed ? PACKED_DEPTH : STRIDED_DEPTH;
+    const int64_t piece = run <= limit ? run : px_ceil_divide(run, px_ceil_divide(run, limit));
+    /* Copying `b` pays only if many rows then use it. */
+    const int in_place = gemm->b_column_step == 1 && width == panel->columns && (panel->rows <= 16 || gemm->b_depth_step <= 2 * PANEL);
+    int64_t offsets[MAX_SEGMENTS], done = 0, outer = 0, middle = 0, inner = 0;
+    panel->offsets = offsets;
+    do {
+        panel->length = px_min(piece, run - inner);
+        panel->segments = 0;
+        int64_t depth = 0;
+        while (done + depth < job->depth && depth + piece <= limit && panel->segments < MAX_SEGMENTS) {
+            offsets[panel->segments++] = outer * gemm->a_depth_step[0] + middle * gemm->a_depth_step[1] + inner * panel->a_step;
+            depth += panel->length;
+            if ((inner += panel->length) == run) {
+                inner = 0;
+                if (++middle == gemm->depth[1]) middle = 0, outer++;
+            }
+            if (piece < run) break;
+        }
+        panel->b_step = width;
+        if (gemm->packed) {
+            panel->b = b + panel->column * job->depth + done * width;
+        } else {
+            panel->b = b + panel->column * gemm->b_column_step + done * gemm->b_depth_step;
+            if (in_place) {
+                panel->b_step = gemm->b_depth_step;
+            } else {
+                pack(gemm, panel->b, depth, panel->columns, scratch);
+                panel->b = scratch;
+            }
+        }
+        panel->accumulates = done > 0;
+        done += depth;
+        panel->epilogue = done == job->depth ? &gemm->epilogue : NULL;
+        TYPED(px_multiply_panel)(panel);
+    } while (done < job->depth);
+}
+
+static void multiply_blocks(const void *arguments, int64_t begin, int64_t end, int worker) {
+    const plan *job = arguments;
+    const px_gemm *gemm = job->gemm;
+    const int64_t units_across = job->panels / job->panels_per_unit, unit_columns = job->panels_per_unit * PANEL;
+    px_panel panel = {
+        .row_counts = gemm->rows,
+        .row_steps = gemm->a_row_step,
+        .a_step = gemm->a_depth_step[2],
+        .c_step = gemm->c_row_step,
+        .prefetches = gemm->packed,
+    };
+    for (int64_t unit = begin; unit < end; unit++) {
+        const int64_t block = unit / units_across, first = unit % units_across * unit_columns;
+        const int64_t last = px_min(first + unit_columns, gemm->columns);
+        const matrices item = batch_item(gemm, block / job->row_blocks);
+        panel.a = item.a;
+        panel.first_row = block % job->row_blocks * job->block_rows;
+        panel.rows = px_min(job->block_rows, job->rows - panel.first_row);
+        const int64_t position = item.position + panel.first_row * panel.c_step;
+        for (panel.column = first; panel.column < last; panel.column += PANEL) {
+            panel.columns = px_min(PANEL, last - panel.column);
+            panel.position = position + panel.column;
+            panel.c = (real *)gemm->c + panel.position;
+            multiply_columns(job, &panel, item.b, job->scratch + worker * STRIDED_DEPTH * PANEL);
+        }
+        activate(&gemm->epilogue, (real *)gemm->c + position + first, panel.rows, last - first, panel.c_step);
+    }
+}
+
+/* The products of `x` with `count` runs that lie `step` apart. */
+PX_INLINE void dots(const real *x, const real *y, int64_t step, int64_t depth, real *c, int64_t c_step, const int count) {
+    vector totals[4] = {0};
+    for (int64_t k = 0; k < depth;) {
+        vector sums[4] = {0};
+        const int64_t end = px_min(k + DOT_BLOCK, depth);
+        for (; k + 4 / count * LANES <= end; k += 4 / count * LANES)
+            UNROLLED for (int i = 0; i < 4; i++) {
+                const int64_t at = k + i / count * LANES;
+                sums[i] = multiply_add(load(x + at), load(y + i % count * step + at), sums[i]);
+            }
+        for (; k < end; k += LANES) {
+            const int lanes = (int)px_min(LANES, end - k);
+            UNROLLED for (int i = 0; i < count; i++)
+                sums[i] = multiply_add(load_part(x + k, lanes), load_part(y + i * step + k, lanes), sums[i]);
+        }
+        UNROLLED for (int i = 0; i < 4; i++) totals[i % count] += sums[i];
+    }
+    UNROLLED for (int i = 0; i < count; i++) c[i * c_step] = sum_lanes(totals[i]);
+}
+
+/* For a thin result whose operands both run along the depth. A unit is four of the longer side. */
+static void multiply_thin(const void *arguments, int64_t begin, int64_t end, int worker) {
+    const plan *job = arguments;
+    const px_gemm *gemm = job->gemm;
+    const int tall = job->rows > gemm->columns;
+    const int64_t many = tall ? job->rows : gemm->columns, few = tall ? gemm->columns : job->rows;
+    const int64_t steps[2] = {gemm->a_row_step[2], gemm->b_column_step}, c_steps[2] = {gemm->c_row_step, 1};
+    const int64_t units = px_ceil_divide(many, 4), step = steps[!tall], c_step = c_steps[!tall];
+    (void)worker;
+    for (int64_t number = begin ? begin / units : 0; number * units < end; number++) {
+        const matrices item = batch_item(gemm, number);
+        const int64_t last = px_min(many, (end - number * units) * 4);
+        for (int64_t i = px_max(begin - number * units, 0) * 4; i < last; i += i + 4 <= last ? 4 : 1)
+            for (int64_t j = 0; j < few; j++) {
+                const real *x = (tall ? item.b : item.a) + j * steps[tall], *y = (tall ? item.a : item.b) + i * step;
+                real *c = (real *)gemm->c + item.position + j * c_steps[tall] + i * c_step;
+                if (i + 4 <= last)
+                    dots(x, y, step, job->depth, c, c_step, 4);
+                else
+                    dots(x, y, step, job->depth, c, c_step, 1);
+            }
+    }
+}
+
+static int is_thin(const plan *job) {
+    const px_gemm *gemm = job->gemm;
+    const px_epilogue *epilogue = &gemm->epilogue;
+    if (epilogue->scale || epilogue->shift || epilogue->residual || epilogue->clamps || epilogue->activation) return 0;
+    return !gemm->packed && job->rows == gemm->rows[2] && job->depth == gemm->depth[2] && gemm->a_depth_step[2] == 1 &&
+           gemm->b_depth_step == 1 && px_min(job->rows, gemm->columns) < 4;
+}
+
+int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
+    plan job = {
+        .gemm = gemm,
+        .rows = gemm->rows[0] * gemm->rows[1] * gemm->rows[2],
+        .depth = gemm->depth[0] * gemm->depth[1] * gemm->depth[2],
+        .panels = px_ceil_divide(gemm->columns, PANEL),
+        .panels_per_unit = 1,
+    };
+    const int64_t batch = gemm->batch[0] * gemm->batch[1], results = batch * job.rows * gemm->columns;
+    if (!results) return 1;
+    const int64_t work = px_min(results, 1 << 30) * px_min(job.depth, 1 << 30) / LANES;
+    if (is_thin(&job)) {
+        px_parallel(context, multiply_thin, &job, batch * px_ceil_divide(px_max(job.rows, gemm->columns), 4), work);
+        return 1;
+    }
+    job.scratch = px_reserve(&context->scratch, (int64_t)context->threads * STRIDED_DEPTH * PANEL * sizeof(real), 0);
+    if (!job.scratch) return 0;
+    /* Small weights stay in the cache, so a few rows at a time meet them all. Large ones pass by many rows once. */
+    const int is_small = gemm->packed && job.rows > 96 && job.depth * gemm->columns <= SMALL_WEIGHTS_BYTES / (int)sizeof(real);
+    int64_t most_rows = px_max(144, A_BLOCK_BYTES / (int)sizeof(real) / px_max(job.depth, PANEL));
+    if (is_small) {
+        job.panels_per_unit = job.panels;
+        most_rows = 24 * px_max(1, 4096 / 24 / (gemm->columns + gemm->depth[2]));
+    } else if (batch * job.panels < 2 * context->threads) {
+        most_rows = px_min(most_rows, px_ceil_divide(job.rows, context->threads));
+    }
+    job.block_rows = px_round_up(px_ceil_divide(job.rows, px_ceil_divide(job.rows, most_rows)), 24);
+    job.row_blocks = px_ceil_divide(job.rows, job.block_rows);
+    px_parallel(context, multiply_blocks, &job, batch * job.row_blocks * (job.panels / job.panels_per_unit), work);
+    return 1;
+}

@@ -1,0 +1,80 @@
+/* The hand-written kernels that generated code calls. Those that return an int give 0 when memory runs out.
+ * Steps are in elements. */
+#ifndef PX_KERNELS_H
+#define PX_KERNELS_H
+
+#include "runtime.h"
+
+/* A vector's bytes, and the vectors across a panel of packed weights. pirx/native/target.py packs to match. */
+#if defined(__AVX512F__)
+enum { PX_VECTOR_BYTES = 64, PX_PANEL_VECTORS = 4 };
+#elif defined(__AVX2__) && defined(__FMA__)
+enum { PX_VECTOR_BYTES = 32, PX_PANEL_VECTORS = 2 };
+#elif defined(__aarch64__)
+enum { PX_VECTOR_BYTES = 16, PX_PANEL_VECTORS = 4 };
+#else
+enum { PX_VECTOR_BYTES = 16, PX_PANEL_VECTORS = 2 };
+#endif
+
+/* A generated function of one float32, applied in place to `rows` runs of `length` that lie `step` apart. */
+typedef void (*px_activation)(float *data, int64_t rows, int64_t length, int64_t step, const float *scalars);
+
+/* What happens to a result while it is still in registers or cache, in this order. Each part is optional. */
+typedef struct {
+    const void *scale, *shift; /* one for each column, padded to whole vectors */
+    const void *residual;      /* laid out as the result is */
+    int clamps;
+    float low, high;
+    px_activation activation;
+    const float *scalars;
+} px_epilogue;
+
+/* c = a b, for each of a batch. The rows of `a`, and its depth, are each three nested loops, outermost first, so the
+ * windows of a convolution are a matrix as they lie. `b` is strided, or packed as [panel][depth][columns of the panel],
+ * with the last panel padded to whole vectors. The rows of `c` are contiguous. */
+typedef struct {
+    const void *a, *b;
+    void *c;
+    int64_t batch[2], a_batch_step[2], b_batch_step[2], c_batch_step[2];
+    int64_t rows[3], a_row_step[3], depth[3], a_depth_step[3];
+    int64_t columns, b_depth_step, b_column_step, c_row_step;
+    int packed;
+    px_epilogue epilogue;
+} px_gemm;
+
+int px_gemm_f32(px_context *context, const px_gemm *gemm);
+int px_gemm_f64(px_context *context, const px_gemm *gemm);
+
+/* A float32 convolution of dense channels-last images. */
+typedef struct {
+    const float *input, *weights;
+    float *output;
+    int64_t batch, height, width, channels, output_height, output_width, output_channels;
+    int64_t window[2], stride[2], dilation[2], padding[2]; /* the padding above and to the left */
+    px_epilogue epilogue;
+} px_conv;
+
+/* 3x3 with stride 1, by F(4x4, 3x3). `weights` is the transformed filter, packed as a matrix of 36 * channels rows.
+ * Tiles that meet a NaN or an infinity are computed again from `filter`, which is [output][input][3][3]. */
+int px_winograd(px_context *context, const px_conv *conv, const float *filter);
+
+/* One filter for each channel. `weights` is [vector of channels][window][lanes]. */
+int px_depthwise(px_context *context, const px_conv *conv);
+
+/* Reductions of a contiguous run. Sums are pairwise; a NaN wins a maximum or a minimum. */
+float px_sum_f32(const float *x, int64_t count);
+float px_largest_f32(const float *x, int64_t count);
+float px_smallest_f32(const float *x, int64_t count);
+double px_sum_f64(const double *x, int64_t count);
+double px_largest_f64(const double *x, int64_t count);
+double px_smallest_f64(const double *x, int64_t count);
+
+/* Along each contiguous row. `y` may be `x`. */
+void px_softmax_f32(px_context *context, const float *x, float *y, int64_t rows, int64_t length);
+void px_layer_norm_f32(px_context *context, const float *x, float *y, int64_t rows, int64_t length, const float *scale,
+                       const float *bias, float epsilon);
+
+/* The stable ascending order of each row of `keys`, written over them. */
+int px_argsort(px_context *context, uint64_t *keys, int64_t rows, int64_t length);
+
+#endif

@@ -1,0 +1,221 @@
+/* Calls a compiled program from Python as a built-in function. It needs no headers of Python's or NumPy's: the few
+ * functions that it uses are handed to px_python_start, and what it reads of an array is part of NumPy 2's ABI. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pool.h"
+
+typedef struct object object;
+
+typedef struct {
+    char *data;
+    int rank;
+    intptr_t *shape, *strides;
+    object *base, *dtype;
+    int flags;
+} array_fields;
+
+enum { CONTIGUOUS_AND_ALIGNED = 0x101, METH_FASTCALL = 0x80, HANDED_OVER_BYTES = 1 << 16, POLL_NANOSECONDS = 20000000 };
+
+/* pirx/runtime/native.py fills these two structures. */
+typedef struct {
+    void (*increment)(object *), (*decrement)(object *);
+    void *(*release_gil)(void);
+    void (*acquire_gil)(void *);
+    int (*check_signals)(void);
+    object *(*no_memory)(void);
+    object *(*new_tuple)(intptr_t);
+    int (*set_item)(object *, intptr_t, object *);
+    object *(*get_item)(object *, intptr_t);
+    char *(*bytes_data)(object *);
+    object *(*new_capsule)(void *, const char *, void (*)(object *));
+    void *(*capsule_pointer)(object *, const char *);
+    object *(*new_function)(void *, object *, object *);
+    object *(*call_function)(object *, const char *, ...);
+    object *(*new_array)(object *, object *, int, const intptr_t *, const intptr_t *, void *, int, object *);
+    int (*set_base)(object *, object *);
+    object *(*scalar_if_rank_0)(object *);
+    object *array_type, *declined;
+    intptr_t header_bytes;
+} python_api;
+
+typedef struct {
+    object *dtype;
+    int64_t rank, item_bytes;
+} tensor_kind;
+
+typedef struct call {
+    struct call *next;
+    px_context *context;
+    px_input *inputs;
+    px_output *outputs;
+    void *thread;
+    int64_t polled, marked, *nanoseconds;
+    int line;
+} call;
+
+typedef struct {
+    const px_program *program;
+    const tensor_kind *inputs, *outputs;
+    object *raise_fault;
+    int64_t threads, returns_one;
+    int64_t *nanoseconds; /* by line, if the program is built for profiling */
+    call *idle;           /* the GIL guards this list */
+} model;
+
+/* The content of a bytes object. It is the first item of the function's `self`, whose others keep it valid. */
+typedef struct {
+    model *model;
+    const void *weights[];
+} binding;
+
+static python_api python;
+
+static array_fields *fields(object *array) { return (array_fields *)((char *)array + python.header_bytes); }
+
+static int poll_signals(px_context *context) {
+    call *self = context->host;
+    int64_t now = px_nanoseconds();
+    if (!self->polled) self->polled = now;
+    if (now - self->polled < POLL_NANOSECONDS) return 0;
+    python.acquire_gil(self->thread);
+    int raised = python.check_signals();
+    self->thread = python.release_gil();
+    self->polled = px_nanoseconds();
+    return raised;
+}
+
+static void mark_line(px_context *context, int line) {
+    call *self = context->host;
+    int64_t now = px_nanoseconds();
+    if (self->line >= 0) self->nanoseconds[self->line] += now - self->marked;
+    self->line = line;
+    self->marked = now;
+}
+
+static call *take_call(model *owner) {
+    call *self = owner->idle;
+    if (self) {
+        owner->idle = self->next;
+        return self;
+    }
+    const size_t inputs = (size_t)owner->program->input_count, outputs = (size_t)owner->program->output_count;
+    self = calloc(1, sizeof(call) + outputs * sizeof(px_output) + inputs * sizeof(px_input));
+    px_context *context = self ? px_context_new(owner->program) : NULL;
+    if (!context) {
+        free(self);
+        return NULL;
+    }
+    context->threads = (int)owner->threads;
+    context->parallel = px_pool_run;
+    context->poll = poll_signals;
+    context->mark = mark_line;
+    context->host = self;
+    self->context = context;
+    self->outputs = (px_output *)(self + 1);
+    self->inputs = (px_input *)(self->outputs + outputs);
+    self->nanoseconds = owner->nanoseconds;
+    return self;
+}
+
+static void free_capsule(object *capsule) { px_free(python.capsule_pointer(capsule, NULL)); }
+
+/* A small result is copied. A large one takes its slot's memory with it. */
+static object *to_array(const px_output *output, const tensor_kind *kind) {
+    px_slot *slot = output->slot;
+    int64_t bytes = kind->item_bytes;
+    for (int axis = 0; axis < kind->rank; axis++) bytes *= output->shape[axis];
+    const int is_handed_over = bytes >= HANDED_OVER_BYTES && slot->capacity < bytes + bytes / 2;
+    python.increment(kind->dtype);
+    object *array = python.new_array(python.array_type, kind->dtype, (int)kind->rank, (const intptr_t *)output->shape, NULL,
+                                     is_handed_over ? slot->data : NULL, is_handed_over ? 0x400 /* writeable */ : 0, NULL);
+    if (!array) return NULL;
+    if (!is_handed_over) {
+        memcpy(fields(array)->data, slot->data, (size_t)bytes);
+        return python.scalar_if_rank_0(array);
+    }
+    object *capsule = python.new_capsule(slot->data, NULL, free_capsule);
+    if (capsule) slot->data = NULL, slot->capacity = 0;
+    if (capsule && !python.set_base(array, capsule)) return array;
+    python.decrement(array);
+    return NULL;
+}
+
+static object *collect(const model *owner, const px_output *outputs) {
+    if (owner->returns_one) return to_array(outputs, owner->outputs);
+    object *results = python.new_tuple(owner->program->output_count);
+    for (int32_t index = 0; results && index < owner->program->output_count; index++) {
+        object *array = to_array(outputs + index, owner->outputs + index);
+        if (!array || python.set_item(results, index, array)) {
+            python.decrement(results);
+            return NULL;
+        }
+    }
+    return results;
+}
+
+static object *decline(void) {
+    python.increment(python.declined);
+    return python.declined;
+}
+
+/* Gives NotImplemented unless the arguments are exactly what the program takes; Python then converts or explains. */
+static object *run(object *bound, object *const *arguments, intptr_t count) {
+    const binding *to = (const binding *)python.bytes_data(python.get_item(bound, 0));
+    model *owner = to->model;
+    if (count != owner->program->input_count) return decline();
+    intptr_t ranks = 0;
+    for (intptr_t index = 0; index < count; index++) {
+        if (((object **)fields(arguments[index]))[-1] != python.array_type) return decline();
+        const array_fields *array = fields(arguments[index]);
+        if (array->dtype != owner->inputs[index].dtype || array->rank != owner->inputs[index].rank) return decline();
+        if ((array->flags & CONTIGUOUS_AND_ALIGNED) != CONTIGUOUS_AND_ALIGNED) return decline();
+        ranks += array->rank;
+    }
+    call *self = take_call(owner);
+    if (!self) return python.no_memory();
+    int64_t shapes[ranks + 1], *shape = shapes; /* copies, since another thread may reshape an array */
+    for (intptr_t index = 0; index < count; index++) {
+        const array_fields *array = fields(arguments[index]);
+        self->inputs[index] = (px_input){array->data, shape};
+        for (int axis = 0; axis < array->rank; axis++) *shape++ = array->shape[axis];
+    }
+    px_context *context = self->context;
+    self->polled = 0;
+    self->line = -1;
+    self->thread = python.release_gil();
+    const px_status status = owner->program->run(context, to->weights, self->inputs, self->outputs);
+    python.acquire_gil(self->thread);
+
+    object *result = status == PX_OK ? collect(owner, self->outputs) : status == PX_BAD_INPUT ? decline() : NULL;
+    if (status == PX_FAULT) result = python.call_function(owner->raise_fault, "iL", (int)context->site, (long long)(intptr_t)context->values);
+    if (status == PX_FAULT || status == PX_INTERRUPTED) { /* a run that went wrong may hold a great deal of memory */
+        px_context_free(context);
+        free(self);
+    } else {
+        self->next = owner->idle;
+        owner->idle = self;
+    }
+    return result;
+}
+
+PX_EXPORT void px_python_start(const python_api *api) { python = *api; }
+
+PX_EXPORT object *px_python_function(object *bound) {
+    static struct {
+        const char *name;
+        object *(*function)(object *, object *const *, intptr_t);
+        int flags;
+        const char *doc;
+    } definition = {"run", run, METH_FASTCALL, NULL};
+    return python.new_function(&definition, bound, NULL);
+}
+
+PX_EXPORT void px_python_release(model *owner) {
+    while (owner->idle) {
+        call *self = owner->idle;
+        owner->idle = self->next;
+        px_context_free(self->context);
+        free(self);
+    }
+}

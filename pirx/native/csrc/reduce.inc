@@ -1,0 +1,42 @@
+#include "vector.h"
+
+enum { PAIRWISE_BLOCK = 64 * LANES };
+
+real TYPED(px_sum)(const real *x, int64_t count) {
+    if (count > PAIRWISE_BLOCK) {
+        int64_t half = px_round_up(count / 2, 4 * LANES);
+        return TYPED(px_sum)(x, half) + TYPED(px_sum)(x + half, count - half);
+    }
+    vector sums[4] = {0};
+    int64_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES)
+        UNROLLED for (int v = 0; v < 4; v++) sums[v] += load(x + i + v * LANES);
+    for (; i < count; i += LANES) sums[0] += load_part(x + i, (int)px_min(LANES, count - i));
+    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/* The largest of `sign * x`, times `sign`. */
+PX_INLINE real extreme(const real *x, int64_t count, const real sign) {
+    real best = -(real)__builtin_inf();
+    if (count < LANES) {
+        for (int64_t i = 0; i < count; i++) best = sign * x[i] > best || x[i] != x[i] ? sign * x[i] : best;
+        return sign * best;
+    }
+    vector largest = sign * load(x + count - LANES);
+    mask unordered = (mask)(largest != largest);
+    for (int64_t i = 0; i + LANES < count; i += LANES) {
+        vector next = sign * load(x + i);
+        unordered |= (mask)(next != next);
+        largest = at_least(largest, next);
+    }
+    if (sum_lanes(choose(unordered, splat(1), splat(0))) > 0) return (real)__builtin_nan("");
+#if defined(__AVX512F__)
+    best = X86(_mm512_reduce_max)(largest);
+#else
+    UNROLLED for (int lane = 0; lane < LANES; lane++) best = largest[lane] > best ? largest[lane] : best;
+#endif
+    return sign * best;
+}
+
+real TYPED(px_largest)(const real *x, int64_t count) { return extreme(x, count, 1); }
+real TYPED(px_smallest)(const real *x, int64_t count) { return extreme(x, count, -1); }

@@ -1,0 +1,2 @@
+#define PX_BITS 32
+#include "reduce.inc"

@@ -1,0 +1,2 @@
+#define PX_BITS 64
+#include "reduce.inc"

@@ -1,0 +1,154 @@
+/* Arithmetic on single values as NumPy does it, where C's operators differ or are undefined. */
+#ifndef PX_SCALAR_H
+#define PX_SCALAR_H
+
+#include "approximations.h"
+
+typedef uint8_t u8;
+typedef uint16_t u16;
+typedef uint32_t u32;
+typedef uint64_t u64;
+typedef int8_t i8;
+typedef int16_t i16;
+typedef int32_t i32;
+typedef int64_t i64;
+typedef float f32;
+typedef double f64;
+
+PX_INLINE u64 px_bits_f64(f64 x) {
+    return (union { f64 value; u64 bits; }){.value = x}.bits;
+}
+
+PX_INLINE f64 px_from_bits_f64(u64 bits) {
+    return (union { u64 bits; f64 value; }){.bits = bits}.value;
+}
+
+/* A float16 is a u16 in memory, and an f32 that holds the same number in a variable. */
+PX_INLINE f32 px_from_half(u16 half) {
+    const u32 size = half & 0x7fffu, sign = (u32)(half >> 15) << 31;
+    const u32 normal = (size << 13) + (size >= 0x7c00 ? 0x70000000u : 0x38000000u);
+    return px_from_bits_f32(sign | (size < 0x400 ? px_bits_f32((f32)(i32)size * 0x1p-24f) : normal));
+}
+
+PX_INLINE u16 px_to_half(f64 x) {
+    const f64 size = __builtin_fabs(x);
+    const u64 bits = px_bits_f64(size), sign = px_bits_f64(x) >> 63 << 15;
+    const u64 small = px_bits_f64(size + 0x1p28) - px_bits_f64(0x1p28); /* the addition rounds to a multiple of 2^-24 */
+    const u64 normal = (bits - (UINT64_C(1008) << 52) + ((UINT64_C(1) << 41) - 1) + (bits >> 42 & 1)) >> 42;
+    return (u16)(sign | (x != x ? 0x7e00 : size >= 65520.0 ? 0x7c00 : size < 0x1p-14 ? small : normal));
+}
+
+PX_INLINE f32 px_round_half(f64 x) { return px_from_half(px_to_half(x)); }
+
+PX_INLINE f32 px_next_half(f32 from, f32 to) {
+    if (from != from || to != to) return from + to;
+    if (from == to) return from;
+    if (from == 0) return __builtin_copysignf(0x1p-24f, to);
+    return px_from_half((u16)(px_to_half(from) + ((from < to) == (from > 0) ? 1 : -1)));
+}
+
+/* NumPy leaves a float that is out of range to the processor. These give what its x86-64 builds do. */
+PX_INLINE i32 px_truncate_i32(f64 x) { return (i32)(x > -2147483649.0 && x < 2147483648.0 ? x : -2147483648.0); }
+PX_INLINE i64 px_truncate_i64(f64 x) { return (i64)(x >= -0x1p63 && x < 0x1p63 ? x : -0x1p63); }
+PX_INLINE u64 px_truncate_u64(f64 x) {
+    return x >= 0x1p63 ? (u64)px_truncate_i64(x - 0x1p63) ^ UINT64_C(1) << 63 : (u64)px_truncate_i64(x);
+}
+
+/* `W` is an unsigned type in which `T` wraps around without being promoted to int. */
+#define PX_INTEGER(T, W) \
+    PX_INLINE T px_add_##T(T a, T b) { return (T)((W)a + (W)b); } \
+    PX_INLINE T px_subtract_##T(T a, T b) { return (T)((W)a - (W)b); } \
+    PX_INLINE T px_multiply_##T(T a, T b) { return (T)((W)a * (W)b); } \
+    PX_INLINE T px_left_shift_##T(T a, T b) { return (u64)b < 8 * sizeof(T) ? (T)((W)a << b) : 0; } \
+    PX_INLINE T px_power_##T(T a, T b) { \
+        W result = 1, base = (W)a; \
+        for (; b > 0; b /= 2, base *= base) result *= b % 2 ? base : 1; \
+        return (T)result; \
+    }
+#define PX_UNSIGNED(T, W) \
+    PX_INTEGER(T, W) \
+    PX_INLINE T px_floor_divide_##T(T a, T b) { return b ? a / b : 0; } \
+    PX_INLINE T px_remainder_##T(T a, T b) { return b ? a % b : 0; } \
+    PX_INLINE T px_fmod_##T(T a, T b) { return b ? a % b : 0; } \
+    PX_INLINE T px_right_shift_##T(T a, T b) { return b < 8 * sizeof(T) ? a >> b : 0; } \
+    PX_INLINE T px_absolute_##T(T a) { return a; }
+#define PX_IS_POWER_OF_TWO(b) (__builtin_constant_p(b) && b > 0 && !(b & (b - 1)))
+#define PX_SIGNED(T, W) \
+    PX_INTEGER(T, W) \
+    PX_INLINE T px_absolute_##T(T a) { return a < 0 ? px_subtract_##T(0, a) : a; } \
+    PX_INLINE T px_fmod_##T(T a, T b) { return b == 0 || b == -1 ? 0 : a % b; } \
+    PX_INLINE T px_floor_divide_##T(T a, T b) { \
+        if (PX_IS_POWER_OF_TWO(b)) return a >> __builtin_ctzll((u64)b); \
+        if (b == 0 || b == -1) return b ? px_subtract_##T(0, a) : 0; \
+        return (T)(a / b - (a % b != 0 && (a ^ b) < 0)); \
+    } \
+    PX_INLINE T px_remainder_##T(T a, T b) { \
+        if (PX_IS_POWER_OF_TWO(b)) return a & (b - 1); \
+        const T rest = px_fmod_##T(a, b); \
+        return rest != 0 && (rest ^ b) < 0 ? (T)(rest + b) : rest; \
+    } \
+    PX_INLINE T px_right_shift_##T(T a, T b) { return a >> ((u64)b < 8 * sizeof(T) ? b : (T)(8 * sizeof(T) - 1)); }
+
+PX_UNSIGNED(u8, u32)
+PX_UNSIGNED(u16, u32)
+PX_UNSIGNED(u32, u32)
+PX_UNSIGNED(u64, u64)
+PX_SIGNED(i8, u32)
+PX_SIGNED(i16, u32)
+PX_SIGNED(i32, u32)
+PX_SIGNED(i64, u64)
+
+/* The arithmetic of sizes. */
+#define PX_WATCHED(name, builtin) \
+    PX_INLINE i64 px_watched_##name(i64 a, i64 b, int *overflowed) { \
+        if (PX_UNLIKELY(builtin(a, b, &a))) *overflowed = 1; \
+        return a; \
+    }
+PX_WATCHED(add, __builtin_add_overflow)
+PX_WATCHED(subtract, __builtin_sub_overflow)
+PX_WATCHED(multiply, __builtin_mul_overflow)
+#define px_minimum_i64 px_min
+#define px_maximum_i64 px_max
+
+/* Whether a ** b, with b >= 0, is past int64. */
+PX_INLINE int px_power_overflow(i64 a, i64 b, i64 *result) {
+    for (*result = 1; b > 0; b /= 2) {
+        if (b % 2 && __builtin_mul_overflow(*result, a, result)) return 1;
+        if (b > 1 && __builtin_mul_overflow(a, a, &a)) return 1;
+    }
+    return 0;
+}
+
+/* `F` is the suffix of the C library's functions. A sort key orders as its number does, with NaN last. */
+#define PX_FLOAT(T, F, U) \
+    PX_INLINE T px_maximum_##T(T a, T b) { \
+        const T larger = b > a ? b : a; \
+        return b != b ? b : larger; \
+    } \
+    PX_INLINE T px_minimum_##T(T a, T b) { \
+        const T smaller = b < a ? b : a; \
+        return b != b ? b : smaller; \
+    } \
+    PX_INLINE T px_remainder_##T(T a, T b) { \
+        const T rest = __builtin_fmod##F(a, b); \
+        return rest == 0 ? __builtin_copysign##F(0, b) : (b < 0) != (rest < 0) ? rest + b : rest; \
+    } \
+    PX_INLINE T px_floor_divide_##T(T a, T b) { \
+        if (b == 0) return a / b; \
+        const T rest = __builtin_fmod##F(a, b), quotient = (a - rest) / b - (rest != 0 && (b < 0) != (rest < 0)); \
+        if (quotient == 0) return __builtin_copysign##F(0, a / b); \
+        const T whole = __builtin_floor##F(quotient); \
+        return quotient - whole > (T)0.5 ? whole + 1 : whole; \
+    } \
+    PX_INLINE u64 px_sort_key_##T(T x) { \
+        const U bits = px_bits_##T(x + 0), sign = (U)1 << (8 * sizeof(U) - 1); \
+        return x != x ? (U)-1 : bits & sign ? (U)~bits : bits | sign; \
+    }
+
+PX_FLOAT(f32, f, u32)
+PX_FLOAT(f64, , u64)
+
+/* A position that may count from the end. It is in range if the result, as unsigned, is below `size`. */
+PX_INLINE i64 px_wrap(i64 index, i64 size) { return index < 0 ? index + size : index; }
+
+#endif

@@ -1,0 +1,108 @@
+#include "tile.h"
+
+/* Six rows of a whole panel fill the registers. A narrower panel has room for eight. */
+#define TILE_ROWS(vectors) ((vectors) == PX_PANEL_VECTORS ? 6 : 8)
+#define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
+#define EACH_VECTOR UNROLLED for (int v = 0; v < vectors; v++)
+#define EACH_SUM EACH_ROW EACH_VECTOR
+
+typedef struct {
+    const real *a[8];
+    int64_t offset; /* from the panel's `c` */
+    uintptr_t prefetch, prefetch_step;
+} tile;
+
+PX_INLINE void multiply_tile(const px_panel *panel, tile *at, const int rows, const int vectors) {
+    vector sums[8][PX_PANEL_VECTORS];
+    EACH_SUM sums[row][v] = splat(0);
+    const real *b = panel->b, *a[8];
+    EACH_ROW a[row] = at->a[row];
+    const int64_t a_step = panel->a_step, b_step = panel->b_step;
+    uintptr_t prefetch = at->prefetch;
+    const uintptr_t prefetch_step = at->prefetch_step;
+    for (int64_t segment = 0; segment < panel->segments; segment++) {
+        int64_t k = panel->offsets[segment];
+        for (int64_t left = panel->length; left > 0; left--, k += a_step, b += b_step) {
+            vector weights[PX_PANEL_VECTORS];
+            EACH_VECTOR weights[v] = load(b + v * LANES);
+            if (vectors == PX_PANEL_VECTORS) __builtin_prefetch((const void *)(prefetch += prefetch_step), 0, 2);
+            EACH_ROW {
+                vector x = splat(a[row][k]);
+                EACH_VECTOR sums[row][v] = multiply_add(x, weights[v], sums[row][v]);
+            }
+        }
+    }
+    at->prefetch = prefetch;
+
+    const int64_t step = panel->c_step;
+    const int tail = (int)panel->columns - (vectors - 1) * LANES;
+    real *c = panel->c + at->offset;
+#define LOAD(from) (v < vectors - 1 ? load(from + row * step + v * LANES) : load_part(from + row * step + v * LANES, tail))
+    if (panel->accumulates) EACH_SUM sums[row][v] += LOAD(c);
+    const px_epilogue *epilogue = panel->epilogue;
+    if (epilogue) {
+        const real *scale = epilogue->scale, *shift = epilogue->shift, *residual = epilogue->residual;
+        if (scale) EACH_SUM sums[row][v] *= load(scale + panel->column + v * LANES);
+        if (shift) EACH_SUM sums[row][v] += load(shift + panel->column + v * LANES);
+        if (residual) EACH_SUM sums[row][v] += LOAD(residual + panel->position + at->offset);
+        if (epilogue->clamps)
+            EACH_SUM sums[row][v] = at_most(at_least(sums[row][v], splat(epilogue->low)), splat(epilogue->high));
+    }
+    EACH_SUM {
+        if (v < vectors - 1 || tail == LANES)
+            store(c + row * step + v * LANES, sums[row][v]);
+        else
+            store_part(c + row * step + v * LANES, sums[row][v], tail);
+    }
+}
+
+typedef void (*tile_function)(const px_panel *, tile *);
+
+#define DEFINE_TILE(name, rows, vectors) \
+    PX_OUTLINE void name(const px_panel *panel, tile *at) { multiply_tile(panel, at, rows, px_min(vectors, PX_PANEL_VECTORS)); }
+#define DEFINE_TILES(vectors) \
+    DEFINE_TILE(whole_##vectors, TILE_ROWS(vectors), vectors) \
+    DEFINE_TILE(four_##vectors, 4, vectors) DEFINE_TILE(two_##vectors, 2, vectors) DEFINE_TILE(one_##vectors, 1, vectors)
+#define TILES(vectors) {one_##vectors, two_##vectors, four_##vectors, whole_##vectors}
+
+DEFINE_TILES(1)
+DEFINE_TILES(2)
+#if defined(__AVX512F__) || defined(__aarch64__)
+DEFINE_TILES(3)
+DEFINE_TILES(4)
+static const tile_function tiles[PX_PANEL_VECTORS][4] = {TILES(1), TILES(2), TILES(3), TILES(4)};
+#else
+static const tile_function tiles[PX_PANEL_VECTORS][4] = {TILES(1), TILES(2)};
+#endif
+
+void TYPED(px_multiply_panel)(const px_panel *panel) {
+    const int vectors = (int)px_ceil_divide(panel->columns, LANES), whole = TILE_ROWS(vectors);
+    const int64_t *counts = panel->row_counts, *steps = panel->row_steps;
+    int64_t inner = panel->first_row, middle = 0, outer = 0;
+    if (inner >= counts[2]) {
+        middle = inner / counts[2] % counts[1];
+        outer = inner / counts[2] / counts[1];
+        inner %= counts[2];
+    }
+    int64_t start = outer * steps[0] + middle * steps[1];
+    tile at = {.prefetch = (uintptr_t)panel->b};
+    if (panel->prefetches) { /* each tile fetches its share of the next panel */
+        at.prefetch += (uintptr_t)(panel->segments * panel->length * panel->b_step) * sizeof(real);
+        at.prefetch_step = (uintptr_t)px_min(64, px_ceil_divide(PANEL * sizeof(real), px_ceil_divide(panel->rows, whole)));
+    }
+    for (int64_t left = panel->rows; left > 0;) {
+        /* Two tiles of four are quicker than six and two. */
+        int kind = left >= whole && (left != 8 || whole == 8) ? 3 : left >= 4 ? 2 : left >= 2;
+        int rows = kind == 3 ? whole : 1 << kind;
+        for (int row = 0; row < rows; row++) {
+            at.a[row] = panel->a + start + inner * steps[2];
+            if (++inner < counts[2]) continue;
+            inner = 0;
+            if (++middle == counts[1]) middle = 0, outer++;
+            start = outer * steps[0] + middle * steps[1];
+        }
+        tiles[vectors - 1][kind](panel, &at);
+        at.offset += rows * panel->c_step;
+        left -= rows;
+    }
+}

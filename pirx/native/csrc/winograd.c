@@ -1,0 +1,165 @@
+/* Winograd's F(4x4, 3x3), on the points 0, 1, -1, 2, -2 and infinity (Lavin and Gray, 2016): a 6x6 patch gives a 4x4
+ * tile of results with 36 products in place of 144. */
+#define PX_BITS 32
+#include "tile.h"
+
+enum { PATCH = 6, TILE = 4, POINTS = PATCH * PATCH, PATCH_BLOCK_BYTES = 256 << 10 };
+
+typedef struct {
+    const px_conv *conv;
+    const float *filter;
+    float *scratch;
+    int64_t *held; /* for each worker, the block whose patches are in its scratch */
+    int64_t across, down, tiles, block_tiles, panels, patch_plane, product_plane;
+} plan;
+
+typedef struct {
+    int64_t image, y, x;
+} corner;
+
+static corner locate(const plan *job, int64_t tile) {
+    int64_t row = tile / job->across;
+    return (corner){row / job->down, row % job->down * TILE, tile % job->across * TILE};
+}
+
+PX_INLINE void spread(const vector *d, vector *to, const int step) {
+    const vector a = multiply_add(splat(-4), d[2], d[4]), b = multiply_add(splat(-4), d[1], d[3]);
+    const vector c = d[4] - d[2], e = d[3] - d[1];
+    to[0] = multiply_add(splat(4), d[0] - d[2], c);
+    to[step] = a + b;
+    to[2 * step] = a - b;
+    to[3 * step] = multiply_add(splat(2), e, c);
+    to[4 * step] = multiply_add(splat(-2), e, c);
+    to[5 * step] = multiply_add(splat(-4), e, d[5] - d[3]);
+}
+
+PX_INLINE void gather(const vector *m, vector *to, const int step) {
+    const vector sum = m[1] + m[2], difference = m[1] - m[2], far_sum = m[3] + m[4], far_difference = m[3] - m[4];
+    to[0] = m[0] + sum + far_sum;
+    to[step] = multiply_add(splat(2), far_difference, difference);
+    to[2 * step] = multiply_add(splat(4), far_sum, sum);
+    to[3 * step] = multiply_add(splat(8), far_difference, difference) + m[5];
+}
+
+static void transform_patch(const plan *job, corner at, float *restrict to) {
+    const px_conv conv = *job->conv;
+    const int64_t top = at.y - conv.padding[0], left = at.x - conv.padding[1], plane = job->patch_plane;
+    for (int64_t channel = 0; channel < conv.channels; channel += LANES) {
+        const int count = (int)px_min(LANES, conv.channels - channel);
+        vector half[POINTS], line[PATCH], whole[PATCH];
+        for (int i = 0; i < PATCH; i++) {
+            const uint64_t width = (uint64_t)(top + i) < (uint64_t)conv.height ? (uint64_t)conv.width : 0;
+            const int64_t start = ((at.image * conv.height + top + i) * conv.width + left) * conv.channels + channel;
+            UNROLLED for (int j = 0; j < PATCH; j++)
+                line[j] = (uint64_t)(left + j) < width ? load_part(conv.input + (start + j * conv.channels), count) : splat(0);
+            spread(line, half + i, PATCH);
+        }
+        for (int j = 0; j < PATCH; j++) {
+            spread(half + j * PATCH, whole, 1);
+            UNROLLED for (int i = 0; i < PATCH; i++) store(to + (i * PATCH + j) * plane + channel, whole[i]);
+        }
+    }
+}
+
+/* The transforms would smear a NaN or an infinity over results that it has no part in. */
+PX_OUTLINE vector convolve_directly(const plan *job, int64_t image, int64_t y, int64_t x, int64_t column, int count) {
+    const px_conv *conv = job->conv;
+    vector sums = splat(0);
+    for (int tap = 0; tap < 9; tap++) {
+        const int64_t i = y + tap / 3 - conv->padding[0], j = x + tap % 3 - conv->padding[1];
+        const int is_inside = i >= 0 && i < conv->height && j >= 0 && j < conv->width;
+        for (int64_t channel = 0; channel < conv->channels; channel++) {
+            float value = is_inside ? conv->input[((image * conv->height + i) * conv->width + j) * conv->channels + channel] : 0;
+            if (value != value) return splat(value);
+            for (int lane = 0; lane < count; lane++)
+                sums[lane] += value * job->filter[((column + lane) * conv->channels + channel) * 9 + tap];
+        }
+    }
+    return sums;
+}
+
+static void transform_products(const plan *job, corner at, const float *products, int64_t first, int64_t columns) {
+    const px_conv conv = *job->conv;
+    const int64_t rows = px_min(TILE, conv.output_height - at.y), pixels = px_min(TILE, conv.output_width - at.x);
+    const int64_t step = conv.output_channels, plane = job->product_plane;
+    const int64_t start = ((at.image * conv.output_height + at.y) * conv.output_width + at.x) * step + first;
+    for (int64_t column = 0; column < columns; column += LANES) {
+        const int count = (int)px_min(LANES, columns - column);
+        vector half[TILE * PATCH], line[PATCH], results[TILE * TILE], zero_if_finite = splat(0);
+        for (int j = 0; j < PATCH; j++) {
+            UNROLLED for (int i = 0; i < PATCH; i++) line[i] = load_part(products + (i * PATCH + j) * plane + column, count);
+            gather(line, half + j, PATCH);
+        }
+        UNROLLED for (int i = 0; i < TILE; i++) {
+            vector *row = results + i * TILE;
+            gather(half + i * PATCH, row, 1);
+            zero_if_finite = multiply_add((row[0] + row[1]) + (row[2] + row[3]), splat(0), zero_if_finite);
+        }
+        if (PX_UNLIKELY(sum_lanes(zero_if_finite) != 0))
+            for (int i = 0; i < TILE * TILE; i++)
+                results[i] = convolve_directly(job, at.image, at.y + i / TILE, at.x + i % TILE, first + column, count);
+        for (int i = 0; i < rows; i++)
+            UNROLLED for (int j = 0; j < TILE; j++) {
+                const int64_t position = start + (i * conv.output_width + j) * step + column;
+                if (j >= pixels) continue;
+                store_part(conv.output + position, finish(&conv.epilogue, results[i * TILE + j], first + column, position, count), count);
+            }
+    }
+    for (int i = 0; i < rows; i++) activate(&conv.epilogue, conv.output + start + i * conv.output_width * step, pixels, columns, step);
+}
+
+/* A unit is one block of tiles and one panel of output channels. */
+static void convolve_blocks(const void *arguments, int64_t begin, int64_t end, int worker) {
+    const plan *job = arguments;
+    const px_conv *conv = job->conv;
+    float *patches = job->scratch + worker * POINTS * (job->patch_plane + job->product_plane);
+    float *products = patches + POINTS * job->patch_plane;
+    const int64_t counts[3] = {1, 1, job->block_tiles}, steps[3] = {0, 0, px_round_up(conv->channels, LANES)}, offset = 0;
+    px_panel panel = {
+        .row_counts = counts, .row_steps = steps, .offsets = &offset, .segments = 1, .length = conv->channels, .a_step = 1, .prefetches = 1,
+    };
+    for (int64_t unit = begin; unit < end; unit++) {
+        const int64_t first = unit / job->panels * job->block_tiles, column = unit % job->panels * PANEL;
+        panel.rows = px_min(job->block_tiles, job->tiles - first);
+        if (job->held[worker] != first)
+            for (int64_t tile = 0; tile < panel.rows; tile++) transform_patch(job, locate(job, first + tile), patches + tile * steps[2]);
+        job->held[worker] = first;
+        const int64_t columns = px_min(PANEL, conv->output_channels - column);
+        panel.columns = panel.b_step = panel.c_step = px_round_up(columns, LANES);
+        for (int point = 0; point < POINTS; point++) {
+            panel.a = patches + point * job->patch_plane;
+            panel.b = conv->weights + (column * POINTS + point * panel.b_step) * conv->channels;
+            panel.c = products + point * job->product_plane;
+            px_multiply_panel_f32(&panel);
+        }
+        for (int64_t tile = 0; tile < panel.rows; tile++)
+            transform_products(job, locate(job, first + tile), products + tile * panel.c_step, column, columns);
+    }
+}
+
+int px_winograd(px_context *context, const px_conv *conv, const float *filter) {
+    plan job = {
+        .conv = conv,
+        .filter = filter,
+        .across = px_ceil_divide(conv->output_width, TILE),
+        .down = px_ceil_divide(conv->output_height, TILE),
+        .panels = px_ceil_divide(conv->output_channels, PANEL),
+    };
+    job.tiles = conv->batch * job.across * job.down;
+    if (!job.tiles) return 1;
+    const int64_t depth = px_round_up(conv->channels, LANES), threads = context->threads;
+    int64_t blocks = px_ceil_divide(job.tiles, px_max(30, PATCH_BLOCK_BYTES / (POINTS * depth * (int)sizeof(float))));
+    if (blocks > 1 || job.panels < threads) blocks = px_round_up(blocks, threads);
+    job.block_tiles = px_round_up(px_ceil_divide(job.tiles, blocks), 2);
+    /* An odd number of cache lines between planes keeps them in different cache sets. */
+    job.patch_plane = px_round_up(job.block_tiles * depth, 32) + 16;
+    job.product_plane = px_round_up(job.block_tiles * px_min(PANEL, px_round_up(conv->output_channels, LANES)), 32) + 16;
+    const int64_t floats = threads * POINTS * (job.patch_plane + job.product_plane);
+    job.scratch = px_reserve(&context->scratch, floats * (int)sizeof(float) + threads * (int)sizeof(int64_t), 0);
+    if (!job.scratch) return 0;
+    job.held = (int64_t *)(job.scratch + floats);
+    for (int worker = 0; worker < threads; worker++) job.held[worker] = -1;
+    const int64_t units = px_ceil_divide(job.tiles, job.block_tiles) * job.panels;
+    px_parallel(context, convolve_blocks, &job, units, job.tiles * POINTS * depth * job.panels);
+    return 1;
+}

@@ -1,0 +1,12 @@
+"""The C for each family of ops. Importing this package fills `generator.LOWERINGS`."""
+
+from pirx.native.lowering import (  # noqa: F401
+    arithmetic,
+    control,
+    indexing,
+    layout,
+    lists,
+    products,
+    reductions,
+    windows,
+)

@@ -1,0 +1,112 @@
+"""Ops that move elements about. Most only change strides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pirx.ir import Dim, Operation, dims
+from pirx.ir.types import I64
+from pirx.native import nests, nodes
+from pirx.native.generator import Generator, lowers
+from pirx.native.memory import slot_of
+from pirx.native.nodes import Node, Order, Scalar, Shape, View
+
+
+@lowers("transpose", defers=True)
+def transpose(g: Generator, op: Operation) -> Node:
+    return nodes.rearrange(g.node(op.operands[0]), op.attrs["perm"])
+
+
+@lowers("reshape", defers=True)
+def reshape(g: Generator, op: Operation) -> Node:
+    node, old, new = g.node(op.operands[0]), g.shape(op.operands[0]), g.shape(op.result())
+    if not dims.less_equal(1, dims.product(new)):  # an empty array may take on any other sizes
+        g.writer.require_memory_for(new)
+    reshaped = {view: nodes.reshaped(view, old, new) for view in nodes.views(node)}
+    if all(reshaped.values()):
+        return nodes.map_views(node, lambda view: reshaped[view] or view)
+    dense = g.memory.dense(node, old)
+    return View(dense.buffer, nodes.dense_strides(new), dense.offset)
+
+
+@lowers("broadcast_to", defers=True)
+def broadcast_to(g: Generator, op: Operation) -> Node:
+    node, old, new = g.node(op.operands[0]), g.shape(op.operands[0]), g.shape(op.result())
+    g.writer.require_memory_for(new)
+    if not isinstance(node, Scalar | View) and dims.product(old) != dims.product(new):
+        node = g.memory.materialize(node, old)  # or each element would be computed many times
+    added = len(new) - len(old)
+
+    def moves(own: Dim, size: Dim) -> Dim:
+        if own == 1 or own == size or dims.equal(own, 1) is False:
+            return int(own != 1)
+        return g.writer.as_dim(g.writer.variable(I64, f"{g.writer.size(own)} != 1"))
+
+    factors = [moves(own, size) for own, size in zip(old, new[added:], strict=True)]
+
+    def spread(view: View) -> View:
+        strides = (stride * factor for stride, factor in zip(view.strides, factors, strict=True))
+        return View(view.buffer, (*[0] * added, *strides), view.offset)
+
+    return nodes.map_views(node, spread)
+
+
+def _window(g: Generator, op: Operation, first: int, view: View) -> View:
+    bounds = op.operands[first:]
+    for axis, start, step in zip(op.attrs["axes"], bounds[::3], bounds[2::3], strict=True):
+        view = nodes.advanced(view, axis, g.dim(start), g.dim(step))
+    return view
+
+
+@lowers("slice", defers=True)
+def slice_(g: Generator, op: Operation) -> Node:
+    return nodes.map_views(g.node(op.operands[0]), lambda view: _window(g, op, 1, view))
+
+
+@lowers("update_slice")
+def update_slice(g: Generator, op: Operation) -> Node:
+    x, update = op.operands[:2]
+    target, shape = g.own(x), list(g.shape(x))
+    for axis, count in zip(op.attrs["axes"], op.operands[3::3], strict=True):
+        shape[axis] = g.dim(count)
+    nests.store(g.writer, _window(g, op, 2, target), g.node(update), g.shape(update) or shape)
+    return target
+
+
+@lowers("concatenate")
+def concatenate(g: Generator, op: Operation) -> Node:
+    axis, result, (first, *rest) = op.attrs["axis"], op.result().tensor_type, op.operands
+    others = [other for other in nodes.natural_order(g.node(first), g.shape(first)) if other != axis]
+    if g.writer.loop_depth and g.memory.take_over(first, [axis, *others]):  # a cache that grows: append to it
+        whole = g.node(first)
+        assert isinstance(whole, View)
+        buffer = g.memory.reserve(slot_of(whole), result.dtype, result.shape, kept=first.tensor_type.size)
+        target, start = View(buffer, nodes.dense_strides(result.shape, [axis, *others])), g.shape(first)[axis]
+    else:
+        largest = max(op.operands, key=lambda part: nodes.estimate(part.tensor_type.size))
+        target = g.memory.allocate(result.dtype, result.shape, nodes.natural_order(g.node(largest), g.shape(largest)))
+        start, rest = 0, [first, *rest]
+    for part in rest:
+        nests.store(g.writer, nodes.advanced(target, axis, start), g.node(part), g.shape(part))
+        start = start + g.shape(part)[axis]
+    return target
+
+
+def padded(
+    g: Generator, node: Node, shape: Shape, whole: Shape, before: Mapping[int, Dim], fill: Node, order: Order
+) -> View:
+    """`node` inside a new array of the shape `whole`."""
+    inside = target = g.memory.allocate(node.dtype, whole, order)
+    nests.store(g.writer, target, fill, whole, order)
+    for axis, amount in before.items():
+        inside = nodes.advanced(inside, axis, amount)
+    nests.store(g.writer, inside, node, shape, order)
+    return target
+
+
+@lowers("pad")
+def pad(g: Generator, op: Operation) -> Node:
+    x, fill, *amounts = op.operands
+    before = dict(zip(op.attrs["axes"], map(g.dim, amounts[::2]), strict=True))
+    order = nodes.natural_order(g.node(x), g.shape(x))
+    return padded(g, g.node(x), g.shape(x), g.shape(op.result()), before, g.node(fill), order)

@@ -1,0 +1,52 @@
+"""The instruction sets that pirx generates code for."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import platform
+from dataclasses import dataclass
+
+from pirx.errors import ArgumentError
+
+
+@dataclass(frozen=True)
+class Target:
+    """An instruction set. Weights are packed for its vectors, whose sizes csrc/kernels.h repeats."""
+
+    name: str
+    vector_bytes: int
+    panel_vectors: int
+    flags: tuple[str, ...] = ()
+    """What selects it in gcc and clang."""
+    zig_cpu: str = "baseline"
+
+    def lanes(self, item_bytes: int) -> int:
+        return self.vector_bytes // item_bytes
+
+
+_AVX2_FLAGS = ("-mavx2", "-mfma", "-mbmi", "-mbmi2")
+_AVX512_FLAGS = (*_AVX2_FLAGS, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mprefer-vector-width=512")
+
+AVX512 = Target("avx512", 64, 4, _AVX512_FLAGS, "x86_64_v4")
+AVX2 = Target("avx2", 32, 2, _AVX2_FLAGS, "x86_64_v3")
+NEON = Target("neon", 16, 4)
+GENERIC = Target("generic", 16, 2)
+
+
+def supported_targets() -> list[Target]:
+    """What this processor runs, best first."""
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return [NEON]
+    features = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
+    needs = {AVX512: ("AVX512_SKX",), AVX2: ("AVX2", "FMA3"), GENERIC: ()}
+    return [target for target, names in needs.items() if all(features.get(name) for name in names)]
+
+
+def host_target() -> Target:
+    """The best target for this processor, or the one that the environment variable PIRX_ISA names."""
+    targets = {target.name: target for target in supported_targets()}
+    name = os.environ.get("PIRX_ISA") or next(iter(targets))
+    if name not in targets:
+        raise ArgumentError(f"PIRX_ISA is {name!r}, but this processor runs {', '.join(targets)}")
+    return targets[name]

@@ -1,0 +1,150 @@
+"""Finds a C compiler, and builds shared libraries with it through the cache."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pirx.errors import CompileError
+from pirx.native import cache
+from pirx.native.target import Target
+
+SOURCES = Path(__file__).parent / "csrc"
+
+FLAGS = (
+    "-std=gnu11",
+    "-O2",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-ffp-contract=off",  # `a * b + c` rounds twice, as in NumPy. Kernels ask for fused operations by name.
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fno-strict-aliasing",
+    "-fopenmp-simd",  # only the pragma that marks a loop as safe to vectorize; no OpenMP library
+)
+"""For generated code and csrc/ alike, in gcc, clang and zig."""
+
+_LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+_DROP_UNUSED = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    target: Target
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        is_zig = Path(self.command[0]).stem == "zig"
+        return (*FLAGS, *([f"-mcpu={self.target.zig_cpu}", "-g0"] if is_zig else []), *self.target.flags)
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        status = os.stat(self.command[0])
+        return cache.digest(*self.command, *self.flags, f"{status.st_size} {status.st_mtime_ns}", _sources_digest())
+
+    def run(self, *arguments: str | Path) -> None:
+        command = [*self.command, *self.flags, f"-I{SOURCES}", *map(str, arguments)]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+        except OSError as error:
+            raise CompileError(f"{shlex.join(self.command)} does not start: {error}") from None
+        if done.returncode:
+            said = (done.stderr or done.stdout).strip()[:2000]
+            raise CompileError(f"{shlex.join(self.command)} failed with status {done.returncode}\n{said}".strip())
+
+    def _object(self, name: str) -> Path:
+        return cache.fetch(
+            cache.digest(self._identity, name), ".o", lambda to: self.run("-c", SOURCES / name, "-o", to)
+        )
+
+    def library(self, files: Sequence[str], source: str = "") -> Path:
+        """A shared library of `files` in csrc/, each compiled only once, and of `source`."""
+
+        def build(to: Path) -> None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            generated, compiled = to.with_name("program.c"), to.with_name("program.o")
+            generated.write_text(source, encoding="ascii")
+            with _progress(), ThreadPoolExecutor(usable_cores()) as workers:
+                own = workers.submit(self.run, "-c", generated, "-o", compiled)
+                objects = list(workers.map(self._object, files))
+                own.result()
+                threads = ["-pthread"] if "pool.c" in files else []
+                self.run("-shared", compiled, *objects, "-o", to, _DROP_UNUSED, "-lm", *threads)
+
+        return cache.fetch(cache.digest(self._identity, *files, source), _LIBRARY_SUFFIX, build)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _sources_digest() -> str:
+    return cache.digest(*(path.read_bytes() for path in sorted(SOURCES.iterdir()) if path.is_file()))
+
+
+@contextmanager
+def _progress() -> Iterator[None]:
+    """On a terminal, say what is going on once it has taken a second."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console
+
+    status = Console(stderr=True).status("pirx: compiling native code, which is then cached")
+    timer = threading.Timer(1, status.start)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        status.stop()
+
+
+def zig_command() -> tuple[str, ...] | None:
+    """The compiler of the `cc` extra, if it is installed."""
+    spec = importlib.util.find_spec("ziglang")
+    zig = shutil.which("zig", path=str(Path(spec.origin).parent)) if spec and spec.origin else None
+    return (zig, "cc") if zig else None
+
+
+def _commands() -> Iterable[Sequence[str]]:
+    chosen = os.environ.get("CC", "")
+    try:
+        yield [chosen] if os.path.isfile(chosen) else shlex.split(chosen, posix=os.name == "posix")
+    except ValueError:
+        yield [chosen]
+    yield ["cc"]
+    yield zig_command() or ()
+
+
+def find_compiler(target: Target, files: Sequence[str]) -> tuple[Compiler, Path]:
+    """The first of CC, `cc` and ziglang that builds a library of `files` in csrc/, and that library."""
+    problems = []
+    for command in filter(None, _commands()):
+        program = shutil.which(command[0])
+        if program is None:
+            problems.append(f"{command[0]} was not found")
+            continue
+        compiler = Compiler((program, *command[1:]), target)
+        try:
+            return compiler, compiler.library(files)
+        except CompileError as error:
+            problems.append(str(error))
+    advice = "Install gcc or clang, name one in CC, or install pirx's `cc` extra (the package ziglang)."
+    raise CompileError(f"no C compiler works: {'; '.join(problems)}. {advice}")

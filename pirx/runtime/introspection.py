@@ -1,0 +1,41 @@
+"""What the compiler did with a program, and where its native code spends the time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pirx.ir import Location, Program
+from pirx.native.target import host_target
+from pirx.native.translation import translate
+from pirx.passes.rebuild import rebuild
+from pirx.runtime.binding import Binder
+from pirx.runtime.native import Executable
+from pirx.runtime.session import as_primitives
+
+
+def compilation_stages(program: Program) -> tuple[list[tuple[str, str]], str]:
+    """The name of each pass with the program's text after it, and the C. It needs no C compiler."""
+    primitives = as_primitives(program)
+    stages = [("lower", str(primitives))]
+    translation = translate(primitives, host_target(), after_pass=lambda name, after: stages.append((name, str(after))))
+    return stages, translation.source
+
+
+def seconds_by_line(
+    program: Program, inputs: Sequence[Any], runs: int = 1, threads: int | None = None
+) -> dict[Location, float]:
+    """The native time of one run on the flat `inputs`, by source line: the mean of `runs`, after one to warm up.
+
+    Ops that are fused count at the line that needs their result. Reading the clock adds some nanoseconds to each op.
+    """
+    primitives = rebuild(as_primitives(program))
+    binder = Binder(primitives)
+    arrays = binder.convert(inputs)
+    binder.check_sizes(arrays)
+    executable = Executable(primitives, threads, returns_one=False, profiles=True)
+    executable.run(arrays)
+    warm_up = executable.seconds_by_line()
+    for _ in range(runs):
+        executable.run(arrays)
+    return {line: (seconds - warm_up[line]) / runs for line, seconds in executable.seconds_by_line().items()}

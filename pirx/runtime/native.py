@@ -1,0 +1,147 @@
+"""A program compiled to a shared library, and loaded into this process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import math
+import struct
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pirx.errors import CompileError
+from pirx.ir import ListType, Location, Program, Value
+from pirx.ir.types import I64, Array, DType
+from pirx.native.target import host_target
+from pirx.native.toolchain import Compiler, find_compiler, usable_cores
+from pirx.native.translation import ENTRY, translate
+from pirx.native.writer import MAX_FAULT_VALUES, Site
+
+_HOST_FILES = ("python_entry.c", "pool.c", "runtime.c")
+# These two lists, and the structures below, are in the order that csrc/python_entry.c declares.
+_PYTHON_FUNCTIONS = (
+    "Py_IncRef Py_DecRef PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyErr_NoMemory PyTuple_New "
+    "PyTuple_SetItem PyTuple_GetItem PyBytes_AsString PyCapsule_New PyCapsule_GetPointer PyCFunction_NewEx "
+    "PyObject_CallFunction"
+)
+_NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyArray_Return": 76}
+
+
+class _TensorKind(ctypes.Structure):
+    _fields_ = (("dtype", ctypes.py_object), ("rank", ctypes.c_int64), ("item_bytes", ctypes.c_int64))
+
+
+class _Model(ctypes.Structure):
+    _fields_ = (
+        ("program", ctypes.c_void_p),
+        ("inputs", ctypes.POINTER(_TensorKind)),
+        ("outputs", ctypes.POINTER(_TensorKind)),
+        ("raise_fault", ctypes.py_object),
+        ("threads", ctypes.c_int64),
+        ("returns_one", ctypes.c_int64),
+        ("nanoseconds", ctypes.POINTER(ctypes.c_int64)),
+        ("idle", ctypes.c_void_p),
+    )
+
+
+def _load(path: Path) -> ctypes.PyDLL:
+    try:
+        return ctypes.PyDLL(str(path))
+    except OSError as error:
+        raise CompileError(f"the compiled code does not load: {error}") from None
+
+
+@functools.cache
+def _start_host(path: Path) -> ctypes.PyDLL:
+    """Load the library that every compiled program is called through, and that holds the pool of threads."""
+    host = _load(path)
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+    numpy_api = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    words = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_FUNCTIONS.split()]
+    words += [numpy_api[index] for index in _NUMPY_FUNCTIONS.values()]
+    words += [id(np.ndarray), id(NotImplemented), object.__basicsize__]
+    host.px_python_start((ctypes.c_void_p * len(words))(*words))
+    host.px_python_function.restype = ctypes.py_object
+    return host
+
+
+def host_compiler() -> tuple[Compiler, ctypes.PyDLL]:
+    """Raises `CompileError` if no C compiler works."""
+    compiler, path = find_compiler(host_target(), _HOST_FILES)
+    return compiler, _start_host(path)
+
+
+def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
+    return (_TensorKind * len(tensors))(*((np.dtype(dtype.name), rank, dtype.itemsize) for dtype, rank in tensors))
+
+
+def _raise_fault(sites: Sequence[Site], site: int, values: int) -> NoReturn:
+    raise sites[site].error(list((ctypes.c_int64 * MAX_FAULT_VALUES).from_address(values)))
+
+
+class Executable:
+    """`function` takes the input arrays exactly as the C does, and gives NotImplemented for anything else."""
+
+    function: Callable[..., Any]
+
+    def __init__(self, program: Program, threads: int | None, returns_one: bool, profiles: bool = False) -> None:
+        compiler, self._host = host_compiler()
+        translation = translate(program, compiler.target, profiles)
+        library = _load(compiler.library(translation.files, translation.source))
+        self._inputs, self._outputs = program.inputs, program.outputs
+        self._plan, self._profiled = translation.weights, translation.profiled
+        self._nanoseconds = (ctypes.c_int64 * len(self._profiled))()
+        self._model = _Model(
+            ctypes.addressof(ctypes.c_char.in_dll(library, ENTRY)),
+            _kinds(translation.inputs),
+            _kinds(translation.outputs),
+            functools.partial(_raise_fault, translation.sites),
+            min(threads or usable_cores(), 256),
+            returns_one,
+            self._nanoseconds,
+        )
+        # A run in progress keeps `self` alive through its Session. At exit, a daemon thread may still be in one.
+        weakref.finalize(self, self._host.px_python_release, ctypes.byref(self._model)).atexit = False
+        self.set_parameters(program.parameters)
+
+    def set_parameters(self, parameters: Mapping[str, Array]) -> None:
+        weights = self._plan.prepare(parameters)
+        addresses = [ctypes.addressof(self._model), *(array.__array_interface__["data"][0] for array in weights)]
+        binding = struct.pack(f"{len(addresses)}P", *addresses), weights, self._model
+        self.function = self._host.px_python_function(ctypes.py_object(binding))
+
+    def run(self, inputs: Sequence[Any]) -> list[Any] | None:
+        """The flat outputs, or None if the sizes of `inputs` do not fit."""
+        tensors = [part for value, given in zip(self._inputs, inputs, strict=True) for part in _crossing(value, given)]
+        results = self.function(*tensors)
+        if results is NotImplemented:
+            return None
+        remaining = iter([results] if self._model.returns_one else results)
+        return [
+            _split(next(remaining), next(remaining)) if isinstance(value.type, ListType) else next(remaining)
+            for value in self._outputs
+        ]
+
+    def seconds_by_line(self) -> dict[Location, float]:
+        """For a profiling build, the totals over all runs so far."""
+        return {line: time / 1e9 for line, time in zip(self._profiled, self._nanoseconds, strict=True)}
+
+
+def _crossing(value: Value, given: Any) -> list[Array]:
+    if not isinstance(value.type, ListType):
+        return [given]
+    elements = np.concatenate([np.zeros(0, value.type.dtype), *(item.ravel() for item in given)])
+    return [elements, np.array([item.shape for item in given], I64).reshape(len(given), value.type.rank)]
+
+
+def _split(elements: Array, shapes: Array) -> list[Any]:
+    items, start = [], 0
+    for shape in shapes.tolist():
+        items.append(elements[start : (start := start + math.prod(shape))].reshape(shape)[()])
+    return items
