@@ -1,6 +1,6 @@
 """The start and the end of the generated function: inputs and outputs.
 
-Only tensors cross it. A list crosses as two: all of its elements in a row, then its items' shapes, as i64[length, rank].
+Only tensors cross it. A list crosses as two: all its elements in a row, then its items' shapes as i64[length, rank].
 """
 
 from __future__ import annotations

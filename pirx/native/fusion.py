@@ -111,7 +111,8 @@ class _Chain:
 
     def _take_activation(self) -> None:
         """Take the most ops that depend only on `value` and on scalars, and that leave only one value to others."""
-        inside, taken, best = {self.value}, [], (0, self.value)
+        inside, best = {self.value}, (0, self.value)
+        taken: list[Operation] = []
         unread = {self.value: len(self.value.uses)}
         waiting = sorted({self.places.get(op, math.inf): op for op, _ in self.value.uses}.items())
         while waiting and len(taken) < _MAX_ACTIVATION_OPS:

@@ -160,7 +160,7 @@ class Memory:
         return value in self.spent and self.make_sole_holder(value, order)
 
     def own(self, value: Value, node: Node, order: Order | None = None) -> View:
-        """The operand `value`, which is `node`, as a whole slot that nothing else reads. It is copied only if need be."""
+        """The operand `value`, which is `node`, as a whole slot that nothing else reads: a copy, if need be."""
         if self.take_over(value, order):
             assert isinstance(node, View)
             shape = shape_of(value.type)

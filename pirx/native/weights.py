@@ -48,7 +48,8 @@ def _zeros(count: int, dtype: Any) -> Array:
     size = count * np.dtype(dtype).itemsize
     block = np.zeros(size + _ALIGNMENT, np.uint8)
     start = -block.__array_interface__["data"][0] % _ALIGNMENT
-    return block[start : start + size].view(dtype)
+    aligned: Array = block[start : start + size].view(dtype)
+    return aligned
 
 
 def _pack(parts: Callable[[slice], Array], depth: int, columns: int, dtype: Any, lanes: int, panel: int) -> Array:

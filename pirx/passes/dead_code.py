@@ -24,14 +24,14 @@ def remove_dead_code(program: Program) -> None:
 
 def _is_kept(op: Operation) -> bool:
     if op.name == "yield":
-        holder = op.parent and op.parent.parent_op
+        holder = op.parent.parent_op if op.parent else None
         return holder is not None and holder.is_foreign
     return op.is_foreign or (op.name not in CONTROL_OPS and lookup(op.name).effect is Effect.EFFECTFUL)
 
 
 def _needs(item: Value | Operation) -> Sequence[Value | Operation | None]:
     if isinstance(item, Operation):
-        holder = item.parent and item.parent.parent_op
+        holder = item.parent.parent_op if item.parent else None
         if item.name == "while":
             return holder, item.operands[0], item.regions[0].block.yielded[0]
         return holder, *item.operands

@@ -84,7 +84,9 @@ def merge_transposes(op: Operation, b: Builder) -> Value | None:
     if list(perm) == sorted(perm):
         return op.operands[0]
     inner = op.operands[0].produced_by("transpose")
-    return inner and b.emit("transpose", inner.operands[0], perm=[inner.attrs["perm"][axis] for axis in perm])
+    if inner is None:
+        return None
+    return b.emit("transpose", inner.operands[0], perm=[inner.attrs["perm"][axis] for axis in perm])
 
 
 @rewrite("where")

@@ -78,7 +78,9 @@ def host_compiler() -> tuple[Compiler, ctypes.PyDLL]:
 
 
 def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
-    return (_TensorKind * len(tensors))(*((np.dtype(dtype.name), rank, dtype.itemsize) for dtype, rank in tensors))
+    return (_TensorKind * len(tensors))(
+        *(_TensorKind(np.dtype(dtype.name), rank, dtype.itemsize) for dtype, rank in tensors)
+    )
 
 
 def _raise_fault(sites: Sequence[Site], site: int, values: int) -> NoReturn:

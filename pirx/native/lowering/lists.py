@@ -49,7 +49,7 @@ class Items:
 
     @contextmanager
     def each(self) -> Iterator[str]:
-        index = self.writer.name("i")
+        index = self.writer.name("item")
         with self.writer.block(f"for (i64 {index} = 0; {index} < {self.slot}->length; {index}++)"):
             yield index
 

@@ -32,7 +32,9 @@ def initializer(writer: Writer, fields: Fields) -> str:
 
 def _activation(g: Generator, op: Operation) -> dict[str, str]:
     """The op's region, which maps one float32 to another, as a C function."""
-    block, lines, outer = op.regions[0].block, [], []
+    block = op.regions[0].block
+    lines: list[str] = []
+    outer: list[str] = []
     held: dict[Value, Node] = {block.args[0]: Scalar(F32, "row[i]")}
     for value in g.liveness.captures(op):
         scalar = held[value] = g.scalar(value)
@@ -133,7 +135,8 @@ def matmul(g: Generator, op: Operation) -> Node:
     result, shape = op.result().tensor_type, g.shape(left)
     rank, columns = result.rank, result.shape[-1]
     is_tiny = dims.less_equal(dims.product(shape) * columns, _MAX_UNROLLED_PRODUCTS) and result.dtype in (F32, F64)
-    if result.dtype.kind != "f" or (is_tiny and not op.is_foreign):
+    is_dot = result.shape[-2:] == (1, 1) and result.dtype in (F32, F64)
+    if result.dtype.kind != "f" or is_dot or (is_tiny and not op.is_foreign):
         return _as_sums(g, left, right, result.shape)
     a, batch = in_float(g, left), rank - 2 if len(g.shape(right)) > 2 else 0
     is_packed = (

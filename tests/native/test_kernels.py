@@ -1,0 +1,180 @@
+"""The hand-written kernels, at ragged sizes and for each instruction set that this processor runs."""
+
+import math
+
+import numpy as np
+import pytest
+
+import pirx
+from pirx.native.target import supported_targets
+from pirx.ops.tensor import apply
+from pirx.runtime.introspection import compilation_stages
+from tests.support.native import assert_agrees, build
+
+ops = pirx.ops
+
+
+@pytest.fixture(params=[target.name for target in supported_targets()])
+def isa(request, monkeypatch):
+    monkeypatch.setenv("PIRX_ISA", request.param)
+
+
+def normal(*shape, dtype="float32"):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+def spec(*shape, dtype="f32"):
+    return f"{dtype}[{','.join(map(str, shape))}]"
+
+
+@pytest.mark.parametrize(("short", "dtype"), [("f32", "float32"), ("f64", "float64")])
+def test_products_of_any_size_and_either_layout(isa, short, dtype):
+    def products(a, b, a_turned, b_turned):
+        return (
+            a @ b,
+            a_turned.T @ b,
+            a @ b_turned.T,
+            a_turned.T @ b_turned.T,
+            a[::-1, ::2] @ b[::2, ::-1],
+            a.T @ a[:, 0],
+        )
+
+    program = build(products, *(spec(*shape, dtype=short) for shape in ("mk", "kn", "km", "nk")))
+    sizes = [(1, 1, 1), (1, 9000, 1), (2, 70, 131), (131, 70, 3), (8, 0, 5), (0, 3, 4), (29, 300, 65), (400, 17, 47)]
+    sizes += [(m, 33, n) for m in range(3, 18) for n in (7, 16, 40, 64)]
+    arguments = [[normal(*shape, dtype=dtype) for shape in ((m, k), (k, n), (k, m), (n, k))] for m, k, n in sizes if k]
+    assert_agrees(program, *arguments, threads=3)
+
+
+def test_a_product_over_nothing_is_zero():
+    program = build(lambda a, b, w: (a @ b, a[:, :0] @ w + 1), "f32[m,k]", "f32[k,n]", w=normal(0, 20))
+    assert_agrees(program, [normal(7, 0), normal(0, 90)], [normal(1, 0), normal(0, 1)])
+
+
+def test_batched_products_read_heads_where_they_lie(isa):
+    def attention(q, k):
+        q, k = (x.reshape(x.shape[0], x.shape[1], 3, 20).transpose(0, 2, 1, 3) for x in (q, k))
+        return (ops.softmax(q @ k.transpose(0, 1, 3, 2) / 4) @ k).transpose(0, 2, 1, 3)
+
+    arguments = [[normal(b, s, 60), normal(b, t, 60)] for b, s, t in [(1, 1, 9), (2, 37, 70), (3, 2, 1), (1, 5, 0)]]
+    assert_agrees(build(attention, "f32[b,s,60]", "f32[b,t,60]"), *arguments, threads=2)
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(5, 4), (900, 70), (64, 200)])
+def test_packed_weights_with_each_epilogue(isa, depth, columns):
+    def layers(x, skip, gain, w, b):
+        products = (x @ (w * factor) for factor in (1, 2, 3, 4, 5))
+        return (
+            next(products) + b,
+            np.clip(next(products) * b - b + skip, -1, 2),
+            ops.gelu(next(products) + b) * gain,
+            b - next(products),
+            (y := next(products) / 3) * np.tanh(y) + y,
+            y,
+        )
+
+    weights = {"w": normal(depth, columns) / math.sqrt(depth), "b": normal(columns)}
+    program = build(layers, spec("n", depth), spec("n", columns), "f32[]", **weights)
+    assert_agrees(
+        program, *([normal(n, depth), normal(n, columns), np.float32(0.5)] for n in (0, 1, 11, 230)), threads=2
+    )
+
+
+CONVOLUTIONS = [  # channels, filters, and the arguments of `conv`
+    (3, (10, 3, 7, 7), {"stride": 2, "padding": 3}),
+    (1, (6, 1, 5, 5), {"padding": 2}),
+    (2, (3, 2, 3, 2), {"dilation": (1, 2)}),
+    (20, (70, 20, 1, 1), {}),
+    (20, (24, 20, 3, 3), {"padding": 1}),
+    (40, (72, 40, 3, 3), {}),
+    (300, (17, 300, 3, 3), {"stride": 2, "padding": 1}),
+    (12, (8, 3, 3, 3), {"groups": 4, "padding": 1}),
+    *((21, (21, 1, k, k), {"groups": 21, "padding": k // 2, "stride": s}) for k in (3, 5, 7) for s in (1, 2)),
+    (32, (32, 1, 2, 4), {"groups": 32, "dilation": 2, "stride": (1, 3), "padding": 2}),
+]
+
+
+@pytest.mark.parametrize(("channels", "filters", "options"), CONVOLUTIONS)
+def test_convolutions_with_an_epilogue(isa, channels, filters, options):
+    def layer(x, w, mean, variance):
+        y = ops.batch_norm(ops.conv(x, w, mean, **options), mean, variance)
+        z = ops.relu(ops.conv(x, -w, **options) + y)
+        return z * np.clip(z - 1, 0, 6) / 6
+
+    weights = {"w": normal(*filters) / 9, "mean": normal(filters[0]), "variance": abs(normal(filters[0])) + 1}
+    program = build(layer, spec("n", channels, "h", "w"), **weights)
+    images = [normal(n, channels, h, w) for n, h, w in [(1, 3, 3), (2, 13, 18), (0, 4, 4), (1, 41, 29), (1, 1, 1)]]
+    damaged = images[1].copy()
+    damaged[0, 0, 5, 5], damaged[1, -1, 0, 9] = np.nan, np.inf
+    assert_agrees(program, *([image] for image in (*images, damaged)), threads=2)
+
+
+def test_one_dimensional_depthwise_convolution():
+    program = build(lambda x, w: ops.conv(x, w, groups=19, padding=2, stride=2), "f32[n,19,t]", w=normal(19, 1, 5))
+    assert_agrees(program, [normal(2, 19, 33)])
+
+
+def test_winograd_has_a_bound_and_an_off_switch():
+    program = build(lambda x, w: ops.conv(x, w, padding=1), "f32[1,64,28,28]", w=normal(64, 64, 3, 3))
+    x = normal(1, 64, 28, 28)
+    exact = ops.conv(x.astype(float), program.parameters["w"].astype(float), padding=1)
+
+    def error():
+        return abs(pirx.Session(program, "native").run(x) - exact).max() / abs(exact).max()
+
+    assert "px_winograd" in compilation_stages(program)[1]
+    assert error() < 2e-5
+    with pirx.flags.guard(enable_winograd=False):
+        assert "px_winograd" not in compilation_stages(program)[1]
+        assert error() < 2e-6
+
+
+def test_reductions_along_every_set_of_axes(isa):
+    def reductions(x):
+        sources = (x, (x * 2).transpose(2, 0, 1))
+        return [f(y, axes) for y in sources for f in (np.sum, np.max) for axes in (0, 1, 2, (0, 2), None)]
+
+    images = [normal(1, 1, 1), normal(3, 700, 5), normal(2, 3, 1100), normal(40, 30, 70)]
+    images[1][1, 600, 2] = np.nan
+    assert_agrees(build(reductions, "f32[a,b,c]"), *([image] for image in images), threads=2)
+
+
+def test_long_sums_stay_accurate():
+    program = build(lambda x: (x.sum(), (x * 2).sum(), x.sum(0)[0], x[:, 0] @ x[:, 1]), "f32[n,2]")
+    count, tenth = 5_000_000, float(np.float32(0.1))
+    sums = pirx.Session(program, "native").run(np.full((count, 2), tenth, np.float32))
+    np.testing.assert_allclose(sums, np.array([2, 4, 1, tenth]) * count * tenth, rtol=1e-6)
+
+
+@pytest.mark.parametrize("short", ["f32", "f64", "i8", "u64", "f16"])
+def test_long_sorts_are_stable(short):
+    program = build(lambda x: (apply("sort", x, axis=0), apply("argsort", x, axis=0)), f"{short}[n,2]")
+    dtype = program.inputs[0].type.dtype
+    arrays = [np.round(normal(n, 2) * 9).astype(int).astype(dtype) for n in (100, 3000)]
+    if dtype.kind == "f":
+        arrays[1][::7], arrays[1][::11] = np.nan, -0.0
+    assert_agrees(program, *([array] for array in arrays))
+
+
+@pytest.mark.parametrize(("name", "ulps"), [("exp", 1.5), ("log", 1.5), ("tanh", 2), ("erf", 2)])
+def test_float32_functions_are_within_their_bounds(isa, name, ulps):
+    from scipy.special import erf
+
+    x = np.arange(0, 2**32, 2477, dtype=np.uint64).astype(np.uint32).view(np.float32)
+    actual = pirx.Session(build(lambda x: apply(name, x), "f32[n]"), "native").run(x)
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name, erf)(x.astype(float))
+        rounded = exact.astype(np.float32)
+    is_finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(actual[~is_finite], rounded[~is_finite])
+    assert (abs(actual[is_finite] - exact[is_finite]) / np.spacing(abs(rounded[is_finite]))).max() <= ulps
+
+
+def test_float16_conversions_match_numpy_everywhere():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        ties = (halves[:-1].astype(float) + halves[1:].astype(float)) / 2
+        doubles = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), [65519.9, 65520, 1e300]])
+        expected = halves.astype("float32"), doubles.astype("float16")
+    program = build(lambda h, d: (h.astype("float32"), d.astype("float16")), "f16[n]", "f64[m]")
+    np.testing.assert_equal(pirx.Session(program, "native").run(halves, doubles), expected)
