@@ -15,8 +15,8 @@ import numpy as np
 
 from pirx.ir import Block, Builder, Operation, Program, Region, TensorType, Value, rule_of
 from pirx.ir.types import F32
+from pirx.native.lowering.convolution import is_depthwise, suits_planes
 from pirx.native.lowering.products import MIN_PACKED_COLUMNS
-from pirx.native.lowering.windows import is_depthwise
 from pirx.native.nodes import estimate
 from pirx.native.scalars import ELEMENTWISE
 from pirx.native.weights import fixed_values
@@ -41,7 +41,7 @@ def _is_fusable(op: Operation, fixed: Mapping[Value, object]) -> bool:
     if result.dtype != F32 or weights not in fixed or rule_of(op).types[0] != result or result.size == 0:
         return False
     if op.name == "conv":
-        return op.attrs["groups"] == 1 or is_depthwise(op)
+        return (op.attrs["groups"] == 1 and not suits_planes(op)) or is_depthwise(op)
     return weights.tensor_type.rank == 2 and estimate(result.shape[-1]) >= MIN_PACKED_COLUMNS
 
 

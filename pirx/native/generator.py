@@ -17,6 +17,7 @@ from pirx.native.liveness import Liveness, single_readers
 from pirx.native.memory import Memory
 from pirx.native.nodes import Buffer, Node, Order, Scalar, Shape, View
 from pirx.native.scalars import literal, stored_type
+from pirx.native.target import Target
 from pirx.native.weights import fixed_values
 from pirx.native.writer import Writer
 
@@ -48,8 +49,8 @@ def _rule_of(op: Operation) -> Rule:
 
 
 class Generator:
-    def __init__(self, program: Program, allows_winograd: bool, profiles: bool) -> None:
-        self.allows_winograd = allows_winograd
+    def __init__(self, program: Program, target: Target, allows_winograd: bool, profiles: bool) -> None:
+        self.target, self.allows_winograd = target, allows_winograd
         self.writer = Writer()
         self.memory = Memory(self.writer)
         self.liveness = Liveness()
@@ -58,6 +59,8 @@ class Generator:
         self.profiled: dict[Location, int] | None = {} if profiles else None
         self.dying: Sequence[Value] = ()
         """The values that nothing uses after the current op."""
+        self.following: Operation | None = None
+        """The op that is written after the current one, in the same block."""
         self._read_once: set[Value] = set()
 
     # Operands
@@ -130,14 +133,15 @@ class Generator:
             deaths.setdefault(op, []).append(value)
         self._read_once |= single_readers(block, lambda op: op.name in _DEFERRED)
         self._bury(deaths.get(None, ()))
-        for op in ops:
+        ops = [op for op in ops if not (op.results and op.results[0] in self.fixed)]
+        for op, self.following in zip(ops, [*ops[1:], None], strict=True):
             self.dying = dying = deaths.get(op, [])
             counts, captured = Counter(op.operands), self.liveness.captures(op)
             memory.spent = [value for value in dying if counts[value] == 1 and value not in captured]
             self.writer.location = op.location or self.writer.location
             if op is ops[-1]:
                 yield op
-            elif not (op.results and op.results[0] in self.fixed):
+            else:
                 self._write(op)
             self._bury(dying)
         memory.movable, memory.spent, self.dying, self.writer.location = outer

@@ -117,7 +117,11 @@ class Memory:
 
     def materialize(self, node: Node, shape: Shape, order: Order | None = None) -> View:
         """A copy in a slot of its own, by default laid out like what it is computed from."""
-        order = nodes.natural_order(node, shape) if order is None else order
+        natural = nodes.natural_order(node, shape)
+        order = natural if order is None else order
+        inner = [[axis for axis in axes if shape[axis] != 1][-1:] for axes in (natural, order)]
+        if inner[0] != inner[1] and len(nodes.views(node)) > 1:  # compute in vectors, and only then transpose
+            node = self.materialize(node, shape)
         view = self.allocate(node.dtype, shape, order)
         nests.store(self.writer, view, node, shape, order)
         return view

@@ -91,7 +91,7 @@ def translate(
 
 def generate(program: Program, target: Target, profiles: bool = False) -> Translation:
     """The C for a program that `optimize` gave."""
-    g = Generator(program, flags.setting("enable_winograd").value, profiles)
+    g = Generator(program, target, flags.setting("enable_winograd").value, profiles)
     boundary.read_inputs(g, program.inputs)
     ending = Operation("return")
     ending.operands = tuple(program.outputs)  # set directly: the program's own `return` already holds these uses

@@ -83,6 +83,7 @@ def test_packed_weights_with_each_epilogue(isa, depth, columns):
 CONVOLUTIONS = [  # channels, filters, and the arguments of `conv`
     (3, (10, 3, 7, 7), {"stride": 2, "padding": 3}),
     (1, (6, 1, 5, 5), {"padding": 2}),
+    (30, (1, 30, 3, 3), {"padding": 1}),
     (2, (3, 2, 3, 2), {"dilation": (1, 2)}),
     (20, (70, 20, 1, 1), {}),
     (20, (24, 20, 3, 3), {"padding": 1}),
@@ -107,6 +108,24 @@ def test_convolutions_with_an_epilogue(isa, channels, filters, options):
     damaged = images[1].copy()
     damaged[0, 0, 5, 5], damaged[1, -1, 0, 9] = np.nan, np.inf
     assert_agrees(program, *([image] for image in (*images, damaged)), threads=2)
+
+
+@pytest.mark.parametrize(("window", "stride", "padding"), [(3, 1, 1), (5, 2, 2), (3, 2, 0), (1, 3, 2)])
+def test_separable_blocks_run_band_by_band(isa, window, stride, padding):
+    def blocks(x, wide, each, narrow):
+        def middle(y):
+            return ops.silu(ops.conv(y, each, stride=stride, padding=padding, groups=44))
+
+        expanded = middle(ops.relu(ops.conv(x, wide)))
+        projected = ops.conv(middle(expanded + 1), narrow)
+        return expanded, projected, ops.conv(middle(ops.conv(x, -wide)), narrow) + expanded[:, :10]
+
+    weights = {"wide": normal(44, 9, 1, 1), "each": normal(44, 1, window, window), "narrow": normal(10, 44, 1, 1)}
+    program = build(blocks, "f32[n,9,h,w]", **weights)
+    assert "px_separable" in compilation_stages(program)[1]
+    assert_agrees(
+        program, *([normal(n, 9, h, w)] for n, h, w in [(1, 9, 9), (3, 67, 45), (1, 7, 900), (0, 9, 9)]), threads=3
+    )
 
 
 def test_one_dimensional_depthwise_convolution():

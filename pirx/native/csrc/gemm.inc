@@ -70,7 +70,7 @@ static void pack(const px_gemm *gemm, const real *b, int64_t depth, int64_t colu
 }
 
 /* One panel's columns, through the whole depth. */
-static void multiply_columns(const plan *job, px_panel *panel, const real *b, real *scratch) {
+static void multiply_columns(const plan *job, px_panel *panel, const real *b, int worker) {
     const px_gemm *gemm = job->gemm;
     const int64_t width = px_round_up(panel->columns, LANES), run = gemm->depth[2];
     const int64_t limit = gemm->packed ? PACKED_DEPTH : STRIDED_DEPTH;
@@ -100,6 +100,7 @@ static void multiply_columns(const plan *job, px_panel *panel, const real *b, re
             if (in_place) {
                 panel->b_step = gemm->b_depth_step;
             } else {
+                real *scratch = job->scratch + worker * STRIDED_DEPTH * PANEL;
                 pack(gemm, panel->b, depth, panel->columns, scratch);
                 panel->b = scratch;
             }
@@ -134,7 +135,7 @@ static void multiply_blocks(const void *arguments, int64_t begin, int64_t end, i
             panel.columns = px_min(PANEL, last - panel.column);
             panel.position = position + panel.column;
             panel.c = (real *)gemm->c + panel.position;
-            multiply_columns(job, &panel, item.b, job->scratch + worker * STRIDED_DEPTH * PANEL);
+            multiply_columns(job, &panel, item.b, worker);
         }
         activate(&gemm->epilogue, (real *)gemm->c + position + first, panel.rows, last - first, panel.c_step);
     }
@@ -208,8 +209,8 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
         px_parallel(context, multiply_thin, &job, batch * px_ceil_divide(px_max(job.rows, gemm->columns), 4), work);
         return 1;
     }
-    job.scratch = px_reserve(&context->scratch, (int64_t)context->threads * STRIDED_DEPTH * PANEL * sizeof(real), 0);
-    if (!job.scratch) return 0;
+    const int64_t scratch_bytes = (int64_t)context->threads * STRIDED_DEPTH * PANEL * (int)sizeof(real);
+    if (!gemm->packed && !(job.scratch = px_reserve(&context->scratch, scratch_bytes, 0))) return 0;
     /* Small weights stay in the cache, so a few rows at a time meet them all. Large ones pass by many rows once. */
     const int is_small = gemm->packed && job.rows > 96 && job.depth * gemm->columns <= SMALL_WEIGHTS_BYTES / (int)sizeof(real);
     int64_t most_rows = px_max(144, A_BLOCK_BYTES / (int)sizeof(real) / px_max(job.depth, PANEL));

@@ -59,7 +59,21 @@ typedef struct {
 int px_winograd(px_context *context, const px_conv *conv, const float *filter);
 
 /* One filter for each channel. `weights` is [vector of channels][window][lanes]. */
+enum { PX_MAX_DEPTHWISE_ROWS = 64 };
 int px_depthwise(px_context *context, const px_conv *conv);
+
+/* Some rows of the same, counted through the batch. `output` is where row `begin` goes. If `ring` is not zero, `input`
+ * holds only that many rows, each at its number modulo `ring`. */
+void px_depthwise_rows(const px_conv *conv, int64_t begin, int64_t end, int64_t ring);
+
+/* px_depthwise, with its input from `expand` and its output into `project`. Each is optional, is packed, and has a row
+ * for each pixel. The pointers that would join them are not read. */
+int px_separable(px_context *context, const px_conv *conv, const px_gemm *expand, const px_gemm *project);
+
+/* For few filters, with stride 1 and no epilogue. Unlike the others it works on planes, with channels first: `input` is
+ * already padded, and is followed by a vector's worth of slack; `weights` are as declared; and the rows of `output` are
+ * `width` apart. */
+int px_planar(px_context *context, const px_conv *conv);
 
 /* Reductions of a contiguous run. Sums are pairwise; a NaN wins a maximum or a minimum. */
 float px_sum_f32(const float *x, int64_t count);

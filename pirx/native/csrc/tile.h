@@ -10,7 +10,7 @@ typedef struct {
     real *c;
     const int64_t *row_counts, *row_steps; /* the three loops over the rows of `a` */
     int64_t first_row, rows, columns;
-    const int64_t *offsets;
+    const int64_t *offsets, *b_offsets; /* with no `b_offsets`, the segments of `b` follow one another */
     int64_t segments, length, a_step, b_step, c_step;
     int accumulates;
     int prefetches; /* whether the next panel to be used follows this one in memory */

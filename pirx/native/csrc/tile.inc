@@ -22,6 +22,7 @@ PX_INLINE void multiply_tile(const px_panel *panel, tile *at, const int rows, co
     const uintptr_t prefetch_step = at->prefetch_step;
     for (int64_t segment = 0; segment < panel->segments; segment++) {
         int64_t k = panel->offsets[segment];
+        if (panel->b_offsets) b = panel->b + panel->b_offsets[segment];
         for (int64_t left = panel->length; left > 0; left--, k += a_step, b += b_step) {
             vector weights[PX_PANEL_VECTORS];
             EACH_VECTOR weights[v] = load(b + v * LANES);

@@ -3,6 +3,7 @@
 from pirx.native.lowering import (  # noqa: F401
     arithmetic,
     control,
+    convolution,
     indexing,
     layout,
     lists,

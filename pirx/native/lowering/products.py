@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 from pirx.ir import Dim, Operation, Value, dims
 from pirx.ir.types import F32, F64, DType
@@ -13,7 +14,8 @@ from pirx.native.lowering.reductions import reduced
 from pirx.native.nodes import Node, Order, Scalar, Shape, View
 from pirx.native.writer import Writer
 
-Fields = Mapping[str, "str | Sequence[Dim] | Fields"]
+Field: TypeAlias = "str | Sequence[Dim] | Fields"
+Fields: TypeAlias = Mapping[str, Field]
 _ACTIVATION_PARAMETERS = "float *data, i64 rows, i64 length, i64 step, const float *scalars"
 MIN_PACKED_COLUMNS = 4
 _MAX_UNROLLED_PRODUCTS = 64
@@ -22,7 +24,7 @@ _MAX_UNROLLED_PRODUCTS = 64
 def initializer(writer: Writer, fields: Fields) -> str:
     """The braces that fill a C structure."""
 
-    def code(item: str | Sequence[Dim] | Fields) -> str:
+    def code(item: Field) -> str:
         if isinstance(item, str):
             return item
         return initializer(writer, item) if isinstance(item, Mapping) else f"{{{writer.sizes(item)}}}"
@@ -93,7 +95,7 @@ def multiply(
     writer, batch = g.writer, range(split[0])
     rows, depth = range(*split), range(split[1], len(shape))
     if isinstance(b, str):
-        fields: dict[str, str | Sequence[Dim] | Fields] = {"b": b, "packed": "1"}
+        fields: dict[str, Field] = {"b": b, "packed": "1"}
         b = nests.position([0] * len(batch))
     else:
         if _loops(shape, batch, 2, a, b, c) is None:
