@@ -115,9 +115,9 @@ def _read_tensor(proto: TensorProto) -> Array | dict[str, Any]:
         raise FileFormatError(f"tensor {proto.name!r} is damaged: {error}") from None
 
 
-def _read_attribute(value: Any) -> Any:
+def read_attribute(value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(map(_read_attribute, value))
+        return tuple(map(read_attribute, value))
     if isinstance(value, TensorProto):
         tensor = _read_tensor(value)
         return tensor if isinstance(tensor, dict) else frozen(tensor)
@@ -184,7 +184,7 @@ class GraphReader:
                 elif attribute.type == AttributeProto.GRAPH:
                     graphs[_text(attribute.name)] = attribute.g
                 else:
-                    attrs[_text(attribute.name)] = _read_attribute(onnx.helper.get_attribute_value(attribute))
+                    attrs[_text(attribute.name)] = read_attribute(onnx.helper.get_attribute_value(attribute))
             order = sorted(graphs, reverse=True)  # `then_branch` comes before `else_branch`
             regions = [self.region(graphs[name], names) for name in order]
             domain = "" if node.domain in ("", "ai.onnx") else f"{_text(node.domain)}."

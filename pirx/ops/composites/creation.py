@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError, ArgumentTypeError
+from pirx.errors import ArgumentError, ArgumentTypeError, fault
 from pirx.ir import Value
 from pirx.ir.types import DTYPES, F64, I64, as_dtype
 from pirx.ops import basic
@@ -44,7 +44,10 @@ def _converted(item: Any, dtype: Any) -> Tensor:
     elif isinstance(item, list | tuple) and _is_traced(item):
         return xp.stack([_converted(inner, dtype) for inner in item])
     elif not _is_traced(item) and not isinstance(item, np.ndarray):
-        return as_tensor(np.array(item, dtype))
+        try:
+            return as_tensor(np.array(item, dtype))
+        except (OverflowError, ValueError) as error:
+            raise fault("OverflowError" if isinstance(error, OverflowError) else "ValueError", str(error)) from None
     tensor = as_tensor(item)
     if dtype is None:
         return basic.strong(tensor)
@@ -121,7 +124,8 @@ def range_length(start: Size, stop: Size, step: Size) -> Size:
     """`len(range(start, stop, step))`."""
     if isinstance(step, int) and step == 1:
         return larger(stop - start, 0)
-    return larger(-((start - stop) // step), 0)
+    require(step != 0, "the step of a range cannot be zero", error="ZeroDivisionError")
+    return larger(-as_size(apply("floor_divide", start - stop, step)), 0)
 
 
 @implements(np.arange)

@@ -91,8 +91,9 @@ def is_basic_index(index: Any) -> bool:
 def _checked_mask(mask: Tensor, shape: Sequence[Size]) -> Tensor:
     message = "boolean index did not match indexed array; size of axis is {} but size of the boolean axis is {}"
     for size, own in zip(shape, mask.shape, strict=False):
-        require(size == own, message, size, own, error="IndexError")
-    return basic.ensure_shape(mask, shape[: mask.ndim])
+        if not basic.sizes_equal(size, own):  # NumPy lets an empty mask index anything
+            require((size == own) | (mask.size == 0), message, size, own, error="IndexError")
+    return mask
 
 
 @dataclass
@@ -191,12 +192,16 @@ def spread(value: Tensor, shape: Sequence[Size]) -> Tensor:
     return basic.broadcast_to(value, shape) if value.ndim else value
 
 
+def _covers(mask: Tensor, x: Tensor) -> bool:
+    return basic.has_shape(mask, x.shape[: mask.ndim])
+
+
 def update(x: Tensor, index: Any, value: Tensor, mode: str = "set") -> Tensor:
     """`x` with `value`, of its dtype, put at `index`. Any other `mode` combines repeats, as `ufunc.at` does."""
     entries = _entries(index)
     mask = entries[0] if len(entries) == 1 and isinstance(entries[0], Tensor) and entries[0].dtype == BOOL else None
-    if mode == "set" and mask is not None and value.ndim <= x.ndim - mask.ndim:
-        chosen = basic.expand_dims(_checked_mask(mask, x.shape), range(mask.ndim, x.ndim))
+    if mode == "set" and mask is not None and value.ndim <= x.ndim - mask.ndim and _covers(mask, x):
+        chosen = basic.expand_dims(mask, range(mask.ndim, x.ndim))
         return basic.select(chosen, spread(value, x.shape[mask.ndim :]), x)
     plan = _plan(x, entries)
     cut = [as_size(plan.windows[axis][1]) if axis in plan.windows else size for axis, size in enumerate(x.shape)]

@@ -1,0 +1,125 @@
+"""Arithmetic, comparisons, casts and activations."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pirx.interop.onnx.rules.common import dtype_of, rule
+from pirx.interop.rules import choice, stored
+from pirx.interop.size_folding import at_least
+from pirx.ir.types import F32, F64
+from pirx.ops.basic import cast, require, select
+from pirx.ops.composites import network
+from pirx.ops.composites.arguments import xp
+from pirx.ops.tensor import Tensor
+
+_UNARY = {
+    **{
+        name: name.lower()
+        for name in ["Abs", "Ceil", "Cos", "Cosh", "Exp", "Expm1", "Floor", "IsNaN", "Log", "Log1p", "Reciprocal"]
+    },
+    **{
+        name: name.lower()
+        for name in ["Sign", "Sin", "Sinh", "Sqrt", "Tan", "Tanh", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh"]
+    },
+    **{"Neg": "negative", "Round": "rint", "Not": "logical_not", "BitwiseNot": "invert"},
+}
+_BINARY = {
+    **{"Add": "add", "Sub": "subtract", "Mul": "multiply", "MatMul": "matmul"},
+    **{"And": "logical_and", "Or": "logical_or", "Xor": "logical_xor"},
+    **{"BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or", "BitwiseXor": "bitwise_xor"},
+    **{"Equal": "equal", "Less": "less", "Greater": "greater"},
+    **{"LessOrEqual": "less_equal", "GreaterOrEqual": "greater_equal"},
+}
+
+
+def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x: function(x)
+
+
+def _binary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda a, b: function(a, b)
+
+
+for _name, _function in _UNARY.items():
+    rule(_name)(_unary(getattr(xp, _function)))
+for _name, _function in _BINARY.items():
+    rule(_name)(_binary(getattr(xp, _function)))
+
+rule("Sum")(lambda *xs: functools.reduce(xp.add, xs))
+rule("Mean")(lambda *xs: functools.reduce(xp.add, xs) / len(xs))
+rule("Max")(lambda *xs: functools.reduce(xp.maximum, xs))
+rule("Min")(lambda *xs: functools.reduce(xp.minimum, xs))
+rule("Where")(lambda condition, x, y: select(condition, x, y))
+rule("Cast", "saturate round_mode")(lambda x, *, to: cast(x, dtype_of(to)))
+rule("CastLike", "saturate round_mode")(lambda x, like: cast(x, like.dtype))
+rule("Erf")(lambda x: cast(network.erf(x), x.dtype))
+rule("Relu")(network.relu)
+rule("Sigmoid")(network.sigmoid)
+rule("Softplus")(network.softplus)
+rule("Softsign")(lambda x: x / (1 + abs(x)))
+rule("Elu")(lambda x, *, alpha=1.0: network.elu(x, alpha))
+rule("LeakyRelu")(lambda x, *, alpha=0.01: network.leaky_relu(x, alpha))
+rule("PRelu")(network.leaky_relu)
+rule("HardSigmoid")(lambda x, *, alpha=0.2, beta=0.5: xp.clip(x * alpha + beta, 0, 1))
+rule("HardSwish")(lambda x: x * xp.clip(x / 6 + 0.5, 0, 1))
+rule("Selu")(lambda x, *, alpha=1.6732632423543772, gamma=1.0507009873554805: gamma * network.elu(x, alpha))
+rule("Shrink")(lambda x, *, bias=0.0, lambd=0.5: cast(select(abs(x) > lambd, x - xp.sign(x) * bias, 0), x.dtype))
+rule("Gelu")(
+    lambda x, *, approximate="none": network.gelu(x, choice("approximate", approximate, "none", "tanh") == "tanh")
+)
+
+
+@rule("Div")
+def _divide(a: Tensor, b: Tensor) -> Tensor:
+    """Integers round towards zero."""
+    if a.dtype.kind == "f":
+        return a / b
+    return a // b if a.dtype.kind == "u" or (at_least(a, 0) and at_least(b, 0)) else (a - xp.fmod(a, b)) // b
+
+
+@rule("Mod")
+def _modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    return xp.fmod(a, b) if choice("fmod", fmod, 0, 1) else a % b
+
+
+@rule("Pow")
+def _power(x: Tensor, y: Tensor) -> Tensor:
+    exponent = stored(y)
+    if exponent is not None and exponent.size == 1 and exponent.ndim <= x.ndim and exponent.item() in (2, 3):
+        return x * x if exponent.item() == 2 else x * x * x
+    if x.dtype.kind == "f" or y.dtype.kind == "f":
+        working = np.promote_types(x.dtype, F32) if x.dtype.kind == "f" and x.dtype != y.dtype else x.dtype
+        working = working if x.dtype.kind == "f" else F64
+        return cast(xp.power(cast(x, working), cast(y, working)), x.dtype)
+    y = cast(y, x.dtype)
+    return select((y < 0) & (abs(x) != 1), 0, xp.power(x, abs(y)))
+
+
+@rule("BitShift")
+def _shift(x: Tensor, y: Tensor, *, direction: str) -> Tensor:
+    return x << y if choice("direction", direction, "LEFT", "RIGHT") == "LEFT" else x >> y
+
+
+@rule("IsInf")
+def _is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    if detect_negative and detect_positive:
+        return xp.isinf(x)
+    return xp.equal(x, -np.inf if detect_negative else np.inf if detect_positive else np.nan)
+
+
+@rule("Clip")
+def _clip(x: Tensor, low: Any = None, high: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
+    return xp.clip(x, min if low is None else low, max if high is None else high)
+
+
+@rule("Dropout", "seed ratio is_test")
+def _dropout(x: Tensor, rate: Any = None, training_mode: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    if training_mode is not None:
+        is_random = training_mode & (True if rate is None else rate != 0)
+        require(~is_random, "Dropout in training mode is not supported", error="NotImplementedError")
+    return x, xp.ones_like(x, bool)

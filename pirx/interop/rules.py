@@ -1,0 +1,120 @@
+"""The table of rules that lower foreign ops, and what rules share."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pirx.errors import ArgumentError, UnsupportedError
+from pirx.ir import Value
+from pirx.ir.types import Array
+from pirx.ops.basic import as_size, cast, reshape
+from pirx.ops.composites.arguments import as_list, flat, static_int
+from pirx.ops.tensor import Size, Tensor, current_builder
+
+F = TypeVar("F", bound=Callable[..., Any])
+#: Attributes that say where or how fast an op runs, or how it is trained.
+_WITHOUT_EFFECT = ("place", "stop_gradient", "persistable", "struct_name", "use_mkldnn", "use_onednn", "use_cudnn")
+
+
+class UnsupportedAttributeError(UnsupportedError):
+    """An op has an attribute, or a value of one, that its rule does not handle."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`function(*operands, **attributes)` gives the results. A `node` keyword gets the op's `Node`."""
+
+    function: Callable[..., Any]
+    ignored: Sequence[str] = ()
+    """Attributes that do not change the results."""
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def keywords(self, attrs: Mapping[str, Any], operand_count: int) -> dict[str, Any]:
+        """The attributes to call `function` with. One that it has no parameter for is refused."""
+        skipped = (*_WITHOUT_EFFECT, *self.ignored)
+        given = {
+            name + "_" * keyword.iskeyword(name): value
+            for name, value in attrs.items()
+            if not name.startswith("@") and (name not in skipped or name in self.signature.parameters)
+        }
+        try:
+            self.signature.bind_partial(*[None] * operand_count, **given)
+        except TypeError as error:
+            unknown = [name for name in given if name not in self.signature.parameters]
+            cause = f"the attribute `{unknown[0]}` is not supported" if unknown else f"its operands do not fit: {error}"
+            raise UnsupportedAttributeError(cause) from None
+        return given
+
+
+RULES: dict[str, Rule] = {}
+"""pirx's own rules. Each dialect's `rules` package fills it."""
+USER_RULES: dict[str, Rule] = {}
+
+
+def rules_of(dialect: str) -> Callable[..., Callable[[F], F]]:
+    """A decorator that registers a rule for the ops of `dialect` that its first argument lists."""
+
+    def rule(names: str, ignored: str = "") -> Callable[[F], F]:
+        def decorate(function: F) -> F:
+            RULES.update({f"{dialect}.{name}": Rule(function, ignored.split()) for name in names.split()})
+            return function
+
+        return decorate
+
+    return rule
+
+
+def lowering(op_name: str) -> Callable[[F], F]:
+    """A decorator: how to run the foreign op `op_name`, such as "pd_op.foo" or "onnx.com.example.Foo".
+
+    The function is plain NumPy. It takes the op's operands in order and its attributes by name, and returns its
+    result, or a tuple of them. It takes the place of pirx's own rule, if there is one.
+    """
+    if not isinstance(op_name, str) or "." not in op_name:
+        raise ArgumentError(f'`lowering` takes the name of a foreign op, such as "pd_op.foo", not {op_name!r}')
+
+    def decorate(function: F) -> F:
+        USER_RULES[op_name] = Rule(function)
+        return function
+
+    return decorate
+
+
+def choice(name: str, value: Any, *supported: Any) -> Any:
+    """`value`, which is refused unless it is one of `supported`."""
+    if value not in supported:
+        raise UnsupportedAttributeError(f"`{name}={value!r:.40}` is not supported")
+    return value
+
+
+def stored(x: Tensor) -> Array | None:
+    """The content of `x`, if it is known now or is a parameter."""
+    op = x.content.produced_by("parameter") if isinstance(x.content, Value) else None
+    return x.array if op is None else np.asarray(current_builder().program.parameters[op.attrs["name"]])
+
+
+def scalar(x: Tensor) -> Tensor:
+    return reshape(x, ())
+
+
+def sizes(given: Any) -> list[Size]:
+    """The integers in an attribute, a tensor or a vector of tensors. They may be known only at run time."""
+    if isinstance(given, Tensor):
+        return [as_size(cast(item, "int64")) for item in as_list(flat(given), "the length of a list of sizes")]
+    if isinstance(given, list | tuple):
+        return [size for item in given for size in sizes(item)]
+    return [] if given is None else [int(given)]
+
+
+def integers(given: Any, what: str = "an axis") -> list[int]:
+    return [static_int(size, what) for size in sizes(given)]
