@@ -1,0 +1,3 @@
+from pirx.cli import main
+
+main()

@@ -1,0 +1,193 @@
+"""A program's inputs from the command line, and its outputs to a file."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pirx.cli.output import note
+from pirx.errors import ArgumentError, FileFormatError, PirxError
+from pirx.inspector.text import printable, table
+from pirx.ir import Program, TensorType, Value, dims
+from pirx.ir.types import SHORT_NAMES, Array
+from pirx.runtime.binding import Binder
+from pirx.serialize.files import read_bytes, replacing
+
+_DEFAULT_SIZE = 4
+_SHAPE = re.compile(r"[\[(]?\s*(?:[0-9]{1,18}\s*(?:[,x]\s*|(?=[\])]|$)))*[\])]?")
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    """The arrays of a .npz file. The one array of a .npy file is `arr_0`, as an unnamed one is in a .npz."""
+    data = read_bytes(path)
+    if not data.startswith((b"PK", b"\x93NUMPY")):
+        raise FileFormatError(f"{path} is not a .npz or .npy file; `np.savez` writes one")
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        return (
+            {"arr_0": loaded} if isinstance(loaded, np.ndarray) else {name: np.asarray(loaded[name]) for name in loaded}
+        )
+    except Exception as error:  # zipfile, zlib and NumPy's header parser each raise kinds of their own
+        cause = (
+            "holds Python objects, not numbers" if "allow_pickle" in str(error) else f"is truncated or damaged: {error}"
+        )
+        raise FileFormatError(f"{path} {cause}") from None
+
+
+def _named(program: Program, option: str, text: str) -> tuple[str, str]:
+    """Split `NAME=VALUE`. Either part may hold `=`, so the program's own names decide where."""
+    for value in sorted(program.inputs, key=lambda value: -len(value.name)):
+        for prefix in (f"{value.name}=", f"%{value.name}="):
+            if text.startswith(prefix):
+                return value.name, text.removeprefix(prefix)
+    names = ", ".join(map(repr, program.inputs)) or "none"
+    raise ArgumentError(f"{option} takes NAME=VALUE for one of the program's inputs ({names}), not {text!r}")
+
+
+def _one_input(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        arrays = read_arrays(Path(text).expanduser())
+    if len(arrays) != 1:
+        raise ArgumentError(f"{text} holds {len(arrays)} arrays, not one; give it with --inputs")
+    return arrays.popitem()[1]
+
+
+@dataclass
+class InputOptions:
+    file: Path | None
+    singles: Sequence[str] | None
+    is_random: bool
+    shapes: Sequence[str] | None
+    seed: int
+
+    def __bool__(self) -> bool:
+        return bool(self.file or self.singles or self.is_random or self.shapes)
+
+    def leaves(self, program: Program) -> list[Any]:
+        """A checked array for each input of a program of primitives."""
+        given = self._from_file(program)
+        for text in self.singles or ():
+            name, content = _named(program, "--input", text)
+            given[name] = _one_input(content)
+        if self.is_random:
+            given |= self._drawn(program, given)
+        elif self.shapes:
+            raise ArgumentError("--input-shape is for --random-inputs")
+        names = [value.name for value in program.inputs]
+        try:
+            if missing := [name for name in names if name not in given]:
+                advice = "use --inputs IN.npz, --input NAME=FILE.npy or --random-inputs"
+                raise ArgumentError(f"nothing was given for {', '.join(map(repr, missing))}: {advice}")
+            binder = Binder(program)
+            leaves = binder.convert([given[name] for name in names])
+            binder.check_sizes(leaves)
+        except PirxError as error:
+            source = f"{self.file}: " if self.file else ""
+            raise ArgumentError("\n".join([f"{source}{error}", *_side_by_side(program, given)])) from None
+        if unused := [name for name in given if name not in names]:
+            note(f"warning: the program has no input for {', '.join(map(repr, unused))} in {self.file}")
+        return leaves
+
+    def _from_file(self, program: Program) -> dict[str, Any]:
+        arrays = read_arrays(self.file) if self.file else {}
+        names = [value.name for value in program.inputs]
+        positions = {f"arr_{index}": name for index, name in enumerate(names) if name not in arrays}
+        # `np.savez` turns a Python number into a 64-bit array, whose dtype the user never chose.
+        return {
+            key if key in names else positions.get(key, key): array.item()
+            if array.shape == () and array.dtype in ("i8", "f8")
+            else array
+            for key, array in arrays.items()
+        }
+
+    def _drawn(self, program: Program, given: Mapping[str, Any]) -> dict[str, Array]:
+        shapes = {name: content.shape for name, content in given.items() if isinstance(content, np.ndarray)}
+        for text in self.shapes or ():
+            name, shape = _named(program, "--input-shape", text)
+            if not _SHAPE.fullmatch(shape):
+                raise ArgumentError(f"--input-shape takes sizes such as {name}=1,3,224,224, not {shape!r}")
+            shapes[name] = tuple(map(int, re.findall("[0-9]+", shape)))
+        tensors = [value for value in program.inputs if isinstance(value.type, TensorType)]
+        pairs = (
+            pair for value in tensors for pair in zip(value.tensor_type.shape, shapes.get(value.name, ()), strict=False)
+        )
+        sizes = {symbol: size for dim, size in pairs if (symbol := dims.symbol_name(dim))}
+        wanted = [value for value in tensors if value.name not in given]
+        unshaped = [dim for value in wanted if value.name not in shapes for dim in value.tensor_type.shape]
+        if free := [symbol for symbol in dims.symbols(*unshaped) if symbol not in sizes]:
+            note(f"taking {_DEFAULT_SIZE} for {', '.join(free)}; --input-shape sets other sizes")
+            sizes |= dict.fromkeys(free, _DEFAULT_SIZE)
+        rng = np.random.default_rng(self.seed)
+        return {
+            value.name: _random(
+                rng, value, shapes.get(value.name, [dims.substitute(d, sizes) for d in value.tensor_type.shape])
+            )
+            for value in wanted
+        }
+
+
+def _random(rng: np.random.Generator, value: Value, shape: Any) -> Array:
+    """Integers stay small, since they may be indices or counts."""
+    dtype = value.tensor_type.dtype
+    low, high = (0, 2) if shape or dtype.kind == "b" else (1, 9)
+    try:
+        return np.asarray(rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(low, high, shape), dtype)
+    except ValueError as error:
+        raise ArgumentError(f"cannot draw {value.name!r} with shape {list(shape)}: {error}") from None
+
+
+def _side_by_side(program: Program, given: Mapping[str, Any]) -> list[str]:
+    def described(content: Any) -> str:
+        if not isinstance(content, np.ndarray):
+            return f"{content!r:.40}"
+        return f"{SHORT_NAMES.get(content.dtype, content.dtype)}[{','.join(map(str, content.shape))}]"
+
+    expected = {value.name: str(value.type) for value in program.inputs}
+    rows = [
+        (printable(name), expected.get(name, "(no such input)"), described(given[name]) if name in given else "nothing")
+        for name in expected | dict(given)
+    ]
+    return table([("input", "expected", "given"), *rows], "  ")
+
+
+def output_names(program: Program) -> list[str]:
+    """A distinct name for each flat output: the file's, its key in the result, or that of the input it updates."""
+    signature = program.signature
+    paths = signature.output_names or [
+        f"output_{path}".rstrip("_") if not path or path[0].isdigit() else path
+        for path in program.result_structure.paths()
+    ]
+    names: dict[str, None] = {}
+    for path in (*paths, *(program.inputs[index].name for index in signature.updates)):
+        name = re.sub(r"\.\.|^/|\\", "_", printable(path))  # it names a file inside an archive
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)
+
+
+def write_arrays(path: Path, outputs: Mapping[str, Any]) -> None:
+    """A .npz file, with a list's items as `name.0`, `name.1`; or a .npy file of the only output."""
+    arrays: dict[str, Array] = {}
+    for name, output in outputs.items():
+        arrays |= {f"{name}.{n}": item for n, item in enumerate(output)} if isinstance(output, list) else {name: output}
+    if path.suffix == ".npy" and len(arrays) != 1:
+        raise ArgumentError(f"there are {len(arrays)} outputs, and {path.name} can hold one: write a .npz file")
+    with replacing(path) as file:
+        if path.suffix == ".npy":
+            np.save(file, arrays.popitem()[1])
+            return
+        with zipfile.ZipFile(file, "w") as archive:  # `np.savez` would take an output named `file` for its own argument
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)

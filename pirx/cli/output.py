@@ -1,0 +1,43 @@
+"""What commands print and write."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pirx.inspector.text import printable
+from pirx.serialize.files import replacing
+
+DIFFERENT, TROUBLE = 1, 2
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def emit(lines: Iterable[str]) -> None:
+    """Print `lines`. A reader that stops early, as `head` does, changes neither the exit status nor stderr."""
+    try:
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def emit_json(data: Any) -> None:
+    emit([json.dumps(data, allow_nan=False)])
+
+
+def note(message: str) -> None:
+    """A remark on stderr, where it stays out of the way of `--json`."""
+    print("pirx: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def write_page(path: Path, page: str) -> None:
+    with replacing(path) as file:
+        file.write(page.encode())
+    note(f"wrote {path}")

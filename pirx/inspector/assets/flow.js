@@ -1,0 +1,121 @@
+
+// The dataflow of the block that holds the selection. Of a large block, the part nearest to the selection is drawn.
+
+const NODE = { width: 132, height: 32, across: 146, down: 54 };
+const MAX_NODES = 70;
+const blockGraphs = new Map();
+
+// A node is an op of the block, or a value that enters it. An op with regions also uses what they capture.
+function blockGraph(head) {
+  const nodes = [];
+  const makers = new Map();
+  const add = (node) => nodes[nodes.push({ ...node, order: nodes.length, sources: [], targets: [] }) - 1];
+  const end = head === null ? rows.length : rows[head].end;
+  for (let index = head === null ? 0 : head + 1; index < end; index = rows[index].end) {
+    const row = rows[index];
+    if (row.mark === "removed" && rows[head]?.mark !== "removed") continue;
+    const used = new Set(row.uses);
+    for (let inner = index + 1; inner < row.end; inner = rows[inner].end) rows[inner].uses.forEach((id) => used.add(id));
+    for (const id of used) {
+      const { name, type, row: definition } = values[id];
+      if (!makers.has(id)) makers.set(id, add({ value: id, title: name, subtitle: type, isLeaf: isLeaf(definition) }));
+    }
+    const result = values[row.defines[0]];
+    const title = row.op || row.parts.slice(0, result ? 2 : 1).map(partText).join("");
+    const subtitle = !result ? "" : row.op && !/^%\d+$/.test(result.name) ? `${result.name} ${result.type}` : result.type;
+    const node = add({ row: index, title, subtitle, isLeaf: isLeaf(index) });
+    node.sources = [...new Set([...used].map((id) => makers.get(id)))];
+    for (const source of node.sources) source.targets.push(node);
+    for (const id of row.defines) makers.set(id, node);
+  }
+  return nodes;
+}
+
+const isLeaf = (index) => Boolean(rows[index]?.op) && !rows[index].uses.length && rows[index].defines.length > 0 && !hasChildren(index);
+
+function nearest(nodes, centre) {
+  if (nodes.length <= MAX_NODES) return nodes;
+  const allowed = new Set(nodes);
+  const found = new Set([centre]);
+  for (const node of found) {
+    // A value with very many uses would pull in the far ends of the block.
+    const targets = node.targets.length > 8 && node !== centre ? [] : node.targets;
+    for (const next of [...node.sources, ...targets]) if (allowed.has(next) && found.size < MAX_NODES) found.add(next);
+  }
+  return [...found].sort((a, b) => a.order - b.order);
+}
+
+// Each node goes one layer below its lowest source, and then as near as it can to under its sources.
+function layOut(nodes) {
+  const places = new Map(nodes.map((node) => [node, { layer: 0, x: 0 }]));
+  const placed = (others) => others.filter((other) => places.has(other)).map((other) => places.get(other));
+  for (const node of nodes) places.get(node).layer = Math.max(-1, ...placed(node.sources).map((place) => place.layer)) + 1;
+  for (const node of [...nodes].reverse()) {
+    const below = placed(node.targets).map((place) => place.layer);
+    if (below.length && below.length >= placed(node.sources).length) places.get(node).layer = Math.min(...below) - 1;
+  }
+  const layers = [];
+  for (const node of nodes) (layers[places.get(node).layer] ??= []).push(node);
+  for (const layer of layers.filter(Boolean)) {
+    for (const node of layer) {
+      const above = placed(node.sources);
+      places.get(node).x = above.length ? above.reduce((sum, place) => sum + place.x, 0) / above.length : Infinity;
+    }
+    layer.sort((a, b) => places.get(a).x - places.get(b).x || a.order - b.order);
+    layer.forEach((node, column) => (places.get(node).x = (column - (layer.length - 1) / 2) * NODE.across));
+  }
+  return places;
+}
+
+function edgePath(from, to) {
+  const [top, bottom] = [from.layer * NODE.down + NODE.height, to.layer * NODE.down];
+  const span = to.layer - from.layer;
+  const bow = span > 1 && Math.abs(from.x - to.x) < NODE.across ? Math.min(NODE.width * 0.7 + 6 * span, 150) : 0;
+  const bend = bow ? 14 : (bottom - top) / 2;
+  return `M${from.x},${top}C${from.x + bow},${top + bend} ${to.x + bow},${bottom - bend} ${to.x},${bottom}`;
+}
+
+function drawNode(node, place, isCurrent) {
+  const short = (text) => (text.length > 19 ? `${text.slice(0, 18)}…` : text);
+  const kind = node.row === undefined ? "outer" : hasChildren(node.row) ? "nests" : "";
+  return graphic(
+    "g",
+    {
+      class: `node ${kind} ${isCurrent ? "current" : ""}`,
+      transform: `translate(${place.x},${place.layer * NODE.down})`,
+      ...(node.row === undefined ? { "data-value": node.value } : { "data-row": node.row }),
+    },
+    graphic("title", {}, `${node.title} ${node.subtitle}`),
+    graphic("rect", { x: -NODE.width / 2, width: NODE.width, height: NODE.height, rx: 6 }),
+    graphic("text", { y: node.subtitle ? 13 : 20 }, short(node.title)),
+    graphic("text", { y: 26 }, short(node.subtitle)),
+  );
+}
+
+function drawFlow() {
+  const head = rows[state.row].region ? state.row : rows[state.row].parent;
+  if (!blockGraphs.has(head)) blockGraphs.set(head, blockGraph(head));
+  const all = blockGraphs.get(head).filter((node) => !node.isLeaf || byId("leaves").checked || node.row === state.row);
+  const centre = all.find((node) => node.row === state.row) ?? all[0];
+  const nodes = nearest(all, centre);
+  const block = head === null ? "top level" : `${partText(rows[head].parts[0])} of ${rows[rows[head].parent].op}`;
+  byId("flow-title").textContent = block + (nodes.length < all.length ? `: the nearest ${nodes.length} of ${all.length} nodes` : "");
+  if (!centre) return byId("drawing").replaceChildren();
+
+  const places = layOut(nodes);
+  const width = 2 * Math.max(...[...places.values()].map((place) => place.x)) + NODE.across + 100;
+  const height = (Math.max(...[...places.values()].map((place) => place.layer)) + 1) * NODE.down;
+  const edges = nodes.flatMap((node) =>
+    node.sources
+      .filter((source) => places.has(source))
+      .map((source) => {
+        const isNear = [node.row, source.row].includes(state.row);
+        return graphic("path", { class: isNear ? "edge near" : "edge", d: edgePath(places.get(source), places.get(node)) });
+      }),
+  );
+  const boxes = nodes.map((node) => drawNode(node, places.get(node), node.row === state.row));
+  const drawing = byId("drawing");
+  drawing.replaceChildren(graphic("svg", { width, height, viewBox: `${-width / 2} -8 ${width} ${height}` }, ...edges, ...boxes));
+  const { x, layer } = places.get(centre);
+  drawing.scrollTo(x + width / 2 - drawing.clientWidth / 2, layer * NODE.down - drawing.clientHeight / 2 + NODE.height);
+}

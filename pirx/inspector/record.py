@@ -1,0 +1,161 @@
+"""What a recorded run holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pirx.errors import RunError
+from pirx.inspector.sources import Sources
+from pirx.inspector.values import Stats, stats_of, to_json
+from pirx.ir import Program
+
+
+@dataclass(frozen=True)
+class Site:
+    """An op: its place in `program.walk()`, its line of the listing, its location, and the Python there."""
+
+    index: int | None
+    text: str
+    location: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Position:
+    """The iteration, from 0, that a loop was in."""
+
+    loop: Site
+    iteration: int
+
+
+@dataclass(frozen=True)
+class Moment:
+    """An op as it ran: its operands by name, and the loops around it, outermost first."""
+
+    site: Site
+    operands: dict[str, Stats]
+    loops: list[Position]
+
+
+@dataclass(frozen=True)
+class Test:
+    """A comparison, or whatever else decided a loop's condition."""
+
+    site: Site
+    operands: dict[str, Stats]
+    result: Stats
+
+
+@dataclass(frozen=True)
+class NonFinite:
+    kind: str
+    """One of "nan", "inf" and "-inf"."""
+    moment: Moment
+    reaches_outputs: bool
+
+
+@dataclass(frozen=True)
+class Branch:
+    site: Site
+    then: int
+    otherwise: int
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """The carried values as an iteration began. `path` numbers it, after the iterations of the loops around it."""
+
+    path: tuple[int, ...]
+    values: list[Stats]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One whole run of a loop. `tests` ended it, or if it was cut short, last let it go on."""
+
+    path: tuple[int, ...]
+    trips: int
+    finished: bool
+    tests: list[Test]
+    values: list[Stats]
+    """The carried values at the end."""
+    unchanged_since: list[int | None]
+    """For each carried value that had stopped changing, the iteration at whose start it got its last value."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`iterations` and `passes` are whole for a short run, and thinned for a long one. The counts are exact."""
+
+    site: Site
+    carried: list[str]
+    pass_count: int
+    total_trips: int
+    fewest_trips: int
+    most_trips: int
+    passes: list[Pass]
+    iterations: list[Iteration]
+
+
+@dataclass(frozen=True)
+class Unentered:
+    """A region that never ran, though its op did. `first` is the first op in it."""
+
+    site: Site
+    region: str
+    first: Site
+
+
+@dataclass(frozen=True)
+class Watched:
+    name: str
+    location: str
+    path: tuple[int, ...]
+    content: Any
+
+
+@dataclass(repr=False)
+class RunRecord:
+    """What one run did. `print` gives the report, and Jupyter shows it as a page."""
+
+    program: Program
+    """What ran: foreign ops are lowered, and a legacy program is translated."""
+    result: Any = None
+    """What `Session.run` would have returned, or None if the run did not finish."""
+    outputs: dict[str, Any] = field(default_factory=dict)
+    error: RunError | None = None
+    stopped: str | None = None
+    """Why the run was cut short, if not by a fault."""
+    ended_at: Moment | None = None
+    """Where a run that did not finish had got to."""
+    first_nonfinite: NonFinite | None = None
+    branches: list[Branch] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
+    never_entered: list[Unentered] = field(default_factory=list)
+    watched: dict[str, list[Watched]] = field(default_factory=dict)
+    sources: Sources = field(default_factory=Sources)
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.error else "stopped" if self.stopped else "finished"
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as data that `json.dumps` takes."""
+        keys = ("status", "stopped", "ended_at", "first_nonfinite", "branches", "loops", "never_entered", "watched")
+        data = {key: getattr(self, key) for key in keys}
+        data["error"] = self.error and str(self.error)
+        data["outputs"] = {name: stats_of(content) for name, content in self.outputs.items()}
+        return dict(to_json(data))
+
+    def __str__(self) -> str:
+        from pirx.inspector.report import report_lines
+
+        return "\n".join(report_lines(self, colour=False))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from pirx.inspector.page import framed, record_page
+
+        return framed(record_page(self, "run"))

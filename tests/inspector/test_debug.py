@@ -1,0 +1,163 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import pirx
+from pirx.inspector import recorder
+from pirx.inspector.values import Series
+from pirx.ir import parse_program
+from pirx.ops.interpreter import interpret
+from tests.support.inspected import HALVE
+from tests.support.programs import input_sets, programs
+
+X = np.array([1, 3], np.float32)
+
+
+def test_branches_trips_the_ending_test_and_carried_values():
+    run = pirx.debug(parse_program(HALVE), X, limit=5)
+    assert run.status == "finished" and run.result[1] == 5
+    assert [(branch.then, branch.otherwise, branch.site.location) for branch in run.branches] == [(3, 2, "halve.py:4")]
+    (loop,) = run.loops
+    assert (loop.total_trips, loop.carried) == (5, ["%x.1", "%i"])
+    second = loop.iterations[1].values[0]
+    assert (second.shape, second.min, second.max, second.mean) == ((2,), 0.5, 1.5, 1.0)
+    assert "ended because %again = less(%i.1, %limit) at halve.py:3 was False: %i.1 = 5, %limit = 5" in str(run)
+    assert not run.never_entered and run.first_nonfinite is None
+
+
+@pytest.mark.parametrize(("limit", "region"), [(0, "body"), (2, "else")])
+def test_the_outermost_region_never_entered_is_named(limit, region):
+    assert [unentered.region for unentered in pirx.debug(parse_program(HALVE), X, limit).never_entered] == [region]
+
+
+def test_watching_a_variable_or_one_value():
+    run = pirx.debug(parse_program(HALVE), X, 2, watch=["x", "%x.2"])
+    assert [(entry.path, entry.content.tolist()) for entry in run.watched["%x.2"]] == [
+        ((0,), [0.5, 1.5]),
+        ((1,), [0.25, 0.75]),
+    ]
+    assert [entry.name for entry in run.watched["x"]] == ["%x", *["%x.1", "%x.2", "%x.3"] * 2]
+    with pytest.raises(pirx.PirxError, match="no value 'z'"):
+        pirx.debug(parse_program(HALVE), X, 2, watch="z")
+
+
+def test_max_steps_shows_what_had_stopped_changing():
+    run = pirx.debug(parse_program(HALVE), X, 10**12, max_steps=50)
+    assert (run.status, run.result, run.loops[0].total_trips) == ("stopped", None, 50)
+    assert "%x.1 stopped changing at iteration 3" in str(run) and "%i was still changing: 50" in str(run)
+    assert pirx.debug(parse_program(HALVE), X, 50, max_steps=50).status == "finished"
+
+
+def test_a_loop_at_a_fixed_point_is_ended_with_no_limit():
+    run = pirx.debug(parse_program(HALVE.replace("add(%i, %one)", "add(%i, %zero)")), X, 1)
+    assert "would never end" in run.stopped and run.loops[0].total_trips == 4
+
+
+def test_a_failed_run_keeps_its_record():
+    failing = HALVE.replace("%i.1 = add", '%item = gather(%x, %i, axis=0) : f32[] at "halve.py:9"\n %i.1 = add')
+    run = pirx.debug(parse_program(failing), X, 5)
+    assert isinstance(run.error, IndexError) and run.ended_at.site.location == "halve.py:9"
+    assert run.ended_at.operands["%i"].text == "2" and run.ended_at.loops[0].iteration == 2
+    assert len(run.loops[0].iterations) == 3 and run.branches[0].then == 3
+
+
+def test_an_interrupted_run_keeps_its_record(monkeypatch):
+    def interrupt(self, op, taken, values):
+        if not taken:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(recorder._Recorder, "on_branch", interrupt)
+    run = pirx.debug(parse_program(HALVE), X, 5)
+    assert run.stopped == "it was interrupted" and len(run.loops[0].iterations) == 4
+
+
+def blamed(body, x=(1.0, 2.0), mask=(0.0, -np.inf)):
+    """The value named as the first non-finite one, in a program that ends by computing %y."""
+    ops = "\n".join(f"{line} : {'bool' if 'greater' in line else 'f32'}[2]" for line in body.split(";"))
+    program = parse_program(f"""program(%x: f32[2], %mask: f32[2]) {{
+      %minus_inf = constant(value=f32[2]{{0.0,-inf}}) : f32[2]
+      %binary = constant(value=f32[2]{{1.0,0.0}}) : f32[2]
+      {ops}
+      return %y
+    }}""")
+    found = pirx.debug(program, np.array(x, np.float32), np.array(mask, np.float32)).first_nonfinite
+    return found and (found.moment.site.text.split(" =")[0], found.kind, found.reaches_outputs)
+
+
+@pytest.mark.parametrize("mask", ["%mask", "%minus_inf"])
+def test_a_deliberate_mask_is_not_the_culprit(mask):
+    assert blamed(f"%y = add(%x, {mask})") is None
+    assert blamed(f"%s = add(%x, {mask}); %y = softmax(%s, axis=0)") is None
+    assert blamed(f"%s = add(%x, {mask}); %y = multiply(%s, %binary)") == ("%y", "nan", True)
+
+
+def test_a_row_that_is_masked_throughout_blames_the_softmax():
+    assert blamed("%s = add(%x, %mask); %y = softmax(%s, axis=0)", mask=[-np.inf] * 2) == ("%y", "nan", True)
+
+
+def test_a_mask_at_one_place_does_not_hide_an_overflow_at_another():
+    assert blamed("%s = add(%x, %mask); %y = multiply(%s, %x)", x=(1e30, 1)) == ("%y", "inf", True)
+
+
+def test_the_overflow_behind_a_nan_is_blamed():
+    assert blamed("%e = exp(%x); %y = subtract(%e, %e)", x=(1, 100)) == ("%e", "inf", True)
+
+
+def test_a_harmless_one_yields_to_a_later_one_that_does_harm():
+    masked = "%m = log(%binary); %s = add(%x, %m); %p = softmax(%s, axis=0)"
+    assert blamed(f"{masked}; %n = negative(%p); %y = sqrt(%n)") == ("%y", "nan", True)
+    assert blamed("%m = log(%binary); %r = sqrt(%x); %y = add(%r, %m)", x=(-1, 1)) == ("%r", "nan", True)
+    discarded = "%r = sqrt(%x); %ok = greater(%x, %binary); %y = where(%ok, %r, %x)"
+    assert blamed(discarded, x=(-1, 4)) == ("%r", "nan", False)
+
+
+def test_a_nan_in_an_input_is_traced_to_it():
+    assert blamed("%y = tanh(%x)", x=(np.nan, 1)) == ("input %x", "nan", True)
+
+
+def test_a_nan_is_followed_through_branches_and_iterations():
+    text = HALVE.replace("%x.2 = multiply(%x.1, %half)", "%x.2 = log(%x.1)")
+    found = pirx.debug(parse_program(text), np.array([2, 1000], np.float32), 9).first_nonfinite
+    assert (found.moment.site.location, found.moment.loops[0].iteration, found.reaches_outputs) == (
+        "halve.py:5",
+        2,
+        True,
+    )
+    assert found.moment.operands["%x.1"].min == pytest.approx(np.log(np.log(2)))
+
+
+def test_a_series_stays_bounded_over_a_million_items():
+    series = Series(int, 1000)
+    for number in range(1_000_000):
+        series.offer(number)
+    items = series.items()
+    assert 500 < len(items) <= 1008 and items[:100] == list(range(100)) and items[-1] == 999_999
+
+
+def test_memory_does_not_grow_with_the_iterations(monkeypatch):
+    monkeypatch.setattr(recorder, "_KEPT_ITERATIONS", 50)
+
+    def peak(limit):
+        tracemalloc.start()
+        pirx.debug(parse_program(HALVE), X, limit, watch="%x.3")
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    peak(1)
+    assert peak(4000) < 1.5 * peak(400)
+
+
+@given(programs())
+@settings(max_examples=25)
+def test_recording_changes_no_result_and_every_record_is_strict_json(program):
+    for arrays in input_sets(program):
+        run = pirx.debug(program, *arrays)
+        for got, want in zip(run.result, interpret(program, arrays), strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+        assert json.loads(json.dumps(run.to_json(), allow_nan=False))["status"] == "finished"
+        assert str(run).startswith("The run finished")
+    assert run._repr_html_().startswith("<iframe")

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import pirx
+from pirx.inspector.analysis import Dataflow
+from pirx.inspector.overview import Overview
+from pirx.inspector.sources import Sources
+from pirx.ir import Location, parse_program
+from pirx.ops.interpreter import Observer, interpret
+from tests.support.inspected import HALVE, HALVE_SOURCE
+from tests.support.programs import input_sets, programs
+
+
+def listed(text, why=None, folders=()):
+    lines = Overview(parse_program(text), why).lines(Sources(folders), colour=False)
+    return [" ".join(line.split()) for line in lines]
+
+
+def findings(text):
+    return [(finding.op.name, finding.message) for finding in Overview(parse_program(text)).findings]
+
+
+def test_the_summary_and_the_listing(tmp_path):
+    (tmp_path / "halve.py").write_text(HALVE_SOURCE)
+    lines = listed(HALVE, folders=[tmp_path])
+    assert lines[:4] == [
+        "format pirx, pir_version 1",
+        "inputs %x: f32[n], %limit: i64[]",
+        "outputs %y: f32[n], %count: i64[]",
+        "parameters none",
+    ]
+    assert lines[4].startswith("ops 14 (constant 3, yield 3, less 2,") and lines[5] == "nesting depth 2"
+    assert (
+        "body carries %x.1: f32[n] (first %x, next %x.3), %i: i64[] (first %zero, next %i.1) "
+        "captures %half, %one, %limit"
+    ) in lines
+    assert "then captures %x.1, %half" in lines
+    assert "%x.2 = multiply(%x.1, %half) : f32[n] # halve.py:5 x = x * 0.5" in lines
+    assert not findings(HALVE)
+
+
+def test_why_follows_conditions_but_not_the_other_carried_value():
+    of_count, of_y = ("\n".join(listed(HALVE, why)[8:]) for why in ("%count", "y"))
+    assert "%again = less" in of_count and "input %limit" in of_count
+    assert "multiply" not in of_count and "input %x" not in of_count
+    assert all(name in of_y for name in ("%big = greater", "multiply", "%again = less", "%i.1 = add"))
+    with pytest.raises(pirx.PirxError, match=r"no value '%cont'; similar: %count"):
+        listed(HALVE, "%cont")
+
+
+def test_a_carried_value_that_only_feeds_itself_is_dead():
+    dead = {name for name, message in findings(HALVE.replace("return %y, %count", "return %count"))}
+    assert dead == {"constant", "reduce_sum", "greater", "if"}
+
+
+def test_a_check_keeps_what_it_tests_alive():
+    text = 'program(%x: f32[]) { %n = isnan(%x) : bool[]  check(%n, message="", error="ValueError")  return %x }'
+    assert not findings(text)
+
+
+def test_constant_conditions():
+    always = HALVE.replace("greater(%peak, %half)", "greater(%half, %half)")
+    assert ("if", "constant condition: always false, so `then` never runs") in findings(always)
+    never = HALVE.replace("less(%zero, %limit)", "less(%one, %zero)")
+    assert findings(never) == [("while", "constant condition: always false, so the body never runs")]
+    once = HALVE.replace("less(%i.1, %limit)", "less(%one, %zero)")
+    assert findings(once) == [("while", "constant condition: the body runs once at most")]
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"yield(%again": "yield(%go"},
+        {"less(%i.1, %limit)": "less(%one, %limit)"},
+        {"less(%i.1, %limit)": "less(%i, %limit)", "%x.3, %i.1)": "%x.3, %i)"},
+    ],
+)
+def test_a_loop_whose_condition_never_changes(edits):
+    text = HALVE
+    for old, new in edits.items():
+        text = text.replace(old, new)
+    assert [name for name, message in findings(text) if "never changes" in message] == ["while"]
+
+
+def test_a_paddle_array_depends_on_the_writes_to_it():
+    text = """
+    program(%x: f32[], %go: bool[]) {
+      %items = pd_op.create_array() : opaque<"array">
+      pd_op.while(%go) {
+        %unused = pd_op.array_write_(%items, %x) : opaque<"array">
+        %again = pd_op.array_length(%items) : bool[]
+        cf.yield(%again)
+      }
+      %y = pd_op.array_to_tensor(%items) : f32[1]
+      return %y
+    }"""
+    assert not findings(text)
+    assert any("array_write_(" in line for line in listed(text, "%y"))
+
+
+class Poisoner(Observer):
+    def __init__(self, ops):
+        self.ops = ops
+
+    def on_op(self, op, values):
+        if (
+            op in self.ops
+            and getattr(values[op.result()], "shape", None) is not None
+            and values[op.result()].dtype == float
+        ):
+            values[op.result()] = np.full_like(values[op.result()], np.nan)
+
+
+@given(programs())
+@settings(max_examples=40)
+def test_spoiling_every_op_outside_a_slice_leaves_its_value_alone(program):
+    needed = Dataflow(program).needed_by(program.outputs[:1])
+    others = {op for op in program.walk() if op not in needed and op.results}
+    arrays = next(input_sets(program))
+    np.testing.assert_array_equal(
+        interpret(program, arrays, observer=Poisoner(others))[0], interpret(program, arrays)[0]
+    )
+
+
+def test_a_location_is_never_followed_out_of_the_folder(tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "outside.py").write_text("private = 1\n")
+    (tmp_path / "models" / "link.py").symlink_to(tmp_path / "outside.py")
+    sources = Sources([tmp_path / "models"])
+    for name in ("../outside.py", str(tmp_path / "outside.py"), "link.py", "*.py"):
+        assert sources.line(Location(name, 1)) == ""
+    assert Sources([tmp_path]).line(Location("outside.py", 1)) == "private = 1"
