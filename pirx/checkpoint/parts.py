@@ -1,0 +1,72 @@
+"""The pieces that checkpoints are stored in, and what puts them together again.
+
+Saved files name `joined_array` and `decoded_program` by this module's path, so neither may move.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pirx.ir import Program
+from pirx.ir.types import Array
+from pirx.serialize.reader import decode_program
+
+DTYPE_KINDS = "biufcSU"
+MAX_PIECE_BYTES = 2**30 - 1
+"""Protocols 2 and 3 cannot hold an object of 4 GiB. Like Paddle, pirx splits from 1 GiB."""
+
+_SPLIT_TABLE = "UnpackBigParamInfor@@"
+_NAME_TABLE = "StructuredToParameterName@@"
+
+
+def is_big(item: Any) -> bool:
+    return isinstance(item, np.ndarray) and item.nbytes > MAX_PIECE_BYTES
+
+
+def pieces_of(array: Array) -> list[Array]:
+    flat, length = np.asarray(array).reshape(-1), max(MAX_PIECE_BYTES // array.itemsize, 1)
+    return [flat[start : start + length] for start in range(0, flat.size, length)]
+
+
+def joined_array(pieces: Sequence[Array], shape: Sequence[int]) -> Array:
+    if len(set(map(id, pieces))) != len(pieces):  # or a small file could ask for any amount of memory
+        raise ValueError("an array repeats one of its pieces")
+    return np.concatenate(pieces).reshape(shape)
+
+
+def decoded_program(document: bytes, tensors: Mapping[str, Array]) -> Program:
+    """A Program is stored as its JSON, which is versioned, and verified on arrival."""
+    return decode_program(document, tensors)
+
+
+def split_state_dict(state: Mapping[str, Array]) -> dict[str, Any]:
+    """Paddle's layout: `w` becomes `w@@.0`, `w@@.1`, and a table says how to join them."""
+    split: dict[str, Any] = {}
+    table = {}
+    for name, array in state.items():
+        if is_big(array):
+            pieces = {f"{name}@@.{index}": piece for index, piece in enumerate(pieces_of(array))}
+            table[name] = {"OriginShape": array.shape, "slices": list(pieces)}
+            split |= pieces
+        else:
+            split[name] = array
+    return split | {_SPLIT_TABLE: table}
+
+
+def restored_state_dict(loaded: Any) -> Any:
+    """`loaded` with its split arrays joined in their places, and without Paddle's table of internal names."""
+    if not isinstance(loaded, dict):
+        return loaded
+    loaded.pop(_NAME_TABLE, None)
+    table = loaded.pop(_SPLIT_TABLE, {})
+    firsts = {entry["slices"][0]: name for name, entry in table.items()}
+    order = [firsts.get(key, key) for key in loaded] if table else []
+    for name, entry in table.items():
+        loaded[name] = joined_array([loaded.pop(key) for key in entry["slices"]], entry["OriginShape"])
+    for key in order:
+        if key in loaded:
+            loaded[key] = loaded.pop(key)
+    return loaded

@@ -1,0 +1,47 @@
+"""Writes a checkpoint's pickle."""
+
+from __future__ import annotations
+
+import pickle
+from typing import IO, Any
+
+import numpy as np
+
+from pirx.checkpoint import parts
+from pirx.checkpoint.sealing import SealingWriter
+from pirx.errors import ArgumentTypeError, PirxError
+from pirx.ir import Program
+from pirx.serialize.writer import encode_program
+
+
+class _Pickler(pickle.Pickler):
+    splits = False
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Program):
+            return parts.decoded_program, encode_program(obj)
+        if isinstance(obj, np.dtype) and obj.kind not in parts.DTYPE_KINDS:
+            raise ArgumentTypeError(f"a checkpoint holds arrays of numbers or strings, not of {obj}")
+        if self.splits and type(obj) in (np.ndarray, np.memmap) and parts.is_big(obj):
+            return parts.joined_array, (parts.pieces_of(obj), obj.shape)
+        return np.asarray(obj).__reduce__() if isinstance(obj, np.memmap) else NotImplemented
+
+
+def _is_state_dict(obj: Any) -> bool:
+    return isinstance(obj, dict) and all(isinstance(k, str) and isinstance(v, np.ndarray) for k, v in obj.items())
+
+
+def dump(obj: Any, file: IO[bytes], protocol: int) -> None:
+    writer = SealingWriter(file, protocol)
+    pickler = _Pickler(writer, protocol)
+    pickler.splits = protocol < 4
+    if pickler.splits and _is_state_dict(obj) and any(map(parts.is_big, obj.values())):
+        obj = parts.split_state_dict(obj)
+        pickler.fast = True  # no memo, which would keep a copy of every piece alive, in saving and in loading
+    try:
+        pickler.dump(obj)
+    except PirxError:
+        raise
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise ArgumentTypeError(f"this cannot be saved: {error}") from None
+    writer.seal()
