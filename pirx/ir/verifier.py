@@ -104,9 +104,11 @@ class _Verifier:
             self.symbols.popitem()
 
     def check_fits(self, declared: Value, actual: Type, role: str) -> None:
+        """A size that `declared` introduces fits any other: in a loop, `n` may be followed by `n+1`."""
         if declared.type == actual:
             return
-        pairs = zip(shape_of(declared.type), shape_of(actual), strict=False)
+        sizes = zip(shape_of(declared.type), shape_of(actual), strict=False)
+        pairs = ((a, b) for a, b in sizes if all(name in self.symbols for name in dims.symbols(a)))
         if not same_kind(declared.type, actual) or any(dims.equal(a, b) is False for a, b in pairs):
             raise OperandError(f"{self.name(declared)} is declared as {declared.type}, but {role} {actual}")
 

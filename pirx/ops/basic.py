@@ -177,6 +177,10 @@ def _broadcast_size(a: Size, b: Size) -> Size | None:
         return None
     if a_is_full or b_is_full:
         return b if b_is_full and (isinstance(b, int) or not a_is_full) else a
+    for size, other in ((a, known_size(b)), (b, known_size(a))):  # such as n and min(n, 512)
+        name = dims.symbol_name(known_size(size) or 0)
+        if name is not None and other is not None and dims.substitute(other, {name: 1}) == 1:
+            return size
     return as_size(apply("where", apply("equal", a, 1), b, a))
 
 

@@ -1,0 +1,28 @@
+"""Runs NumPy code on symbolic arrays, and records it as a program.
+
+Python's semantics are recursive, and so are these modules: a call may loop, and a loop may call. Where two need each
+other, the lower one reaches the other as `tracing.<module>`, when it is called.
+"""
+
+from pirx.tracing import (
+    access,
+    arrays,
+    calls,
+    iteration,
+    lifting,
+    lists,
+    numbers,
+    operators,
+    outer,
+    prelude,
+    python_builtins,
+    runtime,
+)
+from pirx.tracing.capture import Fixed, capture
+from pirx.tracing.explicit import cond, while_loop
+from pirx.tracing.spec import Spec
+
+__all__ = [
+    "Fixed", "Spec", "access", "arrays", "calls", "capture", "cond", "iteration", "lifting", "lists", "numbers",
+    "operators", "outer", "prelude", "python_builtins", "runtime", "while_loop",
+]  # fmt: skip

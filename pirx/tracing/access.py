@@ -1,0 +1,238 @@
+"""Reading and writing variables, attributes and items."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from pirx.ir import Value
+from pirx.ir.location import source_location
+from pirx.ops import basic
+from pirx.ops.dispatch import PROPERTIES
+from pirx.ops.tensor import Tensor
+from pirx.tracing import arrays, lists, operators, prelude
+from pirx.tracing.calls import call, user_method
+from pirx.tracing.iteration import Comprehension, iterate
+from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, to_tensors
+from pirx.tracing.locations import is_user_file
+from pirx.tracing.markers import UNBOUND, UNUSED, Conflict, Marker, Maybe
+from pirx.tracing.outer import root_of
+from pirx.tracing.refusals import refusal
+from pirx.tracing.slots import about_to_change, variables_of
+from pirx.tracing.state import current
+from pirx.tracing.storage import refuse_outer_write
+from pirx.tracing.traced import Traced
+
+_METADATA = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
+
+
+def load(value: Any) -> Any:
+    """`value`, unless it cannot be read on this path."""
+    if isinstance(value, Marker):
+        if isinstance(value, Maybe) and value.otherwise is UNBOUND:
+            basic.require(value.is_set, f"`{value.name}` is read before it is set", error="UnboundLocalError")
+            return load(value.value)
+        if value is UNUSED or isinstance(value, Conflict):
+            value.refuse()
+    nodes = current().nodes
+    if id(value) in nodes:
+        nodes[id(value)][1].read()
+    return value
+
+
+def new(made: Any) -> Any:
+    """Note that `made` was made just now."""
+    current().record_birth(made)
+    return made
+
+
+def named(name: str, value: Any) -> Any:
+    """`value`, as it is assigned to the variable `name`."""
+    frame = sys._getframe(1)
+    current().assigned_at[name, id(value)] = source_location(frame.f_code.co_filename, frame.f_lineno)
+    if isinstance(value, Traced) and name[0] != "." and is_user_file(frame.f_code.co_filename):
+        value.take_name(name)
+    elif isinstance(value, Comprehension):
+        value.is_named = True
+    return value
+
+
+def own(cells: Callable[[], Any]) -> None:
+    """These variables of the running function may be written from a nested one."""
+    trace = current()
+    for variable in variables_of(cells).values():
+        trace.births[id(variable.cell)] = variable.cell, trace.region
+
+
+def will_write(cells: Callable[[], Any]) -> None:
+    trace = current()
+    for name, variable in variables_of(cells).items():
+        if id(variable.cell) not in trace.births:
+            raise refuse_outer_write(name)
+        trace.touch(variable)
+
+
+def assign(cells: Callable[[], Any], value: Any) -> Any:
+    """`name := value`."""
+    will_write(cells)
+    (variable,) = variables_of(cells).values()
+    variable.set(value)
+    return value
+
+
+def _fills_cache(old: Any, value: Any) -> bool:
+    """Whether a write to an outer object only fills an empty cache. The function is then traced once more."""
+    trace = current()
+    if old is not None or trace.region.depth or not trace.plan or not trace.plan.may_fill_caches:
+        return False
+    if holds_traced(value, into_objects=True):
+        return False
+    trace.filled_cache = True
+    return True
+
+
+def set_global(value: Any, scope: FunctionType, name: str) -> None:
+    if not _fills_cache(scope.__globals__.get(name), value):
+        raise refuse_outer_write(name)
+    scope.__globals__[name] = value
+
+
+def _property(owner: Any, name: str, accessor: str) -> Any:
+    found = inspect.getattr_static(type(owner), name, None)
+    return getattr(found, accessor) if isinstance(found, property) else None
+
+
+def get_attribute(owner: Any, name: str) -> Any:
+    owner = present(owner)
+    if isinstance(owner, ModuleType | type):
+        value = getattr(owner, name)
+        current().outer.add(value, f"{owner.__name__}.{name}")
+        return value
+    if isinstance(owner, np.ndarray):
+        if name in _METADATA or not (is_traced(owner) and (name in PROPERTIES or name == "flat")):
+            return getattr(lift(owner) if name == "flat" else owner, name)
+        owner = lift(owner)
+    elif not isinstance(owner, Traced):
+        getter = _property(owner, name, "fget")
+        if isinstance(getter, FunctionType):
+            return call(getter, owner)
+        if name not in getattr(owner, "__dict__", (name,)) and name in dir(type(owner)):
+            current().outer.add(inspect.getattr_static(type(owner), name), f"{type(owner).__name__}.{name}")
+    return load(getattr(owner, name))
+
+
+def set_attribute(value: Any, owner: Any, name: str) -> None:
+    owner = present(owner)
+    if isinstance(owner, Traced | np.ndarray) and name != "stop_gradient":
+        raise refusal(f"an array's `.{name}` is assigned", "Make a new array, with `reshape` or `astype`.")
+    if setter := _property(owner, name, "fset"):
+        call(setter, owner, value)
+        return
+    is_outer = owner in current().outer or isinstance(owner, ModuleType | type)
+    if is_outer and not _fills_cache(getattr(owner, name, None), value):
+        raise refuse_outer_write(f"{current().outer.path(owner) or getattr(owner, '__name__', 'self')}.{name}")
+    if not is_outer and not isinstance(owner, Traced):
+        about_to_change(owner)
+    setattr(owner, name, value)
+
+
+def delete_attribute(owner: Any, name: str) -> None:
+    about_to_change(present(owner))
+    delattr(present(owner), name)
+
+
+def update_attribute(owner: Any, name: str, kind: str) -> Callable[[Any], None]:
+    old = get_attribute(owner, name)
+    return lambda operand: set_attribute(operators.in_place(kind, old, operand), owner, name)
+
+
+def _pick(items: Any, index: Any) -> Any:
+    """An item of a real list or tuple, at a traced position."""
+    if all(is_numeric(item) and not isinstance(item, Traced | np.ndarray) for item in items):
+        item_type = lists.type_of_items(list(items))
+        if item_type is not None:  # a table of numbers
+            (column,) = item_type.columns
+            picked = arrays.get_item(np.array(items, column.dtype), index).held()
+            result = Traced(Tensor(picked.content, column.is_weak))
+            result.narrowest = column.narrowest
+            return result
+    if current().rolled:
+        raise refusal("a list of arrays or objects is indexed by a traced value")  # better to unroll the loop
+    return lists.state_of(list(items)).item(basic.as_size(to_tensors(index)))
+
+
+def get_item(container: Any, key: Any) -> Any:
+    container = present(container)
+    if isinstance(container, Traced | Value) or (isinstance(container, np.ndarray) and holds_traced(container, key)):
+        return arrays.get_item(lift(container) if is_traced(container) else container, key)
+    if method := user_method(container, "__getitem__"):
+        return call(method, container, key)
+    if isinstance(container, list | tuple | range) and (lists.is_growing(container) or holds_traced(key)):
+        if isinstance(key, slice):
+            return call(prelude.sliced, container, key)
+        if lists.is_growing(container):
+            return lists.state_of(container).item(basic.as_size(to_tensors(key)))  # type: ignore[arg-type]
+        return _pick(container, key)
+    if isinstance(container, defaultdict) and key not in container:
+        about_to_change(container)
+        container[key] = new(call(container.default_factory))
+    item = container[key]
+    if isinstance(item, np.ndarray) and isinstance(container, np.ndarray):
+        if root_of(item) is not root_of(container):
+            new(root_of(item))
+        return new(item)
+    return new(item) if isinstance(key, slice) else load(item)
+
+
+def _change_items(container: Any, key: Any, value: Any) -> None:
+    is_cache = isinstance(container, dict) and container in current().outer and _fills_cache(container.get(key), value)
+    if not is_cache:
+        about_to_change(container)
+
+
+def set_item(value: Any, container: Any, key: Any) -> None:
+    container = present(container)
+    if isinstance(container, Traced | np.ndarray):
+        if isinstance(container, Traced) or holds_traced(key, value) or not operators.is_real_target(container):
+            arrays.set_item(container, key, value)
+            return
+    elif method := user_method(container, "__setitem__"):
+        call(method, container, key, value)
+        return
+    elif isinstance(container, list) and (lists.is_growing(container) or holds_traced(key)):
+        if isinstance(key, slice):
+            raise refusal(
+                "a slice of a list is assigned, and the list or the slice depends on the inputs", "Use an array."
+            )
+        lists.change(container, lists.state_of(container).holding(value, basic.as_size(to_tensors(key))))
+        return
+    else:
+        _change_items(container, key, value)
+        value = list(iterate(value)) if isinstance(key, slice) else value
+    container[key] = value
+
+
+def delete_item(container: Any, key: Any) -> None:
+    container = present(container)
+    if lists.is_growing(container):
+        call(container.pop, key)
+        return
+    about_to_change(container)
+    del container[key]
+
+
+def update_item(container: Any, key: Any, kind: str) -> Callable[[Any], None]:
+    container = present(container)
+    if not isinstance(container, Traced | np.ndarray):
+        old = get_item(container, key)
+        return lambda operand: set_item(operators.in_place(kind, old, operand), container, key)
+    if isinstance(container, Traced) or holds_traced(key) or not operators.is_real_target(container):
+        return arrays.update_item(lift(container), key, operators.array_function(kind))
+    real = get_item(container, key)
+    return lambda operand: set_item(operators.in_place(kind, real, operand), container, key)

@@ -1,0 +1,340 @@
+"""NumPy's functions, methods, operators and subscripts on traced arrays: composites, plus what they alias or write."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pirx import tracing
+from pirx.errors import ArgumentTypeError, PirxError, UnsupportedError
+from pirx.ir import Value, dims
+from pirx.ops import basic
+from pirx.ops.dispatch import FUNCTIONS, METHODS, Composite, find_ufunc
+from pirx.ops.tensor import Tensor, as_tensor
+from pirx.tracing.containers import reachable
+from pirx.tracing.lifting import (
+    is_numeric,
+    lift,
+    present,
+    reshaping,
+    retry_with_constants,
+    scattering,
+    to_tensor,
+    to_tensors,
+)
+from pirx.tracing.refusals import refusal
+from pirx.tracing.state import current
+from pirx.tracing.traced import Lens, Traced, number
+
+_MAKERS = ("zeros", "ones", "empty", "full", "arange", "eye", "identity", "linspace")
+_CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "astype")
+_RESHAPES = ("reshape", "ravel")
+#: These give an array where others give a scalar.
+_KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", *_CONVERSIONS[:4])
+
+
+def composite_for(function: Any) -> Composite | None:
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
+        return find_ufunc(function) if owner is None else find_ufunc(owner, function.__name__)
+    return FUNCTIONS.get(function) if type(function).__hash__ else None
+
+
+def out_position(function: Any) -> int | None:
+    """Where `out` comes among the positional arguments."""
+    if isinstance(function, np.ufunc):
+        return function.nin
+    return {np.dot: 2, np.clip: 3, np.outer: 2}.get(function) if type(function).__hash__ else None
+
+
+def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    composite, name = composite_for(function), getattr(function, "__name__", "this function")
+    if function in (np.shape, np.ndim, np.size) and len(args) == 1:
+        return getattr(lift(args[0]), name)
+    if composite is None:
+        return tracing.calls.call_unsupported(function, args, kwargs)
+    position = out_position(function)
+    if position is not None and len(args) > position:
+        args, kwargs = args[:position], {"out": tuple(args[position:]), **kwargs}
+    if args and tracing.lists.is_growing(present(args[0])):
+        joined = tracing.lists.call_joining(name, present(args[0]), args[1:], kwargs)
+        if joined is not None:
+            return Traced.array(joined)
+    return call_composite(name, composite, args, kwargs, is_ufunc=isinstance(function, np.ufunc))
+
+
+def call_method(name: str, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = call_composite(name, METHODS[name], (receiver, *args), kwargs)
+    if isinstance(result, Traced) and name in ("copy", "flatten"):
+        result.is_contiguous = not args and not kwargs
+        return result if lift(receiver).storage or name == "flatten" else receiver
+    return result
+
+
+def _evaluate(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    tensors, named = to_tensors(args), {key: to_tensors(item) for key, item in kwargs.items()}
+    try:
+        return function(*tensors, **named)
+    except UnsupportedError:
+        retry_with_constants(item for item in reachable(tensors, named, into_objects=False) if isinstance(item, Tensor))
+        raise
+
+
+def _narrowed(item: Any) -> Any:
+    if isinstance(item, Traced) and item.narrowest != item.dtype:
+        return Traced(Tensor(basic.cast(item.held(), item.narrowest).content, weak=True))
+    return type(item)(map(_narrowed, item)) if type(item) in (tuple, list) else item
+
+
+def _narrowest_result(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> Any:
+    """The dtype of `result` on the paths where a Python float is an int, or an int a bool. An array's must not change."""
+    items = reachable(args, kwargs, into_objects=False)
+    if not isinstance(result, Tensor) or not any(isinstance(i, Traced) and i.narrowest != i.dtype for i in items):
+        return None
+    builder = current().builder
+    scratch = builder.open_scope()
+    try:
+        with builder.inside(scratch):
+            other = as_tensor(_evaluate(function, _narrowed(args), {k: _narrowed(v) for k, v in kwargs.items()}))
+    except PirxError:
+        return None
+    finally:
+        scratch.block.discard()
+    if other.dtype != result.dtype and not result.weak:
+        raise refusal(
+            f"this gives {other.dtype} on some paths and {result.dtype} on others, as a Python number changes its type",
+            "Give the number one type on every path, as in `0.0` for `0`.",
+        )
+    return other.dtype
+
+
+def _wrap(result: Any, keeps_rank_0: bool = False) -> Any:
+    if isinstance(result, Tensor):
+        return Traced.array(result) if result.ndim or keeps_rank_0 else number(result)
+    if isinstance(result, tuple | list):
+        items = map(_wrap, result)
+        return list(items) if isinstance(result, list) else tuple.__new__(type(result), items)
+    return result
+
+
+def call_composite(
+    name: str, composite: Composite, args: Sequence[Any], kwargs: Mapping[str, Any], is_ufunc: bool = False
+) -> Any:
+    kwargs = dict(kwargs)
+    out, mask = kwargs.pop("out", None), kwargs.pop("where", True) if is_ufunc else True
+    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if isinstance(out, tuple) or (out is None and mask is not True):
+        raise refusal(f"`{name}` is given several outputs, or `where=` with none", "Pass one array as `out=`.")
+    if name == "nan_to_num" and not kwargs.pop("copy", True):
+        out = args[0]
+    result = _evaluate(composite.function, args, kwargs)
+    narrowest = _narrowest_result(composite.function, args, kwargs, result)
+    if composite.aliasing == "writes":
+        return lift(args[0] if args else next(iter(kwargs.values()))).write(result)
+    if out is not None:
+        _store(lift(out), as_tensor(result), mask)
+        return out
+    sources = args if name == "einsum" else [*args, *kwargs.values()][:1]
+    source = next((present(item) for item in sources if is_numeric(present(item))), None)
+    may_alias = composite.aliasing != "new" or not kwargs.get("copy", True)
+    if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(name, source, args, result):
+        return _aliased(name, composite, lift(source), args, kwargs, result)
+    wrapped = _wrap(result, name in _KEEP_RANK_0)
+    if isinstance(wrapped, Traced):
+        wrapped.narrowest = narrowest or wrapped.narrowest
+        wrapped.is_contiguous |= name in _MAKERS and "order" not in kwargs
+    return wrapped
+
+
+def _is_copy(name: str, source: Any, args: Sequence[Any], result: Any) -> bool:
+    """Whether a function that may give a view is sure not to, for these arguments."""
+    if isinstance(source, Traced) and source.storage is None and isinstance(result, Tensor):
+        return True
+    is_converted = isinstance(result, Tensor) and result.dtype != source.dtype
+    return (
+        is_converted or (name == "diag" and source.ndim == 1) or (name == "einsum" and sum(map(is_numeric, args)) > 1)
+    )
+
+
+def _aliased(
+    name: str, composite: Composite, source: Traced, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
+) -> Any:
+    """`result` as NumPy relates it to the array `source`."""
+    order = kwargs.get("order", next((item for item in args if item.__class__ is str and len(item) == 1), None))
+    if name in _CONVERSIONS and kwargs.get("copy"):
+        return _wrap(result, keeps_rank_0=True)
+    needs_layout = name == "ascontiguousarray" or order is not None
+    if (
+        name in _CONVERSIONS
+        and result.ndim == source.ndim
+        and (not needs_layout or (source.is_contiguous and not order))
+    ):
+        return source
+    is_reshape = name in _RESHAPES and order in (None, "C") and not kwargs.get("copy")
+    keeps_memory = source.is_contiguous or (name == "reshape" and source.ndim < 2)
+    takes_many = name.startswith("atleast") and len(args) > 1
+    if not args or takes_many or not (composite.aliasing == "view" or (is_reshape and keeps_memory)):
+        return _overlapping(_wrap(result, keeps_rank_0=is_reshape), [source] if is_reshape else [source, *args])
+    rest, named = to_tensors(args[1:]), {key: to_tensors(item) for key, item in kwargs.items()}
+
+    def view(tensor: Tensor, pick: Callable[[Any], Tensor]) -> Traced:
+        lens = (reshaping if is_reshape else scattering)(
+            lambda parent: pick(composite.function(parent, *rest, **named))
+        )
+        made = source.view(tensor, lens)
+        made.is_contiguous = is_reshape and source.is_contiguous
+        return made
+
+    if isinstance(result, Tensor):
+        return view(result, lambda whole: whole)
+    return type(result)(view(part, operator.itemgetter(index)) for index, part in enumerate(result))
+
+
+def _overlapping(result: Any, sources: Sequence[Any]) -> Any:
+    storages = [lift(source).storage for source in sources if isinstance(source, np.ndarray | Traced)]
+    for part in result if isinstance(result, tuple | list) else [result]:
+        for storage in storages:
+            if isinstance(part, Traced) and part.storage and storage:
+                part.storage.overlap(storage)
+                part.is_contiguous = False
+    return result
+
+
+def _converted(result: Tensor, target: Tensor) -> Tensor:
+    """`result` as an operation stores it in `target`."""
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise ArgumentTypeError(f"cannot cast the result from {result.dtype} to {target.dtype} to store it in place")
+    return basic.broadcast_to(basic.cast(result, target.dtype), target.shape)
+
+
+def _store(target: Traced, result: Tensor, mask: Any = True) -> None:
+    old = target.read()
+    content = _converted(result, old)
+    target.write(content if mask is True else basic.select(to_tensor(mask), content, old))
+
+
+def operate(function: Callable[..., Any], *operands: Any) -> Any:
+    """One of Python's operators."""
+    operands = tuple(map(present, operands))
+    if not all(is_numeric(item) or isinstance(item, tuple | list | range) for item in operands):
+        return NotImplemented
+    unsettled = [item for item in operands if isinstance(item, Traced) and item.is_number is not None]
+    if not unsettled or function is np.matmul:
+        return call_composite("operator", FUNCTIONS[function], operands, {})
+    tensors = [item.held() if isinstance(item, Traced) else to_tensors(item) for item in operands]
+    result = Traced.array(FUNCTIONS[function].function(*tensors))
+    pairs = zip(operands, tensors, strict=True)
+    ranks = [as_tensor(tensor).ndim for item, tensor in pairs if getattr(item, "is_number", None) is None]
+    if max(ranks, default=-1) >= result.ndim:
+        return result
+    if any(ranks) or len({item.held().ndim for item in unsettled}) > 1:
+        return call_composite("operator", FUNCTIONS[function], operands, {})
+    first, last = unsettled[0].is_number, unsettled[-1].is_number
+    result.is_number, result.form = basic.elementwise("logical_and", first, last), "either"
+    return result
+
+
+def _updated(function: Callable[..., Any], old: Tensor, operand: Any) -> Tensor:
+    """What an array holds after `old += operand`, or another such operator."""
+    operand = present(operand)
+    other = operand.held() if isinstance(operand, Traced) and operand.is_number is not None else to_tensors(operand)
+    if isinstance(other, Tensor) and other.ndim and function is not np.matmul:
+        other = basic.broadcast_to(other, old.shape)  # the target cannot grow, which spares a run-time choice of size
+    return _converted(FUNCTIONS[function].function(old, other), old)
+
+
+def operate_in_place(function: Callable[..., Any], target: Traced, operand: Any) -> Any:
+    if target.form == "array":
+        target.write(_updated(function, target.read(), operand))
+        return target
+    result = operate(function, target, operand)
+    if target.storage is not None:  # an array on some paths, and a scalar on others
+        if result.dtype != target.dtype:
+            raise refusal("an update in place would change the dtype of a value", "Write `x = x + y` for `x += y`.")
+        target.storage.write(None, is_certain=False)
+    return result
+
+
+def _is_integer(part: Any) -> bool:
+    if isinstance(part, Traced):
+        return part.storage is None and part.dtype.kind in "iu"
+    return isinstance(part, int | np.integer) and not isinstance(part, bool)
+
+
+def _is_basic(part: Any) -> bool:
+    return part is None or part is ... or isinstance(part, slice) or _is_integer(part)
+
+
+def _merged(array: Traced, key: Any) -> tuple[Traced, tuple[Any, ...]]:
+    parts = tuple(map(present, key)) if isinstance(key, tuple) else (present(key),)
+    if array.parent is not None and array.lens is not None and array.lens.integers and all(map(_is_basic, parts)):
+        return array.parent, (*array.lens.integers, *parts)
+    return array, parts
+
+
+def _subscript(parent: Tensor, index: Any) -> Tensor:
+    result: Tensor = FUNCTIONS[operator.getitem].function(parent, index)
+    return result
+
+
+def _assigned(parent: Tensor, index: Any, value: Any) -> Tensor:
+    result: Tensor = FUNCTIONS[operator.setitem].function(parent, index, value)
+    return result
+
+
+def get_item(array: Any, key: Any) -> Any:
+    if not isinstance(array, Traced) and not all(map(_is_basic, key if isinstance(key, tuple) else (key,))):
+        return _wrap(_evaluate(_subscript, (array, key), {}))
+    array, parts = _merged(lift(array), key)
+    index = to_tensors(parts)
+    result = _evaluate(_subscript, (array, parts), {})
+    if array.storage is None or not all(map(_is_basic, parts)) or not (result.ndim or any(p is ... for p in parts)):
+        return _wrap(result)
+    integers = parts if all(map(_is_integer, parts)) else ()
+    if integers and isinstance(result.content, Value) and result.content.op:
+        current().bookkeeping.add(result.content.op)  # `a[i][j]` does not need `a[i]`
+    lens = Lens(lambda parent: _subscript(parent, index), lambda parent, new: _assigned(parent, index, new), integers)
+    view = array.view(result, lens)
+    view.is_contiguous = array.is_contiguous and bool(integers)
+    return view
+
+
+def set_item(array: Any, key: Any, value: Any) -> None:
+    array, parts = _merged(lift(array), key)
+    value = present(value)
+    stored = value.held() if isinstance(value, Traced) else to_tensors(value)
+    array.write(_evaluate(lambda parent, index: _assigned(parent, index, stored), (array, parts), {}))
+
+
+def update_item(array: Any, key: Any, function: Callable[..., Any]) -> Callable[[Any], None]:
+    """`array[key] += operand`, in two steps, since Python reads the item before it evaluates the operand."""
+    old = get_item(array, key)
+
+    def finish(operand: Any) -> None:
+        if isinstance(old, Traced) and old.storage:
+            set_item(array, key, Traced.array(_updated(function, old.read(), operand)))
+        else:
+            set_item(array, key, operate(function, old, operand))
+
+    return finish
+
+
+def flat_view(array: Traced) -> Traced:
+    lens = reshaping(lambda parent: basic.reshape(parent, [parent.size]))
+    return array.view(lens.get(array.read()), lens) if array.storage else Traced.array(lens.get(array.read()))
+
+
+def truth_of(item: Traced) -> Tensor:
+    """`bool(item)`. An array must have one element."""
+    tensor = item.held()
+    if dims.equal(tensor.type.size, 1) is False:
+        raise refusal(
+            f"the truth value of an array with shape {list(tensor.dims)} is ambiguous",
+            "Use `.any()` or `.all()`, or `np.where` to choose element by element.",
+        )
+    message = "the truth value of an array with {} elements is ambiguous; use .any() or .all()"
+    basic.require(as_tensor(tensor.size) == 1, message, tensor.size)
+    return basic.cast(basic.reshape(tensor, ()), bool)

@@ -1,0 +1,292 @@
+"""Decides how each call runs: converted, as a composite, or as it is."""
+
+from __future__ import annotations
+
+import abc
+import functools
+import inspect
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from pirx import tracing
+from pirx.errors import PirxError, TraceError
+from pirx.ir import Value
+from pirx.ops.dispatch import METHODS
+from pirx.tracing import arrays, lists, messages, purity
+from pirx.tracing.containers import reachable, remade
+from pirx.tracing.convert import NotConvertibleError, convert, is_converted
+from pirx.tracing.lifting import holds_traced, is_traced, lift, present
+from pirx.tracing.locations import is_pirx_file, is_user_file
+from pirx.tracing.markers import Marker
+from pirx.tracing.outer import ATOMS, root_of
+from pirx.tracing.refusals import refusal
+from pirx.tracing.slots import about_to_change
+from pirx.tracing.state import current
+from pirx.tracing.traced import Traced
+
+Arguments = Sequence[Any]
+Keywords = Mapping[str, Any]
+_CONVERTED_PACKAGES = ("pirx.nn", "pirx.tracing.prelude")
+_SEEDING = (
+    "Pass the numbers in as an input, or draw them from a generator that the function seeds, outside any traced loop."
+)
+
+
+def _is_convertible(function: Any) -> bool:
+    if not isinstance(function, FunctionType) or arrays.composite_for(function):
+        return False
+    return is_user_file(function.__code__.co_filename) or str(function.__module__).startswith(_CONVERTED_PACKAGES)
+
+
+def user_method(item: Any, name: str) -> FunctionType | None:
+    """The special method `name`, if the class of `item` has one in Python that pirx should follow."""
+    method = getattr(type(item), name, None)
+    return method if _is_convertible(method) else None
+
+
+def bind(function: Any) -> Callable[..., Any]:
+    """`function`, for code that pirx does not convert to call."""
+    return functools.partial(call, function)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    function = present(function)
+    if isinstance(function, MethodType) and _is_convertible(function.__func__):
+        function, args = function.__func__, (function.__self__, *args)
+    if _is_convertible(function):
+        return _call_python(function, args, kwargs)
+    if isinstance(function, functools.partial):
+        return call(function.func, *function.args, *args, **function.keywords | kwargs)
+    if type(function).__hash__ and not isinstance(function, Traced) and function in tracing.python_builtins.OVERRIDES:
+        return tracing.python_builtins.OVERRIDES[function](*args, **kwargs)
+    if method := user_method(function, "__call__"):
+        return _call_python(method, (function, *args), kwargs)
+    if isinstance(function, type) and (initializer := _initializer(function)):
+        instance = tracing.runtime.new(object.__new__(function))
+        _call_python(initializer, (instance, *args), kwargs)
+        return instance
+    return _call_library(function, args, kwargs)
+
+
+def _initializer(cls: type) -> FunctionType | None:
+    initializer = getattr(cls, "__init__")  # noqa: B009  (mypy takes `cls.__init__` for the metaclass's)
+    is_plain = type(cls) in (type, abc.ABCMeta) and cls.__new__ is object.__new__
+    return initializer if is_plain and _is_convertible(initializer) else None
+
+
+def _call_python(function: FunctionType, args: Arguments, kwargs: Keywords) -> Any:
+    if not is_converted(function):
+        if not is_converted(function, or_inside=True):
+            current().outer.add(function, "")
+        try:
+            function = convert(function, tracing.runtime)
+        except NotConvertibleError as reason:
+            return _call_unconverted(function, args, kwargs, str(reason))
+    result = function(*args, **kwargs)
+    return tracing.runtime.new(result) if function.__code__.co_flags & inspect.CO_GENERATOR else result
+
+
+def _call_unconverted(function: FunctionType, args: Arguments, kwargs: Keywords, reason: str) -> Any:
+    """NumPy's hooks follow it as far as they can."""
+    name = function.__qualname__
+    is_generated = name.endswith("__init__") and args and hasattr(args[0], "__dataclass_fields__")
+    if is_generated:
+        return function(*args, **kwargs)
+    if current().region.depth and not current().trusts_unconverted:
+        raise refusal(f"`{name}` is called under a traced condition or loop, but pirx cannot follow it: {reason}")
+    if {"default_rng", "RandomState", "time", "perf_counter"} & set(function.__code__.co_names):
+        raise refusal(f"`{name}` seems to read the clock or draw random numbers, and pirx cannot follow it: {reason}")
+    try:
+        return _run_on_stand_ins(function, args, kwargs)
+    except TraceError as error:
+        error.args = (f"{error}\npirx could not convert `{name}`: {reason}.",)
+        raise
+
+
+def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    owner, name = purity.owner_of(function), getattr(function, "__name__", "")
+    if isinstance(owner, np.ndarray) and is_traced(owner) and hasattr(Traced, name):
+        return getattr(lift(owner), name)(*args, **kwargs)
+    if isinstance(owner, np.ndarray | np.generic) and name in METHODS:
+        if _needs_tracer(METHODS[name].aliasing, None, (owner, *args), kwargs):
+            return arrays.call_method(name, owner, *args, **kwargs)
+    elif composite := arrays.composite_for(function):
+        if _needs_tracer(composite.aliasing, arrays.out_position(function), args, kwargs):
+            return arrays.call_numpy(function, args, kwargs)
+        return run_natively(function, args, kwargs)
+    elif isinstance(owner, purity.CONTAINERS):
+        return _call_container_method(owner, function, args, kwargs)
+    elif isinstance(owner, str) and name == "format" and holds_traced(args, kwargs):
+        return messages.fill_template(owner, args, dict(kwargs))
+    elif _is_tracer_code(function):
+        return function(*args, **kwargs)
+    if purity.is_record_class(function) or any(function is other for other in purity.STRUCTURAL):
+        return run_natively(function, args, kwargs)
+    if hasattr(function, "cache_info") and hasattr(function, "__wrapped__"):
+        return (
+            call(function.__wrapped__, *args, **kwargs)
+            if holds_traced(args, kwargs)
+            else _cached(function, args, kwargs)
+        )
+    _require_repeatable(function, args, kwargs)
+    if isinstance(owner, np.ndarray) and is_traced(owner):
+        return getattr(lift(owner), name)(*args, **kwargs)
+    return _run_on_stand_ins(function, args, kwargs)
+
+
+def _cached(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    result = function(*args, **kwargs)
+    current().outer.add(result, function.__name__)
+    return result
+
+
+def _is_tracer_code(function: Any) -> bool:
+    code = getattr(function, "__code__", None) or getattr(getattr(type(function), "__call__", None), "__code__", None)
+    return code is not None and is_pirx_file(code.co_filename)
+
+
+def _needs_tracer(aliasing: str, out_position: int | None, args: Arguments, kwargs: Keywords) -> bool:
+    outs = (
+        kwargs.get("out"),
+        *(args[out_position:] if out_position else ()),
+        *(args[:1] if aliasing == "writes" else ()),
+    )
+    written = (item for item in reachable(outs, into_objects=False) if isinstance(item, np.ndarray))
+    return holds_traced(args, kwargs) or not all(map(tracing.operators.is_real_target, written))
+
+
+def _call_container_method(container: Any, method: Any, args: Arguments, kwargs: Keywords) -> Any:
+    name = method.__name__
+    if lists.is_growing(container):
+        return lists.call_method(container, name, (*args, *kwargs.values()))
+    if type(container) is list and name in tracing.prelude.LIST_METHODS:
+        is_traced_search = name in ("index", "count") and holds_traced(container, args)
+        if name == "extend" or is_traced_search or (name in ("pop", "insert") and holds_traced(args[:1])):
+            return call(tracing.prelude.LIST_METHODS[name], container, *args)
+    if name == "sort":
+        about_to_change(container)
+        container[:] = call(sorted, container, **kwargs)
+        return None
+    if name not in purity.READING_METHODS:
+        about_to_change(container)
+    if name in ("update", "extend", "extendleft"):
+        args = [item if isinstance(item, dict) else list(tracing.iteration.iterate(item)) for item in args]
+    result = method(*args, **kwargs)
+    return tracing.runtime.new(result) if name == "copy" else tracing.runtime.load(result)
+
+
+def _require_repeatable(function: Any, args: Arguments, kwargs: Keywords) -> None:
+    """Refuse a call whose result or effect the program would freeze."""
+    trace, owner, name = current(), purity.owner_of(function), purity.name_of(function)
+    if any(function is other for other in purity.NEED_FRAME):
+        raise refusal(f"`{name}` cannot be traced, since it reaches variables by name at run time")
+    is_unseeded = purity.makes_generator(function) and all(seed is None for seed in (*args, *kwargs.values()))
+    is_global = getattr(function, "__module__", None) == "numpy.random" and not purity.makes_generator(function)
+    is_shared = isinstance(owner, purity.GENERATORS) and (owner is _GLOBAL_RANDOM or not trace.is_fresh(owner))
+    if is_unseeded or is_global or is_shared or owner is _GLOBAL_NUMPY or isinstance(owner, random.SystemRandom):
+        raise refusal(f"`{name}` gives other numbers on each call, and the program would freeze one draw", _SEEDING)
+    if purity.varies(function):
+        raise refusal(f"`{name}` gives another result on each call, and the program would freeze one", "Pass it in.")
+    if function in (np.errstate, np.seterr) and "raise" in kwargs.values():
+        raise refusal("a program cannot raise on floating-point errors", "Test the result with `np.isfinite`.")
+    is_known = purity.is_pure(function) or purity.makes_generator(function) or isinstance(owner, purity.GENERATORS)
+    if (
+        trace.region.depth
+        and not is_known
+        and not (isinstance(function, type) and function.__init__ is object.__init__)
+    ):  # type: ignore[misc]
+        raise refusal(
+            f"`{name}` is called under a traced condition or loop, and is not known to be pure",
+            "It would run once, now, and not each time that the program gets here. Move it out of the branch or loop.",
+        )
+
+
+_GLOBAL_RANDOM = purity.owner_of(random.random)
+_GLOBAL_NUMPY = purity.owner_of(np.random.random_sample)
+
+
+def _with_stand_ins(item: Any) -> Any:
+    if isinstance(item, np.ndarray | Value) and is_traced(item):
+        return lift(item)
+    if isinstance(item, tuple | list | dict) and any(
+        isinstance(i, np.ndarray) and is_traced(i) for i in reachable(item)
+    ):
+        keys = tuple(item) if isinstance(item, dict) else range(len(item))
+        return remade(item, keys, [_with_stand_ins(item[key]) for key in keys])
+    return present(item)
+
+
+def _run_on_stand_ins(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """Run code that pirx cannot follow. It must not see a real array that is out of date, or change an old object."""
+    trace = current()
+    args, kwargs = _with_stand_ins(tuple(args)), _with_stand_ins(dict(kwargs))
+    inputs = list(reachable(purity.owner_of(function), args, kwargs))
+    for item in inputs:
+        if isinstance(item, Iterator):
+            tracing.iteration.iterate(item)
+        elif isinstance(item, Marker):
+            item.refuse()
+        elif isinstance(item, np.ndarray) and is_traced(item) and item not in trace.outer:
+            raise refusal(f"`{purity.name_of(function)}` is given an object that holds a traced array")
+    guarded = [item for item in inputs if isinstance(item, np.ndarray | list) and not _is_own(item)]
+    before = [item.copy() for item in guarded]
+    try:
+        result = run_natively(function, args, kwargs)
+    except Exception as error:
+        if isinstance(error, PirxError) or not holds_traced(args, kwargs):
+            raise
+        raise refusal(f"`{purity.name_of(function)}` does not take traced values: {error}") from error
+    for item, old in zip(guarded, before, strict=True):
+        if (
+            item.tobytes() != old.tobytes()
+            if isinstance(item, np.ndarray)
+            else list(map(id, item)) != list(map(id, old))
+        ):
+            item[:] = old
+            raise refusal(f"`{purity.name_of(function)}` changes its argument in a way that pirx cannot follow")
+    return result
+
+
+def _is_own(item: Any) -> bool:
+    return current().is_fresh(root_of(item) if isinstance(item, np.ndarray) else item)
+
+
+def call_unsupported(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """A NumPy function with no composite, which works if its arguments do not depend on the inputs."""
+
+    def real(item: Any) -> Any:
+        if isinstance(item, Traced):
+            if item.read().array is None:
+                tracing.lifting.retry_with_constants([item.read()])
+                raise refusal(
+                    f"`{purity.name_of(function)}` is not supported on traced arrays",
+                    "The docs list the NumPy functions that are. Write it with those, or compute it outside.",
+                )
+            return item.now("")[()]
+        return type(item)(map(real, item)) if type(item) in (tuple, list) else item
+
+    return run_natively(function, real(tuple(args)), {key: real(item) for key, item in kwargs.items()})
+
+
+def run_natively(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """Call `function` as it is, and note which objects in its result are new."""
+    trace = current()
+    if not trace.region.depth:
+        return function(*args, **kwargs)
+    _record(trace.root, purity.owner_of(function), args, kwargs)
+    result = function(*args, **kwargs)
+    _record(trace.region, result)
+    return result
+
+
+def _record(region: Any, *items: Any) -> None:
+    trace = current()
+    for item in reachable(*items):
+        if not isinstance(item, (*ATOMS, tuple, Traced, type, FunctionType)):
+            trace.record_birth(item, region)
+            if isinstance(item, np.ndarray):
+                trace.record_birth(root_of(item), region)

@@ -1,0 +1,82 @@
+"""Rewrites that keep a function plain Python, and leave the converter fewer forms to handle."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from pirx.tracing.convert import names, syntax
+
+_MAX_FOLDED_EXITS = 3  # in a row; later ones become guards, which do not nest
+
+
+def mangle(function: ast.AST, owner: str) -> None:
+    """Spell out `__private` names as the class `owner` does."""
+    prefix = owner.lstrip("_")
+    for node in ast.walk(function) if prefix else ():
+        field = "id" if isinstance(node, ast.Name) else "attr" if isinstance(node, ast.Attribute) else "arg"
+        name = None if isinstance(node, ast.keyword) else getattr(node, field, None)
+        if name and name.startswith("__") and not name.endswith("__"):
+            setattr(node, field, f"_{prefix}{name}")
+
+
+def _literal_test(pattern: ast.pattern, subject: str) -> ast.expr | None:
+    if isinstance(pattern, ast.MatchValue):
+        return ast.Compare(syntax.load(subject), [ast.Eq()], [pattern.value])
+    if isinstance(pattern, ast.MatchOr):
+        options = [test for part in pattern.patterns if (test := _literal_test(part, subject))]
+        return ast.BoolOp(ast.Or(), options) if len(options) == len(pattern.patterns) else None
+    is_wildcard = isinstance(pattern, ast.MatchAs) and not pattern.pattern and not pattern.name
+    return ast.Constant(True) if is_wildcard else None
+
+
+class _Normalizer(ast.NodeTransformer):
+    def visit(self, node: ast.AST) -> Any:
+        return node if isinstance(node, (*names.SCOPES, ast.expr)) else super().visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        return ast.copy_location(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node)
+
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        if not __debug__:
+            return ast.copy_location(ast.Pass(), node)
+        message = node.msg or ast.Constant(f"assert {ast.unparse(node.test)}")
+        failure = syntax.on_line(ast.Raise(ast.Call(syntax.load("AssertionError"), [message], [])), node)
+        return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), node.test), [failure], []), node)
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        """A `match` on literals is a chain of `if`s."""
+        self.generic_visit(node)
+        subject = f".subject{node.lineno}"
+        chain: list[ast.stmt] = []
+        for case in reversed(node.cases):
+            test = _literal_test(case.pattern, subject)
+            if test is None:
+                return node
+            test = ast.BoolOp(ast.And(), [test, case.guard]) if case.guard else test
+            chain = [syntax.on_line(ast.If(test, case.body, chain), case.pattern)]
+        return [syntax.on_line(syntax.assign(subject, node.subject), node), *chain]
+
+
+def _fold_exits(statements: list[ast.stmt], budget: int) -> None:
+    """Move what follows `if c: return` into its `else`, which needs no flag and no placeholder."""
+    for position, node in enumerate(statements):
+        rest = statements[position + 1 :]
+        if isinstance(node, ast.If) and budget and rest and names.exits([node]):
+            open_ends = [block for block in (node.body, node.orelse) if not names.always_exits(block)]
+            if len(open_ends) == 1:
+                open_ends[0] += rest
+                del statements[position + 1 :]
+                budget -= 1
+        if isinstance(node, ast.If | ast.For | ast.While | ast.With):
+            for block in (node.body, getattr(node, "orelse", [])):
+                _fold_exits(block, budget)
+
+
+def normalize(function: ast.FunctionDef, is_generator: bool) -> None:
+    _Normalizer().generic_visit(function)
+    if not is_generator:
+        if not names.always_exits(function.body):
+            function.body.append(syntax.on_line(ast.Return(), function.body[-1]))
+        _fold_exits(function.body, _MAX_FOLDED_EXITS)
+    ast.fix_missing_locations(function)

@@ -1,0 +1,101 @@
+"""Finds the syntax tree of a function, and makes sure that it is the code that really runs."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import dis
+import linecache
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+Function = ast.FunctionDef | ast.Lambda
+_TELLING = frozenset(
+    (*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare, dis.opmap["BINARY_OP"])
+)
+
+
+class NotConvertibleError(Exception):
+    """Says why a function's source cannot be converted. Such a function runs as it is."""
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str, path: str) -> tuple[dict[int, list[tuple[Function, str]]], list[CodeType]]:
+    """A file's functions by first line, each with the name of the class around it, and its code objects."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python gave these when it first compiled the file
+        tree = ast.parse(text, path)
+        module = compile(tree, path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    functions: dict[int, list[tuple[Function, str]]] = {}
+    pending: list[tuple[ast.AST, str]] = [(tree, "")]
+    while pending:
+        node, owner = pending.pop()
+        if isinstance(node, Function):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            functions.setdefault(first, []).append((node, owner))
+        pending += [
+            (child, node.name if isinstance(node, ast.ClassDef) else owner) for child in ast.iter_child_nodes(node)
+        ]
+    return functions, list(nested_code(module))
+
+
+def _fingerprint(code: CodeType) -> list[Any]:
+    """The names, constants and operators of `code`, in order. Notebooks compile the same source to other opcodes."""
+    parts: list[Any] = []
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            parts += _fingerprint(step.argval)
+        elif step.opcode in _TELLING:
+            is_ordered = not isinstance(step.argval, frozenset)
+            parts.append(repr(step.argval) if is_ordered else sorted(map(repr, step.argval)))
+        elif "_IF_" in step.opname or step.opname.startswith(("UNARY_", "IS_OP", "CONTAINS_OP")):
+            parts.append(step.opname)
+    return parts
+
+
+def _spans(node: ast.Lambda, code: CodeType) -> bool:
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    return all(
+        start <= (line, column or 0) and (end_line or 0, end_column) <= end
+        for step, (line, end_line, column, end_column) in (
+            (s, s.positions or [None] * 4) for s in dis.get_instructions(code)
+        )
+        if line and end_column and not step.opname.startswith("RETURN_VALUE")
+    )
+
+
+def find_source(code: CodeType, module_globals: dict[str, Any]) -> tuple[Function, str]:
+    """A copy of the tree that `code` was compiled from, and the name of the class around it."""
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename, module_globals)
+    if not lines:
+        raise NotConvertibleError("Python did not keep its source; define it in a file or a notebook cell")
+    changed = NotConvertibleError("its file has changed since it was imported")
+    try:
+        functions, codes = _parse("".join(lines), code.co_filename)
+    except SyntaxError:
+        raise changed from None
+    found = [
+        (node, owner)
+        for node, owner in functions.get(code.co_firstlineno, ())
+        if getattr(node, "name", "<lambda>") == code.co_name
+    ]
+    if len(found) > 1:
+        found = [(node, owner) for node, owner in found if isinstance(node, ast.Lambda) and _spans(node, code)]
+    is_rewritten = any(name.startswith("@py") for inner in nested_code(code) for name in inner.co_names)  # by pytest
+    twins = (other for other in codes if other.co_firstlineno == code.co_firstlineno and other.co_name == code.co_name)
+    if not found or not (is_rewritten or _fingerprint(code) in map(_fingerprint, twins)):
+        raise changed
+    node, owner = max(found, key=lambda candidate: candidate[0].col_offset)
+    return copy.deepcopy(node), owner

@@ -1,0 +1,80 @@
+"""`raise`, `try` and `with`. A program cannot catch its own faults, so code that would is refused."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Any
+
+from pirx.errors import PirxError
+from pirx.ir import Effect, Operation, rule_of
+from pirx.ir.registry import CONTROL_OPS, lookup
+from pirx.tracing.calls import call, user_method
+from pirx.tracing.locations import quoted
+from pirx.tracing.refusals import AlwaysRaises, Restart, refusal
+from pirx.tracing.state import current
+
+_TRACERS_OWN = (PirxError, Restart, AlwaysRaises, RecursionError)
+
+
+def raising(error: Any) -> Any:
+    """Note that the user's code means to raise `error`. Under a traced condition, it becomes a run-time check."""
+    error = error() if isinstance(error, type) else error
+    current().raised.append(error)
+    return error
+
+
+def caught() -> None:
+    """The first statement of each `except`, so that it cannot swallow a refusal."""
+    error = sys.exception()
+    if isinstance(error, _TRACERS_OWN) and not any(error is raised for raised in current().raised):
+        raise error
+
+
+def _faults(op: Operation) -> list[str]:
+    if op.name in CONTROL_OPS or op.name.startswith("checked_") or op.parent is None:
+        return []
+    if op.name == "check":
+        return [op.attrs["error"]]
+    from_data = ["IndexError"] * (lookup(op.name).effect is Effect.MAY_FAULT)
+    return [*from_data, *(guard.error for guard in rule_of(op).guards)]
+
+
+@contextlib.contextmanager
+def catching(classes: Callable[[], Any]) -> Iterator[None]:
+    trace = current()
+    first_op, first_raise = len(trace.builder.log), len(trace.raised)
+    yield
+    raised = tuple(type(error) for error in trace.raised[first_raise:])
+    for op in trace.builder.log[first_op:]:
+        kinds = [getattr(builtins, name) for name in _faults(op)] + list(raised) * (op.name == "check")
+        if kind := next((kind for kind in kinds if issubclass(kind, classes())), None):
+            raise refusal(
+                f"whether this `try` catches a {kind.__name__} depends on the inputs\n  {quoted(op.location)}    may raise it",
+                "A program cannot catch its own faults. Test for the case with an `if`.",
+            )
+
+
+class _Managed:
+    def __init__(self, manager: Any) -> None:
+        self.manager = manager
+
+    def _call(self, name: str, *args: Any) -> Any:
+        method = user_method(self.manager, name)
+        return call(method, self.manager, *args) if method else getattr(self.manager, name)(*args)
+
+    def __enter__(self) -> Any:
+        return self._call("__enter__")
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> Any:
+        return self._call("__exit__", kind, error, traceback) and not isinstance(error, _TRACERS_OWN)
+
+
+@contextlib.contextmanager
+def managed(manager: Any) -> Iterator[Any]:
+    suppressed = manager._exceptions if isinstance(manager, contextlib.suppress) else ()  # type: ignore[attr-defined]
+    with _Managed(manager) as entered, catching(lambda: suppressed) if suppressed else contextlib.nullcontext():
+        yield entered

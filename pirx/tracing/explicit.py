@@ -1,0 +1,90 @@
+"""`cond` and `while_loop`: control flow as functions, for the static-graph builder and for code with no source."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import ArgumentError, ArgumentTypeError, PirxWarning
+from pirx.ir import dims
+from pirx.ops import basic
+from pirx.ops.interpreter import truth
+from pirx.ops.tensor import Tensor
+from pirx.tracing import runtime
+from pirx.tracing.containers import reachable
+from pirx.tracing.lifting import is_traced, present, to_tensor
+from pirx.tracing.markers import Conflict
+from pirx.tracing.regions import trace_choice, trace_loop
+from pirx.tracing.slots import Variable
+from pirx.tracing.state import active_trace, current
+
+
+def _predicate(test: Any) -> Tensor:
+    tensor = basic.cast(to_tensor(test), bool)
+    if dims.equal(tensor.type.size, 1) is False:
+        message = f"a condition has shape {list(tensor.dims)}, so running it will fail: use .all(), .any() or np.where"
+        warnings.warn(message, PirxWarning, stacklevel=3)
+    return tensor
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Any:
+    """Calling these is the point of the explicit forms, so one with no source is trusted to be pure."""
+    trace = current()
+    trusted, trace.trusts_unconverted = trace.trusts_unconverted, True
+    try:
+        return runtime.call(function, *args)
+    finally:
+        trace.trusts_unconverted = trusted
+
+
+def _joined(result: Any) -> Any:
+    for item in reachable(result, into_objects=False):
+        if isinstance(item, Conflict):
+            item.refuse()
+    return result
+
+
+def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any] | None = None) -> Any:
+    """What `true_fn()` returns if `pred` holds, and else what `false_fn()` does. Both give the same structure."""
+    otherwise = false_fn or (lambda: None)
+    if active_trace() is None:
+        return true_fn() if truth(np.asarray(pred)) else otherwise()
+    if not is_traced(pred):
+        return _call(true_fn if truth(np.asarray(pred)) else otherwise)
+    return _joined(trace_choice(_predicate(pred), lambda: _call(true_fn), lambda: _call(otherwise)))
+
+
+def _as_list(values: Any, count: int) -> list[Any]:
+    values = list(values) if isinstance(values, tuple | list) else [values]
+    if len(values) != count:
+        raise ArgumentError(f"`body_fn` should return {count} values, as in `loop_vars`, but it returns {len(values)}")
+    return values
+
+
+def while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], loop_vars: Sequence[Any]) -> list[Any]:
+    """While `cond_fn(*loop_vars)` holds, `loop_vars = body_fn(*loop_vars)`. Returns their last values."""
+    if not isinstance(loop_vars, tuple | list):
+        raise ArgumentTypeError(f"`loop_vars` should be a list or a tuple, not a {type(loop_vars).__name__}")
+    values = list(loop_vars)
+    if active_trace() is None:
+        while truth(np.asarray(cond_fn(*values))):
+            values = _as_list(body_fn(*values), len(values))
+        return values
+    code = getattr(body_fn, "__code__", None)
+    names = [*(code.co_varnames[: code.co_argcount] if code else ()), *[".carried"] * len(values)]
+    variables = [Variable(name) for name in names[: len(values)]]
+
+    def store(items: Sequence[Any]) -> Tensor:
+        for variable, item in zip(variables, items, strict=True):
+            variable.set(item)
+        return _predicate(_call(cond_fn, *items))
+
+    def read() -> list[Any]:
+        return [present(variable.get()) for variable in variables]
+
+    trace_loop(store(values), lambda: store(_as_list(_call(body_fn, *read()), len(values))), [], carried=variables)
+    result: list[Any] = runtime.new(_joined(read()))
+    return result

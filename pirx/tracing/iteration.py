@@ -1,0 +1,371 @@
+"""`for` loops, comprehensions, and the iterables whose length is known only when the program runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from types import GeneratorType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirx import tracing
+from pirx.ops import basic
+from pirx.ops.tensor import Size, Tensor, apply, as_tensor
+from pirx.tracing import control, lists
+from pirx.tracing.control import Cells, Live, Truth, Unrolling, negate, predicate
+from pirx.tracing.lifting import is_traced, present, to_tensors
+from pirx.tracing.markers import Conflict, Marker
+from pirx.tracing.refusals import refusal
+from pirx.tracing.regions import IsLive, always_live, trace_branch, trace_loop
+from pirx.tracing.slots import Variable, node_of, variables_of
+from pirx.tracing.state import current
+from pirx.tracing.traced import Traced, number
+
+_ENDLESS = 2**62
+_MAX_GUARDED_TURNS = 10_000
+
+
+def _plain(name: str, a: Size, b: Size) -> Size:
+    """Arithmetic on positions, which cannot overflow."""
+    if isinstance(b, int) and b == {"multiply": 1, "floor_divide": 1, "add": 0, "subtract": 0}.get(name):
+        return a
+    return basic.as_size(apply(name, a, b))
+
+
+class TracedRange(Marker):
+    def __init__(self, *bounds: Any) -> None:
+        sizes = [basic.as_size(to_tensors(bound)) for bound in bounds]
+        self.start, stop, self.step = (0, sizes[0], 1) if len(sizes) == 1 else (*sizes, 1)[:3]
+        basic.require(as_tensor(self.step) != 0, "range() arg 3 must not be zero")
+        with current().keeping_books():
+            if isinstance(self.step, int) and self.step > 0:
+                count = _plain(
+                    "floor_divide", _plain("add", _plain("subtract", stop, self.start), self.step - 1), self.step
+                )
+            else:
+                count = _plain("subtract", 0, _plain("floor_divide", _plain("subtract", self.start, stop), self.step))
+            self.length = _plain("maximum", count, 0)
+
+    def at(self, index: Size) -> Any:
+        return number(_plain("add", _plain("multiply", index, self.step), self.start))
+
+    def as_array(self) -> Tensor:
+        return basic.iota(self.length) * self.step + self.start
+
+
+class Steps(NamedTuple):
+    """An iterable that can be read at a traced position."""
+
+    length: Callable[[], Size]
+    """It is asked again on each turn, since a list may grow meanwhile."""
+    at: Callable[[Size], Any]
+    can_roll: bool = True
+
+
+class StepIterator(Marker):
+    """What `enumerate`, `zip`, `reversed` and `map` give for `Steps`."""
+
+    def __init__(self, steps: Steps) -> None:
+        self.steps, self.position = steps, 0
+
+    def __iter__(self) -> StepIterator:
+        return self
+
+    def __next__(self) -> Any:
+        if self.position >= _known_length(self.steps):
+            raise StopIteration
+        self.position += 1
+        return self.steps.at(self.position - 1)
+
+    def remaining(self) -> Steps:
+        steps, done = self.steps, self.position
+        return Steps(
+            lambda: _plain("subtract", steps.length(), done), lambda i: steps.at(_plain("add", i, done)), steps.can_roll
+        )
+
+
+def _known_length(steps: Steps) -> int:
+    length = steps.length()
+    if not isinstance(length, int):
+        raise refusal(
+            "the number of items here depends on the inputs, but Python needs it now",
+            "Use a `for` loop or a list comprehension, or index the items that you need.",
+        )
+    return length
+
+
+def _use_up(iterator: Any) -> None:
+    message = "an iterator is used again after a loop whose end depends on the inputs\nMake a new one."
+    node_of(iterator).replace(Conflict(message))
+
+
+def _require_fresh(iterator: Any) -> None:
+    if not current().is_fresh(iterator):
+        raise refusal(
+            "an iterator is advanced under a traced condition or loop, or outlives the function",
+            "Its position cannot be carried. Index a list or an array with a counter.",
+        )
+
+
+def steps_of(items: Any) -> Steps | None:
+    items = present(items)
+    if isinstance(items, StepIterator):
+        _require_fresh(items)
+        return items.remaining()
+    if isinstance(items, range | TracedRange):
+        counted = TracedRange(items.start, items.stop, items.step) if isinstance(items, range) else items
+        return Steps(
+            lambda: counted.length,
+            lambda index: items[index] if isinstance(items, range) and isinstance(index, int) else counted.at(index),
+        )
+    if isinstance(items, itertools.count):
+        _require_fresh(items)
+        first, second = next(items), next(items)
+        _use_up(items)
+        return Steps(lambda: _ENDLESS, lambda index: number(index) * (second - first) + first)
+    if isinstance(items, Traced | np.ndarray) or type(items) in (list, tuple):
+
+        def length() -> Size:
+            return basic.as_size(to_tensors(tracing.python_builtins.length(items)))
+
+        can_roll = not isinstance(items, tuple | list) or lists.is_growing(items)
+        return Steps(length, lambda index: tracing.access.get_item(items, number(index)), can_roll)
+    return None
+
+
+def _stepped(native: Callable[..., Any], sources: Sequence[Any], make: Callable[[list[Steps]], Steps]) -> Any:
+    if (
+        all(isinstance(source, _STEPPABLE) or type(source) in (list, tuple) for source in map(present, sources))
+        and sources
+    ):
+        return tracing.runtime.new(StepIterator(make([steps for source in sources if (steps := steps_of(source))])))
+    return tracing.runtime.new(native(*map(iterate, sources)))
+
+
+_STEPPABLE = (StepIterator, range, TracedRange, itertools.count, Traced, np.ndarray)
+
+
+def _side_by_side(parts: Sequence[Steps], combine: Callable[..., Any]) -> Steps:
+    def length() -> Size:
+        shortest = parts[0].length()
+        for part in parts[1:]:
+            shortest = _plain("minimum", shortest, part.length())
+        return shortest
+
+    return Steps(
+        length, lambda index: combine(*(part.at(index) for part in parts)), all(part.can_roll for part in parts)
+    )
+
+
+def traced_zip(*sources: Any, strict: bool = False) -> Any:
+    def make(parts: list[Steps]) -> Steps:
+        for part in parts[1:] if strict else ():
+            basic.require(as_tensor(part.length()) == parts[0].length(), "zip() arguments differ in length")
+        return _side_by_side(parts, lambda *items: items)
+
+    return _stepped(lambda *iterators: zip(*iterators, strict=strict), sources, make)
+
+
+def traced_map(function: Any, *sources: Any) -> Any:
+    bound = tracing.calls.bind(function)
+    return _stepped(lambda *iterators: map(bound, *iterators), sources, lambda parts: _side_by_side(parts, bound))
+
+
+def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
+    def make(parts: list[Steps]) -> Steps:
+        first = basic.as_size(to_tensors(start))
+        return parts[0]._replace(at=lambda index: (number(_plain("add", index, first)), parts[0].at(index)))
+
+    return _stepped(lambda iterator: enumerate(iterator, start), [iterable], make)
+
+
+def traced_reversed(sequence: Any) -> Any:
+    steps = steps_of(sequence)
+    if steps is None:
+        return tracing.runtime.new(reversed(sequence))
+    length = steps.length()
+    last = _plain("subtract", length, 1)
+    backwards = Steps(lambda: length, lambda index: steps.at(_plain("subtract", last, index)), steps.can_roll)
+    return tracing.runtime.new(StepIterator(backwards))
+
+
+def iterate(items: Any) -> Iterator[Any]:
+    """An iterator for Python to run itself, so the number of items must be known now."""
+    items = present(items)
+    if isinstance(items, Iterator):
+        _require_fresh(items)
+        return items
+    if method := tracing.calls.user_method(items, "__iter__"):
+        return iterate(tracing.calls.call(method, items))
+    steps = None if isinstance(items, range | tuple) else steps_of(items)
+    iterator: Iterator[Any] = tracing.runtime.new(iter(items) if steps is None else StepIterator(steps))
+    return iterator
+
+
+def unpack(value: Any, pattern: Any) -> list[Any]:
+    """The leaves of `value`, as an assignment to a target of the shape `pattern` binds them."""
+    if not isinstance(pattern, tuple):
+        return [value]
+    value = present(value)
+    steps = steps_of(value) if is_traced(value) or lists.is_growing(value) else None
+    if steps is not None and "*" not in pattern:
+        basic.require(as_tensor(steps.length()) == len(pattern), f"expected {len(pattern)} values to unpack")
+        items = [steps.at(index) for index in range(len(pattern))]
+    else:
+        items = list(value) if type(value) is tuple else list(iterate(value))
+    if "*" in pattern and len(items) >= len(pattern) - 1:
+        start = pattern.index("*")
+        stop = start + len(items) - len(pattern) + 1
+        items[start:stop] = [tracing.runtime.new(items[start:stop])]
+    if len(items) != len(pattern):
+        raise ValueError(f"expected {len(pattern)} values to unpack, got {len(items)}")
+    return [leaf for item, inner in zip(items, pattern, strict=True) for leaf in unpack(item, inner)]
+
+
+def iterate_unpacked(items: Any, pattern: Any) -> Iterator[list[Any]]:
+    return (unpack(item, pattern) for item in iterate(items))
+
+
+class Element(NamedTuple):
+    value: Any
+
+
+class Filter(NamedTuple):
+    test: Truth
+    rest: Callable[[], Any]
+
+
+class Clause(NamedTuple):
+    items: Any
+    pattern: Any
+    rest: Callable[..., Any]
+
+
+class Comprehension(Marker):
+    """A generator expression. Python can pull its items, and a traced loop can have them pushed."""
+
+    def __init__(self, clause: Clause) -> None:
+        self.clause = clause
+        self.pulled: Iterator[Any] | None = None
+        self.is_named = False
+        """Whether a variable holds it, so that it may be read again."""
+
+    def __iter__(self) -> Comprehension:
+        return self
+
+    def __next__(self) -> Any:
+        self.pulled = self.pulled or _pull(self.clause)
+        return next(self.pulled)
+
+
+def _pull(node: Element | Filter | Clause) -> Iterator[Any]:
+    if isinstance(node, Element):
+        yield node.value
+    elif isinstance(node, Clause):
+        for leaves in iterate_unpacked(node.items, node.pattern):
+            yield from _pull(node.rest(*leaves))
+    elif control.decided(node.test):
+        yield from _pull(node.rest())
+
+
+@dataclasses.dataclass
+class _Loop:
+    """Runs `body` on items until `broke` is set."""
+
+    variables: Sequence[Variable]
+    is_live: IsLive
+    broke: Variable
+
+    def when(self, test: Truth, code: Callable[[], Any]) -> None:
+        if not isinstance(test, bool):
+            trace_branch(predicate(test), code, lambda: None, self.variables, self.is_live)
+        elif test:
+            code()
+
+    def run(self, items: Any, body: Callable[[Any], Any], site: Callable[..., Any]) -> None:
+        items = present(items)
+        if method := tracing.calls.user_method(items, "__iter__"):
+            items = tracing.calls.call(method, items)
+        if isinstance(items, Comprehension) and items.pulled is None:
+            _require_fresh(items)
+            items.pulled = iter(())
+            self.push(items.clause, body)
+        elif (steps := steps_of(items)) is not None:
+            done = self.count(steps, body, site)
+            if isinstance(items, StepIterator) and done is not None:
+                items.position += done
+                return
+        else:
+            self.drain(iterate(items), body)
+            if self.broke.get() is True:
+                return
+        if isinstance(items, Iterator) and (self.broke.get() is not False or isinstance(items, StepIterator)):
+            _use_up(items)
+
+    def push(self, node: Element | Filter | Clause, body: Callable[[Any], Any]) -> None:
+        if isinstance(node, Element):
+            body(node.value)
+        elif isinstance(node, Filter):
+            self.when(node.test, lambda: self.push(node.rest(), body))
+        else:
+            self.run(node.items, lambda item: self.push(node.rest(*unpack(item, node.pattern)), body), node.rest)
+
+    def drain(self, iterator: Iterator[Any], body: Callable[[Any], Any]) -> None:
+        guarded = 0
+        for item in iterator:
+            self.when(negate(self.broke.get()), functools.partial(body, item))
+            if self.broke.get() is True:
+                return
+            guarded += self.broke.get() is not False
+            if guarded > (0 if isinstance(iterator, GeneratorType) else _MAX_GUARDED_TURNS):
+                raise refusal(
+                    "a loop over a generator or a long iterator ends on a traced condition", "Loop over a range."
+                )
+
+    def count(self, steps: Steps, body: Callable[[Any], Any], site: Callable[..., Any]) -> int | None:
+        """How many turns Python made, unless the end depends on the inputs."""
+        unrolling, done = Unrolling(site), 0
+        if not (steps.can_roll and isinstance(steps.length(), int) and unrolling.should_roll()):
+            while isinstance(length := steps.length(), int):
+                if done >= length or self.broke.get() is True:
+                    return done if isinstance(self.broke.get(), bool) else None
+                if done and steps.can_roll:
+                    unrolling.turn(self.broke.get() is not False, length - done)
+                self.when(negate(self.broke.get()), lambda index=done: body(steps.at(index)))  # type: ignore[misc]
+                done += 1
+        index = Variable(".index")
+        index.set(done)
+
+        def go() -> Tensor:
+            more, is_running = apply("less", to_tensors(index.get()), steps.length()), negate(self.broke.get())
+            return more if is_running is True else apply("logical_and", more, predicate(is_running))
+
+        def step() -> Tensor:
+            position = basic.as_size(to_tensors(index.get()))
+            body(steps.at(position))
+            index.set(number(_plain("add", position, 1)))
+            return go()
+
+        trace_loop(go(), step, self.variables, self.is_live, carried=[index])
+        return None
+
+
+def for_loop(items: Any, body: Callable[[Any], Any], cells: Cells, live: Live, broke: str) -> None:
+    variables = variables_of(cells)
+    _Loop(list(variables.values()), control.liveness(variables, live), variables[broke]).run(items, body, body)
+
+
+def collect(items: Any) -> list[Any]:
+    """`list(items)`."""
+    result: list[Any] = tracing.runtime.new([])
+    never = Variable(".broke")
+    never.set(False)
+
+    def append(item: Any) -> None:
+        tracing.calls.call(result.append, item)
+
+    _Loop([], always_live, never).run(items, append, append)
+    return result

@@ -1,0 +1,52 @@
+"""What a variable can hold after paths join, other than a value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from pirx.errors import TraceError
+from pirx.ops.tensor import Tensor
+
+
+class Marker:
+    """Code that pirx did not convert must not mistake one of these for a value."""
+
+    def refuse(self, *_: Any) -> NoReturn:
+        raise TraceError("a value that differs from path to path reached code that pirx cannot follow")
+
+    __bool__ = __array__ = __format__ = refuse
+
+    def __eq__(self, other: object) -> bool:
+        self.refuse()
+
+
+class _Constant(Marker):
+    pass
+
+
+UNBOUND = _Constant()
+"""The content of an empty cell."""
+
+UNUSED = _Constant()
+"""Nothing reads this on the present path, so it joins with anything."""
+
+
+@dataclass(frozen=True, eq=False)
+class Conflict(Marker):
+    """No one traced value stands for all paths. That is refused only if the variable is read."""
+
+    message: str
+
+    def refuse(self, *_: Any) -> NoReturn:
+        raise TraceError(self.message)
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe(Marker):
+    """`value` where `is_set` holds, and elsewhere `otherwise`, which is None or `UNBOUND`."""
+
+    is_set: Tensor
+    value: Any
+    otherwise: Any
+    name: str

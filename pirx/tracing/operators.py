@@ -1,0 +1,174 @@
+"""Python's operators and comparisons, on any mix of traced and real operands."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pirx import tracing
+from pirx.tracing import arrays, control, lists, messages, prelude
+from pirx.tracing.calls import call, run_natively, user_method
+from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present
+from pirx.tracing.markers import Maybe
+from pirx.tracing.refusals import refusal
+from pirx.tracing.slots import about_to_change
+from pirx.tracing.state import current
+from pirx.tracing.traced import Traced
+
+#: From the name of a node in Python's syntax tree to the name of its special method.
+SPECIAL_NAMES = {
+    **{"Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow"},
+    **{"BitAnd": "and", "BitOr": "or", "BitXor": "xor", "LShift": "lshift", "RShift": "rshift", "MatMult": "matmul"},
+    **{"Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq", "NotEq": "ne"},
+    **{"USub": "neg", "UAdd": "pos", "Invert": "invert", "Abs": "abs"},
+}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_FUNCTIONS = {kind: getattr(operator, f"__{name}__") for kind, name in SPECIAL_NAMES.items()}
+_NUMBERS = (int, float, bool)
+
+
+def array_function(kind: str) -> Callable[..., Any]:
+    return np.matmul if kind == "MatMult" else _FUNCTIONS[kind]
+
+
+def unary(kind: str, operand: Any) -> Any:
+    operand = present(operand)
+    if is_traced(operand):
+        return arrays.operate(_FUNCTIONS[kind], operand)
+    method = user_method(operand, f"__{SPECIAL_NAMES[kind]}__")
+    return call(method, operand) if method else run_natively(_FUNCTIONS[kind], (operand,), {})
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, np.ndarray) or (isinstance(item, Traced) and item.storage is not None)
+
+
+def _is_sequence(item: Any) -> bool:
+    return isinstance(item, tuple | list)
+
+
+def _on_sequences(kind: str, a: Any, b: Any) -> Any:
+    """Tuples and lists that hold traced values, or are as long as one says."""
+    if kind == "Add" and type(a) is type(b) is list and (lists.is_growing(a) or lists.is_growing(b)):
+        return call(prelude.concatenated, a, b)
+    if kind == "Mult" and (lists.is_growing(a) or is_traced(b)) and isinstance(a, list):
+        return call(prelude.repeated, a, b)
+    if kind in ("Eq", "NotEq") and _is_sequence(b) and isinstance(a, list) == isinstance(b, list):
+        same = call(prelude.sequences_equal, a, b)
+        return same if kind == "Eq" else control.negate(same)
+    if SPECIAL_NAMES[kind] in _MIRRORED and _is_sequence(b):
+        return call(prelude.sequences_ordered, a, b, functools.partial(binary, kind))
+    return NotImplemented
+
+
+def _on_text(kind: str, a: Any, b: Any) -> Any:
+    if kind == "Add" and all(isinstance(side, str | messages.Message) for side in (a, b)):
+        return messages.join_text(a, b)
+    if kind == "Mod" and isinstance(a, str):
+        return messages.fill_template(a, b if isinstance(b, tuple) else (b,), None)
+    return NotImplemented
+
+
+def binary(kind: str, a: Any, b: Any) -> Any:
+    function, name = _FUNCTIONS[kind], SPECIAL_NAMES[kind]
+    if type(a) in _NUMBERS and type(b) in _NUMBERS:
+        return function(a, b)
+    if kind in ("Eq", "NotEq") and (isinstance(a, Maybe) or isinstance(b, Maybe)):
+        maybe, other = (a, b) if isinstance(a, Maybe) else (b, a)
+        is_set = control.python_bool(maybe.is_set)
+        return control.choose(is_set, lambda: binary(kind, maybe.value, other), lambda: binary(kind, None, other))
+    a, b = present(a), present(b)
+    for own, other, method in ((a, b, name), (b, a, _MIRRORED.get(name, f"r{name}"))):
+        if (found := user_method(own, f"__{method}__")) and (result := call(found, own, other)) is not NotImplemented:
+            return result
+    result = NotImplemented
+    if holds_traced(a, b):
+        if _is_array(a) or _is_array(b) or (is_numeric(a) and is_numeric(b)):
+            result = arrays.operate(array_function(kind), a, b)
+        elif _is_sequence(a) or (kind == "Mult" and _is_sequence(b)):
+            result = _on_sequences(kind, *((a, b) if _is_sequence(a) else (b, a)))
+        else:
+            result = _on_text(kind, a, b)
+    return run_natively(function, (a, b), {}) if result is NotImplemented else result
+
+
+def is_real_target(array: Any) -> bool:
+    """Whether a real array can be written to in place, rather than through a stand-in."""
+    return current().is_fresh(tracing.outer.root_of(array)) and not is_traced(array)
+
+
+def in_place(kind: str, target: Any, operand: Any) -> Any:
+    target, name = present(target), f"__i{SPECIAL_NAMES[kind]}__"
+    if not hasattr(target, name):
+        return binary(kind, target, operand)
+    if isinstance(target, np.ndarray) and (holds_traced(operand) or not is_real_target(target)):
+        arrays.operate_in_place(array_function(kind), lift(target), operand)
+        return target
+    if isinstance(target, Traced):
+        return (
+            arrays.operate_in_place(array_function(kind), target, operand)
+            if target.storage
+            else binary(kind, target, operand)
+        )
+    if method := user_method(target, name):
+        return call(method, target, operand)
+    if kind == "Add" and isinstance(target, list):
+        call(target.extend, operand)
+        return target
+    if lists.is_growing(target):
+        raise refusal("this operator is not supported on a list whose length depends on the inputs")
+    if not isinstance(target, np.ndarray):
+        about_to_change(target)
+    return getattr(operator, name)(target, operand)
+
+
+def _is_identical(a: Any, b: Any) -> Any:
+    if isinstance(b, Maybe) or (b is not None and a is None):
+        a, b = b, a
+    if isinstance(a, Maybe) and b is None:
+        return control.negate(control.python_bool(a.is_set))
+    a, b = present(a), present(b)
+    if not (is_traced(a) or is_traced(b)) or not (is_numeric(a) and is_numeric(b)):
+        if a is not b and id(a) in current().nodes and id(b) in current().nodes:
+            if current().nodes[id(b)][1] in current().nodes[id(a)][1].links():
+                raise refusal("whether these are one object depends on the inputs")
+        return a is b
+    first, second = lift(a), lift(b)
+    if first is second:
+        return True
+    if first.storage and second.storage and second.storage not in first.storage.links():
+        return False
+    for flag, other in ((b, first), (a, second)):
+        if isinstance(flag, bool):
+            return binary("Eq", other, flag) if other.python_type is bool else False
+    raise refusal("whether these are one object depends on the inputs", "Compare values with `==`.")
+
+
+def _contains(item: Any, container: Any) -> Any:
+    container = present(container)
+    if method := user_method(container, "__contains__"):
+        return control.truth(call(method, container, item))
+    if isinstance(container, dict | set | frozenset) and not holds_traced(item):
+        return item in container
+    if isinstance(container, Traced | np.ndarray) and holds_traced(item, container):
+        return control.truth(call(np.any, binary("Eq", container, item)))
+    if not holds_traced(item, container) and not isinstance(container, Iterator):
+        return item in container
+    return call(prelude.contains, sorted(container) if isinstance(container, set | frozenset) else container, item)
+
+
+def _compared(kind: str, a: Any, b: Any) -> Any:
+    if kind in SPECIAL_NAMES:
+        return binary(kind, a, b)
+    result = _is_identical(a, b) if kind.startswith("Is") else _contains(a, b)
+    return control.negate(result) if "Not" in kind else result
+
+
+def compare(kinds: Sequence[str], a: Any, b: Any, *rest: Callable[[], Any]) -> Any:
+    """A chain of comparisons, which stops at the first that fails."""
+    result = _compared(kinds[0], a, b)
+    return control.short_circuit(True, result, lambda: compare(kinds[1:], b, rest[0](), *rest[1:])) if rest else result

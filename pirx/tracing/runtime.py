@@ -1,0 +1,70 @@
+"""Everything that converted code calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pirx.tracing.access import (
+    assign,
+    delete_attribute,
+    delete_item,
+    get_attribute,
+    get_item,
+    load,
+    named,
+    new,
+    own,
+    set_attribute,
+    set_global,
+    set_item,
+    update_attribute,
+    update_item,
+    will_write,
+)
+from pirx.tracing.calls import bind, call
+from pirx.tracing.control import all_hold, any_holds, branch, choose, decided, negate, short_circuit, truth, while_loop
+from pirx.tracing.exceptions import catching, caught, managed, raising
+from pirx.tracing.iteration import (
+    Clause,
+    Comprehension,
+    Element,
+    Filter,
+    collect,
+    for_loop,
+    iterate,
+    iterate_unpacked,
+    unpack,
+)
+from pirx.tracing.lifting import holds_traced
+from pirx.tracing.markers import UNUSED
+from pirx.tracing.messages import format_field, join_text
+from pirx.tracing.operators import binary, compare, in_place, unary
+from pirx.tracing.refusals import refusal
+
+__all__ = [
+    "KEY", "UNUSED", "Clause", "Comprehension", "Element", "Filter", "all_hold", "any_holds", "assign", "binary", "bind",
+    "branch", "call", "catching", "caught", "choose", "collect", "compare", "decided", "delete_attribute", "delete_item",
+    "for_loop", "format_field", "get_attribute", "get_item", "in_place", "iterate", "iterate_unpacked", "join_text",
+    "load", "managed", "matchable", "named", "negate", "new", "own", "raising", "result", "set_attribute", "set_global",
+    "set_item", "short_circuit", "truth", "unary", "unpack", "update_attribute", "update_item", "while_loop", "will_write",
+]  # fmt: skip
+
+
+class _Key:
+    def __getitem__(self, key: Any) -> Any:
+        return key
+
+
+KEY = _Key()
+"""`KEY[1:, i]` is the key that the subscript stands for."""
+
+
+def result(value: Any) -> Any:
+    """A function's result. It has none if it ends in a traced loop that only a fault can leave."""
+    return None if value is UNUSED else load(value)
+
+
+def matchable(subject: Any) -> Any:
+    if holds_traced(subject):
+        raise refusal("a `match` on a traced value may test only literals", "Write the other patterns as `if`s.")
+    return subject

@@ -1,0 +1,147 @@
+"""The state of one trace, and the journal that lets a traced region undo its writes to Python's objects."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pirx.errors import TraceError
+from pirx.ir import Builder, Location, Operation, Program
+from pirx.ir.builder import Scope
+from pirx.ops.tensor import building
+from pirx.tracing.locations import here
+from pirx.tracing.outer import Outer
+
+if TYPE_CHECKING:
+    from pirx.tracing.storage import Storage
+    from pirx.tracing.traced import Traced
+
+
+class Slot(Protocol):
+    """A place that Python code can write to: a variable, an array's memory, or a container."""
+
+    @property
+    def key(self) -> Hashable: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def birth(self) -> Region: ...
+    def get(self) -> Any: ...
+    def set(self, value: Any) -> None: ...
+
+
+class Region:
+    """The function's top level, one side of a traced `if`, or one pass over the body of a traced loop."""
+
+    def __init__(self, scope: Scope, in_loop: bool = False) -> None:
+        self.scope, self.depth, self.in_loop = scope, scope.depth, in_loop
+        self.is_open = self.depth == 0
+        self.journal: dict[Hashable, tuple[Slot, Any]] = {}
+        """Each slot that was written here and is older than the region, with what it held before."""
+        self.error: Exception | None = None
+        """What went wrong here. Inside a loop, that counts only if it still happens once types have settled."""
+
+
+@dataclass
+class Plan:
+    """What earlier attempts at this trace have learnt."""
+
+    rolled: dict[Hashable, bool] = field(default_factory=dict)
+    """For a loop that Python could run itself: True to trace it as a loop, False once that has failed."""
+    constants: dict[int, Any] = field(default_factory=dict)
+    """Outer arrays, by id, whose values tracing needs, so that they cannot be parameters."""
+    may_fill_caches: bool = True
+    has_warned: bool = False
+
+
+class _TraceBuilder(Builder):
+    def __init__(self, program: Program | None) -> None:
+        super().__init__(program)
+        self.locate = here
+        self.log: list[Operation] = []
+
+    def insert(self, op: Operation) -> Operation:
+        self.log.append(op)
+        return super().insert(op)
+
+
+class Trace:
+    def __init__(self, program: Program | None = None, plan: Plan | None = None) -> None:
+        self.builder = _TraceBuilder(program)
+        self.plan = plan
+        """None for the static-graph builder, whose code runs once and cannot be restarted."""
+        self.root = self.region = Region(self.builder.root)
+        self.outer = Outer()
+        self.births: dict[int, tuple[Any, Region]] = {}
+        self.stand_ins: dict[int, tuple[Any, Traced]] = {}
+        """By id, the real arrays that are parameters, or whose memory the trace has taken over."""
+        self.nodes: dict[int, tuple[Any, Storage]] = {}
+        """By id, the containers that may be another one at run time, or that have become unusable."""
+        self.bookkeeping: set[Operation] = set()
+        """Ops that the tracer made in case they are needed. They are dropped if they are not."""
+        self.assigned_at: dict[tuple[str, int], Location] = {}
+        self.raised: list[BaseException] = []
+        """What `raise` statements have raised."""
+        self.rolled: list[Hashable] = []
+        self.filled_cache = False
+        self.trusts_unconverted = False
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _TRACE.set(self)
+        try:
+            with building(self.builder):
+                yield
+        finally:
+            _TRACE.reset(token)
+
+    @contextmanager
+    def inside(self, region: Region) -> Iterator[None]:
+        outer, self.region, region.is_open = self.region, region, True
+        try:
+            with self.builder.inside(region.scope):
+                yield
+        finally:
+            self.region, region.is_open = outer, False
+
+    @contextmanager
+    def keeping_books(self) -> Iterator[None]:
+        start = len(self.builder.log)
+        yield
+        self.bookkeeping.update(self.builder.log[start:])
+
+    def record_birth(self, item: Any, region: Region | None = None) -> None:
+        if self.region.depth and id(item) not in self.births:
+            self.births[id(item)] = item, region or self.region
+
+    def birth_of(self, item: Any) -> Region:
+        """An object that was not seen being made counts as old, which errs towards refusing."""
+        found = self.births.get(id(item))
+        return found[1] if found else self.root
+
+    def is_fresh(self, item: Any) -> bool:
+        """Whether `item` was made in the present region, so that no other path can see it."""
+        return self.birth_of(item).depth >= self.region.depth and item not in self.outer
+
+    def touch(self, slot: Slot, always: bool = False) -> None:
+        """Call this before writing to `slot`."""
+        region = self.region
+        if (always or slot.birth.depth < region.depth) and slot.key not in region.journal:
+            region.journal[slot.key] = slot, slot.get()
+
+
+_TRACE: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def active_trace() -> Trace | None:
+    return _TRACE.get()
+
+
+def current() -> Trace:
+    trace = _TRACE.get()
+    if trace is None:
+        raise TraceError("a traced value was used after its trace ended, or outside its `program_guard`")
+    return trace

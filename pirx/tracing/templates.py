@@ -1,0 +1,389 @@
+"""What the values of one variable have in common on several paths.
+
+`widen` folds a path's value into a template. A template then splits each such value into the IR values that a region
+yields, and builds the joined value from the op's results.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirx.ir import Dim, ListType, Location, TensorType, Type, Value
+from pirx.ir.types import BOOL, PREDICATE, DType
+from pirx.ops import basic
+from pirx.ops.arithmetic import convert
+from pirx.ops.control import TensorList
+from pirx.ops.tensor import Tensor, as_tensor
+from pirx.tracing import lists
+from pirx.tracing.containers import can_remake, contents_of, remade
+from pirx.tracing.lifting import is_numeric, lift
+from pirx.tracing.locations import quoted
+from pirx.tracing.markers import UNBOUND, UNUSED, Conflict, Maybe
+from pirx.tracing.outer import ATOMS
+from pirx.tracing.slots import node_of
+from pirx.tracing.state import current
+from pirx.tracing.storage import INTACT, Storage
+from pirx.tracing.traced import Form, Traced
+
+Key = tuple[Any, ...]
+"""A slot, and the way down from it to one part of its value."""
+_MAX_DEPTH = 32
+_KINDS = "bif"
+
+
+class Place(NamedTuple):
+    """Where a value is, for messages."""
+
+    name: str
+    construct: str
+    verb: str
+    location: Location
+    depth: int = 0
+
+    def inner(self, key: Any) -> Place:
+        return self._replace(name=f"{self.name}[{key!r}]", depth=self.depth + 1)
+
+    @property
+    def subject(self) -> str:
+        if self.name.startswith(".result"):
+            return self.name.replace(".result", "the result")
+        return f"`{self.name}`" if self.name[:1].isidentifier() else "a value"
+
+    def line(self, described: str) -> tuple[int, str]:
+        return self.location.line, f"  {quoted(self.location)}    {self.verb} {described}"
+
+
+@dataclasses.dataclass
+class Parts:
+    """A value taken apart, or put together."""
+
+    values: dict[Key, Value] = dataclasses.field(default_factory=dict)
+    memory: dict[Key, tuple[Storage, bool]] = dataclasses.field(default_factory=dict)
+    """For each mutable part: its storage, and whether it is all of that."""
+
+
+class Template:
+    def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
+        yield from ()
+
+    def split(self, value: Any, key: Key, parts: Parts) -> None:
+        pass
+
+    def build(self, key: Key, parts: Parts) -> Any:
+        return UNUSED
+
+
+NOTHING = Template()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Same(Template):
+    """One object on every path, or a `Conflict`."""
+
+    value: Any
+
+    def build(self, key: Key, parts: Parts) -> Any:
+        return self.value
+
+
+@dataclasses.dataclass(frozen=True)
+class Number(Template):
+    """An array or a scalar. With no `form`, it is the bare content of a storage."""
+
+    dtype: DType
+    rank: int
+    is_weak: bool
+    narrowest: DType
+    form: Form | None
+    may_be_scalar: bool
+    is_contiguous: bool
+    dims: tuple[Dim, ...] = dataclasses.field(compare=False)
+    origin: tuple[int, str] = dataclasses.field(compare=False)
+
+    def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
+        yield key, TensorType(self.dtype, self.dims)
+        if self.may_be_scalar:
+            yield (*key, "is scalar"), PREDICATE
+
+    def split(self, value: Any, key: Key, parts: Parts) -> None:
+        if self.form is None:
+            parts.values[key] = value.value
+            return
+        traced = lift(value)
+        tensor = convert(traced.held(), self.dtype)
+        if self.may_be_scalar:
+            is_scalar = tensor.ndim < self.rank if traced.is_number is None else traced.is_number
+            parts.values[(*key, "is scalar")] = as_tensor(is_scalar).value
+            tensor = tensor if tensor.ndim else basic.reshape(tensor, [1] * self.rank)
+        parts.values[key] = tensor.value
+        if traced.storage:
+            parts.memory[key] = traced.storage, traced.parent is None and self.form == "array"
+
+    def build(self, key: Key, parts: Parts) -> Any:
+        tensor = Tensor(parts.values[key], self.is_weak)
+        if self.form is None:
+            return tensor
+        traced = Traced(tensor) if self.form == "scalar" else Traced.array(tensor)
+        traced.form, traced.narrowest, traced.is_contiguous = self.form, self.narrowest, self.is_contiguous
+        traced.is_number = Tensor(parts.values[(*key, "is scalar")]) if self.may_be_scalar else None
+        if traced.storage:
+            parts.memory[key] = traced.storage, True
+        return traced
+
+
+@dataclasses.dataclass(frozen=True)
+class Optional(Template):
+    inner: Template
+    is_unbound: bool
+    """Whether the other paths have no value at all, rather than None."""
+    name: str = dataclasses.field(compare=False)
+
+    @property
+    def otherwise(self) -> Any:
+        return UNBOUND if self.is_unbound else None
+
+    def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
+        yield (*key, "is set", self.is_unbound), PREDICATE
+        yield from self.inner.types(key)
+
+    def split(self, value: Any, key: Key, parts: Parts) -> None:
+        is_maybe = isinstance(value, Maybe) and value.otherwise is self.otherwise
+        is_set = value.is_set if is_maybe else as_tensor(value is not self.otherwise)
+        parts.values[(*key, "is set", self.is_unbound)] = is_set.value
+        if value is not self.otherwise:
+            split(self.inner, value.value if is_maybe else value, key, parts)
+
+    def build(self, key: Key, parts: Parts) -> Any:
+        is_set = Tensor(parts.values[(*key, "is set", self.is_unbound)])
+        return Maybe(is_set, self.inner.build(key, parts), self.otherwise, self.name)
+
+
+def _note_container(container: Any, key: Key, parts: Parts) -> None:
+    if not isinstance(container, tuple):
+        parts.memory[key] = node_of(container), False
+
+
+@dataclasses.dataclass(frozen=True)
+class Record(Template):
+    cls: type
+    keys: tuple[Any, ...]
+    children: tuple[Template, ...]
+    like: Any = dataclasses.field(compare=False)
+
+    def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
+        for name, child in zip(self.keys, self.children, strict=True):
+            yield from child.types((*key, name))
+
+    def split(self, value: Any, key: Key, parts: Parts) -> None:
+        items = dict(zip(*contents_of(value) or ((), ()), strict=True))
+        for name, child in zip(self.keys, self.children, strict=True):
+            split(child, items[name], (*key, name), parts)
+        _note_container(value, key, parts)
+
+    def build(self, key: Key, parts: Parts) -> Any:
+        items = [child.build((*key, name), parts) for name, child in zip(self.keys, self.children, strict=True)]
+        container = remade(self.like, self.keys, items)
+        current().record_birth(container)
+        _note_container(container, key, parts)
+        return container
+
+
+@dataclasses.dataclass(frozen=True)
+class Growing(Template):
+    item_type: lists.ItemType | None
+    """None until a path has an item."""
+
+    def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
+        for position, column in enumerate(self.item_type.columns if self.item_type else ()):
+            yield (*key, "column", position), ListType(column.dtype, len(column.dims))
+
+    def split(self, value: Any, key: Key, parts: Parts) -> None:
+        state = lists.state_of(value, self.item_type)
+        parts.values |= {(*key, "column", position): items.value for position, items in enumerate(state.columns)}
+        parts.memory[(*key, "items")] = state.node, False
+        _note_container(value, key, parts)
+
+    def build(self, key: Key, parts: Parts) -> Any:
+        assert self.item_type is not None
+        columns = tuple(TensorList(parts.values[column]) for column, _ in self.types(key))
+        items = [lists.ListState(self.item_type, columns, Storage(INTACT))]
+        current().record_birth(items)
+        parts.memory[(*key, "items")] = items[0].node, False
+        _note_container(items, key, parts)
+        return items
+
+
+def split(template: Template, value: Any, key: Key, parts: Parts) -> None:
+    if value is not UNUSED:
+        template.split(value, key, parts)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) is tuple:
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    return isinstance(a, ATOMS) and repr(a) == repr(b)
+
+
+def _outlives_region(value: Any, depth: int) -> bool:
+    """Whether `value` is still there outside the regions at `depth`."""
+    if isinstance(value, Traced):
+        return value.birth.depth < depth
+    if isinstance(value, tuple):
+        return all(_outlives_region(item, depth) for item in value)
+    return not isinstance(value, Tensor | Maybe) and current().birth_of(value).depth < depth
+
+
+def _unusable(value: Any) -> Conflict | None:
+    node = current().nodes.get(id(value), (None, None))[1]
+    if isinstance(value, Traced | np.ndarray) and is_numeric(value):
+        node = lift(value).storage
+    elif lists.is_growing(value) and isinstance(value[0].node.content, Conflict):
+        node = value[0].node
+    return node.content if node and isinstance(node.content, Conflict) else None
+
+
+def _conflict(place: Place, problem: str, way_out: str, *lines: tuple[int, str]) -> Template:
+    shown = dict.fromkeys(text for _, text in sorted(lines))
+    return Same(Conflict("\n".join([f"{place.subject} {problem} {place.construct}", *shown, way_out])))
+
+
+def _unlike(value: Any, place: Place) -> Template:
+    way_out = "Only numbers, arrays, None, lists of like items, and containers with the same keys may differ by path."
+    described = "an array or a number" if is_numeric(value) else f"a {type(value).__name__}"
+    return _conflict(place, "holds different kinds of object", way_out, place.line(described))
+
+
+def widen(template: Template, value: Any, place: Place, depth: int, opens: bool = False) -> Template:
+    """A template that also fits `value`. Call it on all paths until nothing changes: it may forget earlier ones.
+
+    `depth` is that of the regions being joined. With `opens`, `value` is described even if it could be kept as it is.
+    """
+    if value is UNUSED or (isinstance(template, Same) and isinstance(template.value, Conflict)):
+        return template
+    if isinstance(value, Conflict):
+        return Same(value)
+    if isinstance(template, Same) and _is_same(template.value, value):
+        return template
+    if template is NOTHING and not opens and _outlives_region(value, depth):
+        return Same(value)
+    for absent in (UNBOUND, None):
+        if (optional := _widen_optional(template, value, absent, place, depth)) is not None:
+            return optional
+    if (conflict := _unusable(value)) is not None:
+        return Same(conflict)
+    template = NOTHING if isinstance(template, Same) else template
+    if isinstance(value, Tensor) or is_numeric(value):
+        return _widen_number(template, value, place)
+    return _widen_container(template, value, place, depth)
+
+
+def _widen_optional(template: Template, value: Any, absent: Any, place: Place, depth: int) -> Template | None:
+    is_maybe = isinstance(value, Maybe) and value.otherwise is absent
+    if isinstance(template, Optional) and template.otherwise is absent:
+        inner = template.inner
+    elif isinstance(template, Same) and template.value is absent:
+        inner = NOTHING
+    elif value is absent or is_maybe:
+        inner = NOTHING if isinstance(template, Same) else template
+    else:
+        return None
+    if value is not absent:
+        inner = widen(inner, value.value if is_maybe else value, place, depth)
+    return Optional(inner, absent is UNBOUND, place.name)
+
+
+def _fits(weak: Tensor, dtype: DType) -> bool:
+    """Whether a Python number can take `dtype` and keep its value."""
+    if dtype.kind == "f" or weak.dtype == BOOL or (weak.dtype.kind != "f" and dtype.kind != "b"):
+        return True
+    with np.errstate(invalid="ignore"):
+        return weak.array is not None and bool(weak.array.astype(dtype) == weak.array)
+
+
+def _widen_number(template: Template, value: Any, place: Place) -> Template:
+    traced = None if isinstance(value, Tensor) else lift(value)
+    tensor = traced.held() if traced is not None else value
+    described = (
+        f"a Python {('bool', 'int', 'float')[_KINDS.find(tensor.dtype.kind)]}" if tensor.weak else str(tensor.type)
+    )
+    new = Number(
+        tensor.dtype, tensor.ndim, tensor.weak, tensor.dtype, None, False, False, tensor.dims, place.line(described)
+    )
+    if traced is not None:
+        marks = {"narrowest": traced.narrowest, "form": traced.form, "is_contiguous": traced.is_contiguous}
+        new = dataclasses.replace(new, may_be_scalar=traced.is_number is not None, **marks)  # type: ignore[arg-type]
+    if not isinstance(template, Number):
+        return new if template is NOTHING else _unlike(value, place)
+    old, lines = template, (template.origin, new.origin)
+    low, high = sorted((old, new), key=lambda side: side.rank)
+    if low.rank != high.rank and (low.rank or low.form != "scalar"):
+        return _conflict(place, "changes rank", "A variable keeps one rank. Reshape it, or use another name.", *lines)
+    if old.is_weak and new.is_weak:
+        lead = max(old, new, key=lambda side: _KINDS.find(side.dtype.kind))
+        narrowest = min(old.narrowest, new.narrowest, key=lambda dtype: _KINDS.find(dtype.kind))
+    else:
+        lead = new if old.is_weak else old
+        narrowest = lead.dtype
+        if not (_fits(tensor, lead.dtype) if new.is_weak else new.dtype == lead.dtype):
+            way_out = "A variable keeps one dtype. Start it as the wider one, or convert the other with `.astype`."
+            return _conflict(place, "changes dtype", way_out, *lines)
+    return dataclasses.replace(
+        lead,
+        rank=high.rank,
+        dims=high.dims,
+        narrowest=narrowest,
+        form=old.form if old.form == new.form else "either",
+        may_be_scalar=old.may_be_scalar or new.may_be_scalar or low.rank != high.rank,
+        is_contiguous=old.is_contiguous and new.is_contiguous,
+    )
+
+
+def _widen_container(template: Template, value: Any, place: Place, depth: int) -> Template:
+    contents = contents_of(value)
+    if contents is None or not can_remake(value) or place.depth > _MAX_DEPTH:
+        return _unlike(value, place)
+    keys, items = contents
+    if template is NOTHING and not lists.is_growing(value):
+        template = Record(type(value), keys, (NOTHING,) * len(keys), value)
+    is_alike = isinstance(template, Record) and template.cls is type(value) and not lists.is_growing(value)
+    if isinstance(template, Record) and is_alike:
+        is_ordered = isinstance(value, dict)
+        if template.keys == keys or (not is_ordered and set(template.keys) == set(keys)):
+            held = dict(zip(keys, items, strict=True))
+            pairs = zip(template.keys, template.children, strict=True)
+            children = tuple(widen(child, held[key], place.inner(key), depth) for key, child in pairs)
+            return dataclasses.replace(template, children=children)
+    is_list = template is NOTHING or isinstance(template, Growing) or getattr(template, "cls", None) is list
+    if type(value) is not list or not is_list:
+        return _unlike(value, place)
+    return _widen_list(template.item_type if isinstance(template, Growing) else None, value, place, depth)
+
+
+def _widen_list(known: lists.ItemType | None, items: list[Any], place: Place, depth: int) -> Template:
+    if not items:
+        return Growing(known)
+    for item in items:
+        if (conflict := item if isinstance(item, Conflict) else _unusable(item)) is not None:
+            return Same(conflict)
+    own = lists.type_of_items(items)
+    merged = known.merged(own) if known else own
+    if merged is None:
+        return _conflict(
+            place, "changes length, with items of different kinds,", lists.MIXED_ITEMS, place.line("a list")
+        )
+    builder = current().builder
+    outside = next(scope for scope in builder.scope.chain() if scope.depth < depth)
+    with builder.inside(outside):
+        columns = [
+            dataclasses.replace(
+                column, dims=tuple(d if d is None or builder.sees_dim(d) else None for d in column.dims)
+            )
+            for column in merged.columns
+        ]
+    return Growing(lists.ItemType(merged.structure, tuple(columns)))

@@ -1,0 +1,313 @@
+"""What the user's code holds in place of an array or a number."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pirx import tracing
+from pirx.errors import ArgumentTypeError
+from pirx.ir import Value
+from pirx.ir.types import Array, DType
+from pirx.ops import basic
+from pirx.ops.dispatch import METHODS, PROPERTIES
+from pirx.ops.tensor import Size, Tensor
+from pirx.tracing.refusals import refusal
+from pirx.tracing.state import current
+from pirx.tracing.storage import Storage
+
+Form = Literal["scalar", "array", "either"]
+"""A scalar is immutable, so `+=` rebinds it. After a join, a value may be a scalar on one path and an array on another."""
+
+PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
+
+
+class Lens(NamedTuple):
+    """How a view comes from its parent."""
+
+    get: Callable[[Tensor], Tensor]
+    put: Callable[[Tensor, Tensor], Tensor]
+    """From the parent and the view's new content to the parent's."""
+    integers: tuple[Any, ...] = ()
+    """The index, if it is integers alone, so that `a[i][j]` can become `a[i, j]`."""
+
+
+def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        return tracing.arrays.operate(function, *(operands[::-1] if reflected else operands))
+
+    return method
+
+
+def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda target, operand: tracing.arrays.operate_in_place(function, target, operand)
+
+
+class Traced:
+    """A scalar holds a Tensor. An array is a cell, or a view of one, so that every alias sees a write."""
+
+    __slots__ = (
+        "_read_at",
+        "_tensor",
+        "birth",
+        "form",
+        "is_contiguous",
+        "is_number",
+        "lens",
+        "narrowest",
+        "parent",
+        "storage",
+    )
+
+    def __init__(self, tensor: Tensor, storage: Storage | None = None) -> None:
+        self._tensor, self.storage, self.birth = tensor, storage, storage.birth if storage else current().region
+        self.form: Form = "array" if storage else "scalar"
+        self.parent: Traced | None = None
+        self.lens: Lens | None = None
+        self._read_at: tuple[Any, ...] = ()
+        self.is_contiguous = False
+        """Whether NumPy's array is sure to be in C order, which decides whether a reshape is a view."""
+        self.narrowest = tensor.dtype
+        """For a Python number: bool or int, if on some path it is that and not what the Tensor says."""
+        self.is_number: Tensor | None = None
+        """If a scalar was joined with an array: whether this is still the scalar, which is held with sizes of 1."""
+
+    @classmethod
+    def array(cls, tensor: Tensor) -> Traced:
+        """A new array. Beyond rank 1, NumPy may give a result the layout of an operand."""
+        tensor = basic.strong(tensor)
+        array = cls(tensor, Storage(tensor))
+        array.is_contiguous = tensor.ndim < 2
+        return array
+
+    def view(self, tensor: Tensor, lens: Lens) -> Traced:
+        """A view of this array, whose content is now `tensor`."""
+        view = Traced(basic.strong(tensor), self.storage)
+        view.parent, view.lens, view.birth = self, lens, current().region
+        view._read_at = self.held(), view.birth, view._tensor
+        return view
+
+    def held(self) -> Tensor:
+        """The present content, as it is stored."""
+        if self.parent is None or self.lens is None:
+            return self.storage.read() if self.storage else self._tensor
+        base = self.parent.held()
+        if base is not self._read_at[0] or not self._read_at[1].is_open:
+            self._read_at = base, current().region, basic.ensure_shape(self.lens.get(base), self._tensor.shape)
+        tensor: Tensor = self._read_at[2]
+        return tensor
+
+    def read(self) -> Tensor:
+        self._require_array()
+        return self.held()
+
+    def _require_array(self) -> None:
+        if self.is_number is not None:
+            message = "an array is needed, but this is still the number that it started as; start it as an array"
+            basic.require(~self.is_number, message)
+
+    def write(self, content: Tensor) -> None:
+        """Replace the content by one of the same dtype and shape."""
+        self._require_array()
+        content = basic.ensure_shape(content, self._tensor.shape)
+        if self.parent is not None and self.lens is not None:
+            self.parent.write(self.lens.put(self.parent.held(), content))
+        elif self.storage is not None:
+            self.storage.write(content)
+            self.take_name(self.storage.name)
+        else:
+            raise ArgumentTypeError("a scalar cannot be written to")
+
+    def take_name(self, name: str) -> None:
+        """Give the name of a variable to the storage and the value, unless they have one."""
+        tensor = self._tensor
+        if self.storage is not None and self.parent is None:
+            self.storage.name, tensor = self.storage.name or name, self.storage.content
+        if isinstance(tensor, Tensor) and isinstance(tensor.content, Value):
+            tensor.content.name = tensor.content.name or name
+
+    @property
+    def is_weak(self) -> bool:
+        return self._tensor.weak
+
+    @property
+    def python_type(self) -> type:
+        """The class of what this stands for."""
+        if self.form == "either" or self.narrowest != self.dtype:
+            raise refusal("the type of this value differs from path to path", "Give it one type on every path.")
+        return np.ndarray if self.storage else PYTHON_TYPES[self.dtype.kind] if self.is_weak else self.dtype.type
+
+    # The static-graph builder's view
+
+    @property
+    def value(self) -> Value:
+        """The present content, in the program."""
+        content = self.held().content
+        return content if isinstance(content, Value) else self.held().value
+
+    @property
+    def name(self) -> str:
+        return self.value.name
+
+    @property
+    def stop_gradient(self) -> bool:
+        return self.value.stop_gradient
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self.value.stop_gradient = stop
+
+    # NumPy's view
+
+    @property
+    def dtype(self) -> DType:
+        return self._tensor.dtype
+
+    @property
+    def ndim(self) -> int:
+        self._require_array()
+        return self._tensor.ndim
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        self._require_array()
+        return tuple(map(number, self._tensor.shape))
+
+    @property
+    def size(self) -> Any:
+        return number(self._tensor.size)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
+
+    @property
+    def flat(self) -> Any:
+        return tracing.arrays.flat_view(self)
+
+    def item(self, *index: Any) -> Any:
+        key = index[0] if len(index) == 1 else index
+        picked = (self if isinstance(key, tuple) else self.flat)[key] if index else self
+        return tracing.numbers.as_python_number(picked)
+
+    def tolist(self) -> Any:
+        return tracing.runtime.call(tracing.prelude.to_list, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in METHODS:
+            return functools.partial(tracing.arrays.call_method, name, self)
+        if name in PROPERTIES:
+            return tracing.arrays.call_composite(name, PROPERTIES[name], (self,), {})
+        if name.startswith("_") or not hasattr(float if self.is_weak else np.ndarray, name):
+            raise AttributeError(f"a traced array has no attribute {name!r}")
+        return getattr(self.now(f"`.{name}`")[()], name)
+
+    def __array_function__(self, function: Any, types: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return tracing.arrays.call_numpy(function, args, kwargs)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        return tracing.arrays.call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+
+    # Python's view
+
+    def now(self, need: str) -> Array:
+        """The content, read-only, if it does not depend on the inputs. `need` says who asks."""
+        tensor = self.read()
+        if tensor.array is None:
+            tracing.lifting.retry_with_constants([tensor])
+            raise refusal(
+                f"{need} needs the value of a traced {tensor.type} now, but it is known only when the program runs",
+                "pirx follows Python that it has the source of, and the NumPy functions that its docs list.",
+            )
+        return np.broadcast_to(tensor.array, tensor.array.shape)
+
+    def __repr__(self) -> str:
+        return f"<traced {self._tensor.type}>"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.now("making text")[()], spec)
+
+    def __bool__(self) -> bool:
+        return bool(self.now("a test of truth"))
+
+    def __index__(self) -> int:
+        return operator.index(self.now("an index or a count")[()])
+
+    def __int__(self) -> int:
+        return int(self.now("`int`"))
+
+    def __float__(self) -> float:
+        return float(self.now("`float`"))
+
+    def __hash__(self) -> int:
+        return hash(self.now("a key of a dict or a set")[()])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.now("this function"), dtype, copy=copy)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise ArgumentTypeError("len() of unsized object")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __copy__(self, memo: Any = None) -> Traced:
+        return Traced.array(self.read()) if self.storage else self
+
+    __deepcopy__ = __copy__
+
+    def __getitem__(self, key: Any) -> Any:
+        return tracing.arrays.get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        tracing.arrays.set_item(self, key, value)
+
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    __neg__, __pos__ = _operator(operator.neg), _operator(operator.pos)
+    __abs__, __invert__ = _operator(operator.abs), _operator(operator.invert)
+    __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
+    __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
+    __eq__: Callable[..., Any] = _operator(operator.eq)
+    __ne__: Callable[..., Any] = _operator(operator.ne)
+    __add__, __radd__, __iadd__ = _operator(operator.add), _operator(operator.add, True), _in_place(operator.add)
+    __sub__, __rsub__, __isub__ = _operator(operator.sub), _operator(operator.sub, True), _in_place(operator.sub)
+    __mul__, __rmul__, __imul__ = _operator(operator.mul), _operator(operator.mul, True), _in_place(operator.mul)
+    __mod__, __rmod__, __imod__ = _operator(operator.mod), _operator(operator.mod, True), _in_place(operator.mod)
+    __pow__, __rpow__, __ipow__ = _operator(operator.pow), _operator(operator.pow, True), _in_place(operator.pow)
+    __and__, __rand__, __iand__ = _operator(operator.and_), _operator(operator.and_, True), _in_place(operator.and_)
+    __or__, __ror__, __ior__ = _operator(operator.or_), _operator(operator.or_, True), _in_place(operator.or_)
+    __xor__, __rxor__, __ixor__ = _operator(operator.xor), _operator(operator.xor, True), _in_place(operator.xor)
+    __matmul__, __rmatmul__, __imatmul__ = _operator(np.matmul), _operator(np.matmul, True), _in_place(np.matmul)
+    __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, True)
+    __floordiv__, __rfloordiv__ = _operator(operator.floordiv), _operator(operator.floordiv, True)
+    __lshift__, __rlshift__ = _operator(operator.lshift), _operator(operator.lshift, True)
+    __rshift__, __rrshift__ = _operator(operator.rshift), _operator(operator.rshift, True)
+    __itruediv__, __ifloordiv__ = _in_place(operator.truediv), _in_place(operator.floordiv)
+    __ilshift__, __irshift__ = _in_place(operator.lshift), _in_place(operator.rshift)
+
+
+def number(size: Size) -> Any:
+    """What the user's code gets for a scalar: the real thing, if its value is known."""
+    if not isinstance(size, Tensor):
+        return size
+    if size.array is None:
+        return Traced(size)
+    return size.array.item() if size.weak else size.array[()]
