@@ -98,6 +98,11 @@ def export(
         write_program(program, path)
     elif chosen == "PADDLE":
         write_paddle(program, path)
+    elif chosen == "ONNX":
+        require("onnx", "writing ONNX")
+        from pirx.interop.onnx.writer import write_onnx
+
+        write_onnx(program, path, opset)
     else:
         raise UnsupportedError(f"the {chosen} format cannot be written")
 

@@ -231,6 +231,8 @@ class Lowerer:
             return node.branch(operands[0]) if op.name == "if" else node.loop(operands[0], operands[1:])
         if not op.is_foreign:
             return [_settled(wrap(v)) for v in self.builder.create(op.name, [*map(unwrap, operands)], op.attrs).results]
+        if any(self.storage(value).produced_by("builtin.parameter") for value in overwritten(op)):
+            raise UnsupportedError("it changes a parameter in place, which would carry over to the next run")
         rule = self._rule(op)
         keywords = rule.keywords(op.attrs, len(operands))
         if "node" in rule.signature.parameters and op.name not in USER_RULES:

@@ -12,10 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pirx.errors import ArgumentError, UnsupportedError
+from pirx.interop.size_folding import at_least
 from pirx.ir import Value
 from pirx.ir.types import Array
-from pirx.ops.basic import as_size, cast, reshape
-from pirx.ops.composites.arguments import as_list, flat, static_int
+from pirx.ops import basic
+from pirx.ops.basic import as_size, cast, reshape, select
+from pirx.ops.composites.arguments import as_list, at_most, flat, static_int, xp
 from pirx.ops.tensor import Size, Tensor, current_builder
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -118,3 +120,36 @@ def sizes(given: Any) -> list[Size]:
 
 def integers(given: Any, what: str = "an axis") -> list[int]:
     return [static_int(size, what) for size in sizes(given)]
+
+
+def keeping_zeros(x: Tensor, shape: list[Size]) -> list[Size]:
+    """`shape`, where a 0 stands for the size that `x` has there."""
+
+    def resolved(size: Size, own: Size) -> Size:
+        if basic.sizes_equal(size, own) or basic.sizes_equal(size, 0) is False:
+            return size
+        if basic.sizes_equal(size, 0):
+            return own
+        if at_most(0, size):  # a size of some tensor: keep it symbolic, and refuse the one case in which it differs
+            message = "a computed size of 0 would stand for the input's size, {}"
+            basic.require((size != 0) | (own == 0), message, own, error="NotImplementedError")
+            return size
+        return as_size(select(size == 0, own, size))
+
+    return [*map(resolved, shape, x.shape), *shape[x.ndim :]]
+
+
+def divide(a: Tensor, b: Tensor) -> Tensor:
+    """Integers round towards zero."""
+    if a.dtype.kind == "f":
+        return a / b
+    return a // b if a.dtype.kind == "u" or (at_least(a, 0) and at_least(b, 0)) else (a - xp.fmod(a, b)) // b
+
+
+def unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """A rule with no attributes, whatever options `function` has."""
+    return lambda x: function(x)
+
+
+def binary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda a, b: function(a, b)

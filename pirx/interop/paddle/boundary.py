@@ -15,7 +15,9 @@ _OVERWRITTEN = {"pd_op.assign_out_": 1, "pd_op.where_": 1}
 
 def overwritten(op: Operation) -> Sequence[Value]:
     """The operand that an in-place op of Paddle's changes, if `op` is one. Its first result is the new value."""
-    is_in_place = op.name.startswith("pd_op.") and op.name.endswith("_") and op.name != "pd_op.batch_norm_"
+    is_in_place = (
+        op.name.startswith("pd_op.") and op.name.endswith(("_", "array_pop")) and op.name != "pd_op.batch_norm_"
+    )
     position = _OVERWRITTEN.get(op.name, 0)
     return op.operands[position : position + 1] if is_in_place else ()
 

@@ -70,7 +70,7 @@ def _inside(positions: Tensor, size: Size, padding: str, align_corners: bool) ->
     return positions if padding == "zeros" else xp.clip(positions, 0, size - 1)
 
 
-def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, align_corners: bool, rounded: Any = None) -> Tensor:
+def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, align_corners: bool) -> Tensor:
     """`[batch, channels, *space]` at the points of `[batch, *any, rank]`, which run from -1 to 1, last axis first.
 
     `mode` is "nearest", "linear" or "cubic", and `padding` is "zeros", "border" or "reflection".
@@ -84,7 +84,7 @@ def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, align_corners:
             choices.append([(_inside(tap, size, padding, align_corners), w) for tap, w in _taps(at, -0.75)])
         else:
             at = _inside(at, size, padding, align_corners)
-            choices.append(_taps(at, None) if mode == "linear" else [((rounded or xp.rint)(at), cast(1, at.dtype))])
+            choices.append(_taps(at, None) if mode == "linear" else [(xp.rint(at), cast(1, at.dtype))])
     rows = basic.reshape(xp.moveaxis(x, 1, -1), (product((x.shape[0], *space)), x.shape[1]))
     terms = []
     for corner in itertools.product(*choices):

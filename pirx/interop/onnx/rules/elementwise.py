@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pirx.interop.onnx.rules.common import dtype_of, rule
-from pirx.interop.rules import choice, stored
-from pirx.interop.size_folding import at_least
+from pirx.interop.rules import binary, choice, divide, stored, unary
 from pirx.ir.types import F32, F64
 from pirx.ops.basic import cast, require, select
 from pirx.ops.composites import network
@@ -37,19 +35,12 @@ _BINARY = {
 }
 
 
-def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x: function(x)
-
-
-def _binary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda a, b: function(a, b)
-
-
 for _name, _function in _UNARY.items():
-    rule(_name)(_unary(getattr(xp, _function)))
+    rule(_name)(unary(getattr(xp, _function)))
 for _name, _function in _BINARY.items():
-    rule(_name)(_binary(getattr(xp, _function)))
+    rule(_name)(binary(getattr(xp, _function)))
 
+rule("Div")(divide)
 rule("Sum")(lambda *xs: functools.reduce(xp.add, xs))
 rule("Mean")(lambda *xs: functools.reduce(xp.add, xs) / len(xs))
 rule("Max")(lambda *xs: functools.reduce(xp.maximum, xs))
@@ -72,14 +63,6 @@ rule("Shrink")(lambda x, *, bias=0.0, lambd=0.5: cast(select(abs(x) > lambd, x -
 rule("Gelu")(
     lambda x, *, approximate="none": network.gelu(x, choice("approximate", approximate, "none", "tanh") == "tanh")
 )
-
-
-@rule("Div")
-def _divide(a: Tensor, b: Tensor) -> Tensor:
-    """Integers round towards zero."""
-    if a.dtype.kind == "f":
-        return a / b
-    return a // b if a.dtype.kind == "u" or (at_least(a, 0) and at_least(b, 0)) else (a - xp.fmod(a, b)) // b
 
 
 @rule("Mod")

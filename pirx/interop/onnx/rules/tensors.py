@@ -9,7 +9,7 @@ import numpy as np
 from pirx.errors import UnsupportedError
 from pirx.interop.lowerer import Node
 from pirx.interop.onnx.rules.common import dtype_of, rule
-from pirx.interop.rules import UnsupportedAttributeError, choice, integers, scalar, sizes
+from pirx.interop.rules import UnsupportedAttributeError, choice, integers, keeping_zeros, scalar, sizes
 from pirx.ir.types import F32, I64
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
@@ -18,7 +18,7 @@ from pirx.ops.composites.arguments import along, at_most, axes_of, axis_of, larg
 from pirx.ops.composites.rearranging import coordinates, element_indices, open_slice, scattered
 from pirx.ops.composites.shapes import inferred_shape
 from pirx.ops.composites.subscripts import window_of
-from pirx.ops.tensor import Size, Tensor, as_tensor
+from pirx.ops.tensor import Tensor, as_tensor
 
 _CONSTANTS = {"value": None, "value_float": F32, "value_floats": F32, "value_int": I64, "value_ints": I64}
 _REDUCTIONS = {"none": "set", "add": "add", "mul": "multiply", "min": "minimum", "max": "maximum"}
@@ -81,23 +81,6 @@ rule("NonZero")(lambda x: xp.transpose(xp.argwhere(x)))
 @rule("Squeeze")
 def _squeeze(x: Tensor, given: Tensor | None = None, *, axes: Any = None) -> Tensor:
     return xp.squeeze(x, integers(axes if given is None else given) or None)
-
-
-def keeping_zeros(x: Tensor, shape: list[Size]) -> list[Size]:
-    """`shape`, where a 0 stands for the size that `x` has there."""
-
-    def resolved(size: Size, own: Size) -> Size:
-        if basic.sizes_equal(size, own) or basic.sizes_equal(size, 0) is False:
-            return size
-        if basic.sizes_equal(size, 0):
-            return own
-        if at_most(0, size):  # a size of some tensor: keep it symbolic, and refuse the one case in which it differs
-            message = "a computed size of 0 would stand for the input's size, {}"
-            basic.require((size != 0) | (own == 0), message, own, error="NotImplementedError")
-            return size
-        return as_size(select(size == 0, own, size))
-
-    return [*map(resolved, shape, x.shape), *shape[x.ndim :]]
 
 
 @rule("Reshape")

@@ -1,0 +1,13 @@
+"""Rules that lower Paddle's ops, by family. Importing this package registers them."""
+
+from __future__ import annotations
+
+from pirx.interop.paddle.rules import control, elementwise, images, indexing, network, reductions, tensors  # noqa: F401
+from pirx.interop.rules import RULES, USER_RULES, Rule
+from pirx.ir import Operation
+
+
+def fallback_rule(op: Operation) -> Rule | None:
+    """An in-place op computes what its namesake does. The lowerer sees to the operand that it overwrites."""
+    name = op.name.removesuffix("_")
+    return USER_RULES.get(name) or RULES.get(name)

@@ -1,0 +1,88 @@
+"""Resizing and sampling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pirx.interop.paddle.rules.common import channels_first, rule
+from pirx.interop.rules import choice, sizes
+from pirx.ir.types import F32, F64, I64
+from pirx.ops import basic
+from pirx.ops.basic import as_size, cast, select
+from pirx.ops.composites import resampling
+from pirx.ops.composites.arguments import as_list, xp
+from pirx.ops.tensor import Size, Tensor
+
+
+def _scaled(size: Size, scale: Tensor) -> Size:
+    if scale.array is not None and float(scale).is_integer():
+        return size * int(scale)
+    return as_size(cast(cast(size, scale.dtype) * scale, I64))
+
+
+def _ratio(size: Size, count: Size, scale: Tensor | None, align_corners: bool) -> Tensor:
+    """How far apart in the input two neighbours of the output lie."""
+    if align_corners:
+        ratio = cast(size - 1, F32) / cast(xp.maximum(count - 1, 1), F32)
+    else:
+        ratio = cast(size, F32) / count if scale is None else cast(1 / cast(scale, F64), F32)
+    return select(count > 1, ratio, 0)
+
+
+@rule("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
+def _interpolate(
+    x: Tensor,
+    out_size: Tensor | None,
+    size_vector: Any,
+    scale_tensor: Tensor | None,
+    *,
+    data_format: str,
+    out_d: int,
+    out_h: int,
+    out_w: int,
+    scale: Any,
+    interp_method: str,
+    align_corners: bool,
+    align_mode: int,
+) -> Tensor:
+    method = choice("interp_method", interp_method, "nearest", "linear", "bilinear", "trilinear", "bicubic")
+    is_centred = not align_corners and method != "nearest" and (align_mode == 0 or method == "bicubic")
+
+    def resized(x: Tensor) -> Tensor:
+        space = x.shape[2:]
+        given = [] if size_vector else as_list(scale if scale_tensor is None else xp.ravel(scale_tensor))
+        scales: list[Any] = [cast(factor, F32) for factor in given * len(space)][: len(space)] or [None] * len(space)
+        counts = sizes(size_vector) or sizes(out_size) or (list(map(_scaled, space, scales)) if given else None)
+        counts = counts or [out_d, out_h, out_w][-len(space) :]
+        is_kept = xp.all(xp.array(space) == xp.array(counts))  # Paddle copies then, whatever the scales are
+        for axis, (size, count, factor) in enumerate(zip(space, counts, scales, strict=True), 2):
+            ratio = select(is_kept, 1, _ratio(size, count, factor, align_corners))
+            at = cast(basic.iota(count), F32)
+            at = ratio * (at + 0.5) - 0.5 if is_centred else ratio * at
+            if method != "nearest":
+                x = resampling.interpolate(x, axis, at, -0.75 if method == "bicubic" else None)
+            elif (
+                not align_corners
+                and factor is not None
+                and factor.array is not None
+                and float(factor) in (1, 2, 4, 8, 16)
+                and out_size is None
+            ):
+                x = xp.repeat(x, int(factor), axis)
+            else:
+                x = resampling.nearest(x, axis, at + 0.5 if align_corners else at)
+        return x
+
+    return channels_first(data_format, x, resized)
+
+
+@rule("grid_sample")
+def _grid_sample(x: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
+    mode = choice("mode", mode, "bilinear", "nearest").removeprefix("bi")
+    padding = choice("padding_mode", padding_mode, "zeros", "border", "reflection")
+    return resampling.grid_sample(x, grid, mode, padding, align_corners)
+
+
+rule("affine_grid")(
+    lambda theta, shape, *, align_corners: resampling.affine_grid(theta, sizes(shape)[2:], align_corners)
+)
