@@ -30,6 +30,10 @@ class Primitive(OpDef):
     """`kernel(*arrays, **attrs)`, on operands that satisfy the type rule. It never writes to them."""
     vjp: Callable[..., Any] | None = None
     """`vjp(position, grad, out, *operands, **attrs)`: the gradient of one float operand, on Tensors. None is zero."""
+    add_vjp: Callable[..., Any] | None = None
+    """`add_vjp(total, grad, *other_operands, **attrs)`: `total` plus the first operand's gradient, at less cost."""
+    is_linear = False
+    """Whether `vjp` only moves and adds the elements of `grad`."""
     expand: Callable[..., Any] | None = None
     """`expand(*operands, **attrs)`: the same result from simpler primitives, on Tensors, for back ends that want it."""
     samples: Sequence[Sample] = ()

@@ -19,10 +19,10 @@ from pirx.tracing import (
     runtime,
 )
 from pirx.tracing.capture import Fixed, capture
-from pirx.tracing.explicit import cond, while_loop
+from pirx.tracing.explicit import call_method, cond, while_loop
 from pirx.tracing.spec import Spec
 
 __all__ = [
-    "Fixed", "Spec", "access", "arrays", "calls", "capture", "cond", "iteration", "lifting", "lists", "numbers",
+    "Fixed", "Spec", "access", "arrays", "call_method", "calls", "capture", "cond", "iteration", "lifting", "lists", "numbers",
     "operators", "outer", "prelude", "python_builtins", "runtime", "while_loop",
 ]  # fmt: skip

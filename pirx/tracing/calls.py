@@ -145,7 +145,7 @@ def _cached(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 
 def _is_tracer_code(function: Any) -> bool:
-    code = getattr(function, "__code__", None) or getattr(getattr(type(function), "__call__", None), "__code__", None)
+    code = getattr(function if inspect.isroutine(function) else type(function).__call__, "__code__", None)
     return code is not None and is_pirx_file(code.co_filename)
 
 

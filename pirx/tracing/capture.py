@@ -149,6 +149,7 @@ def add_input(trace: Trace, spec: Spec, name: str) -> Value:
         dims.symbol(f"{name}_{axis}" if size is None else size) if not isinstance(size, int) else size
         for axis, size in enumerate(spec.shape)
     ]
+    trace.outer.reserve(name)
     return trace.builder.add_input(TensorType(spec.dtype, tuple(shape)), name)
 
 

@@ -40,6 +40,16 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
         trace.trusts_unconverted = trusted
 
 
+def call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a bound method. While a program is built, it is converted, and its object's arrays are parameters."""
+    trace = active_trace()
+    if trace is None:
+        return method(*args, **kwargs)
+    if trace.plan is None:  # a trace has found them already
+        trace.outer.add(method, "")
+    return runtime.call(method, *args, **kwargs)
+
+
 def _joined(result: Any) -> Any:
     for item in reachable(result, into_objects=False):
         if isinstance(item, Conflict):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -43,7 +44,8 @@ def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:
 
 
 class Outer:
-    def __init__(self) -> None:
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
         self._paths: dict[int, tuple[Any, str]] = {}  # the object is kept so that its id stays its own
         self._parameter_names: dict[int, str] = {}
 
@@ -55,12 +57,17 @@ class Outer:
         found = self._paths.get(id(item))
         return found and found[1]
 
+    def reserve(self, name: str) -> None:
+        """Keep `name`, an input's, from any parameter, so that `wrt` is never ambiguous."""
+        self._taken.add(name)
+
     def parameter_name(self, array: Array) -> str:
         """The path of `array`, made unique."""
         if id(array) not in self._parameter_names:
-            stem, taken = self.path(array) or "array", set(self._parameter_names.values())
-            names = (f"{stem}_{number}" if number else stem for number in range(len(taken) + 1))
-            self._parameter_names[id(array)] = next(name for name in names if name not in taken)
+            stem = self.path(array) or "array"
+            names = (f"{stem}_{number}" if number else stem for number in itertools.count())
+            self._parameter_names[id(array)] = next(name for name in names if name not in self._taken)
+            self._taken.add(self._parameter_names[id(array)])
         return self._parameter_names[id(array)]
 
     def add(self, item: Any, path: str) -> None:

@@ -74,7 +74,7 @@ class Trace:
         self.plan = plan
         """None for the static-graph builder, whose code runs once and cannot be restarted."""
         self.root = self.region = Region(self.builder.root)
-        self.outer = Outer()
+        self.outer = Outer(self.builder.program.parameters)
         self.births: dict[int, tuple[Any, Region]] = {}
         self.stand_ins: dict[int, tuple[Any, Traced]] = {}
         """By id, the real arrays that are parameters, or whose memory the trace has taken over."""

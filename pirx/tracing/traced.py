@@ -11,13 +11,13 @@ import numpy as np
 
 from pirx import tracing
 from pirx.errors import ArgumentTypeError
-from pirx.ir import Value
+from pirx.ir import Value, unique_names
 from pirx.ir.types import Array, DType
 from pirx.ops import basic
 from pirx.ops.dispatch import METHODS, PROPERTIES
 from pirx.ops.tensor import Size, Tensor
 from pirx.tracing.refusals import refusal
-from pirx.tracing.state import current
+from pirx.tracing.state import active_trace, current
 from pirx.tracing.storage import Storage
 
 Form = Literal["scalar", "array", "either"]
@@ -151,6 +151,9 @@ class Traced:
 
     @property
     def name(self) -> str:
+        trace = active_trace()
+        if trace is not None:
+            self.value.name = unique_names(trace.builder.program)[self.value]
         return self.value.name
 
     @property

@@ -91,7 +91,9 @@ class Binary(Elementwise):
 def _define(name: str, kinds: str, *derivatives: Derivative, kernel: Any = None, gives_bool: bool = False) -> None:
     ufunc = getattr(np, name, None)
     cls = Binary if ufunc is not None and ufunc.nin == 2 else Unary
-    register(name, cls(kinds, derivatives, kernel or ufunc, gives_bool))
+    definition = cls(kinds, derivatives, kernel or ufunc, gives_bool)
+    definition.is_linear = ufunc in (np.add, np.subtract, np.negative)
+    register(name, definition)
 
 
 def _erf(x: Array) -> Array:
@@ -203,6 +205,7 @@ register("checked_power", Checked(_bounded_power))
 class Where(Primitive):
     """`x` where `condition` holds, else `y`."""
 
+    is_linear = True
     samples = (
         sample("bool[n,2]", "f32[n,2]", "f32[n,2]"),
         sample("bool[n]", "f64[]", "f64[n]"),

@@ -38,6 +38,7 @@ class Gather(Primitive):
     """`x[:, :, i, j]`, where `axis` colons come first. Indices have one shape or rank 0."""
 
     effect = Effect.MAY_FAULT
+    is_linear = True
     samples = (
         sample("f64[4,n]", np.array([[3, -1], [0, 0]]), axis=0),
         sample("f64[n,3,4]", np.array([2, -3, 2]), np.array([1, 0, 1]), axis=1),
@@ -54,7 +55,10 @@ class Gather(Primitive):
         return x[_index(x, indices, axis)]
 
     def vjp(self, position: int, grad: Tensor, out: Tensor, x: Tensor, *indices: Tensor, axis: int) -> Tensor:
-        return apply("scatter", basic.zeros_like(x), grad, *indices, axis=axis, mode="add")
+        return self.add_vjp(basic.zeros_like(x), grad, *indices, axis=axis)
+
+    def add_vjp(self, total: Tensor, grad: Tensor, *indices: Tensor, axis: int) -> Tensor:
+        return apply("scatter", total, grad, *indices, axis=axis, mode="add")
 
 
 @primitive("scatter")

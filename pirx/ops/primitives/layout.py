@@ -25,12 +25,16 @@ def _per_axis(axes: Sequence[int], items: Sequence[T], count: int) -> Iterator[t
     return ((axis, items[index * count : (index + 1) * count]) for index, axis in enumerate(axes))
 
 
+class Layout(Primitive):
+    is_linear = True
+
+
 @primitive("ensure_shape")
-class EnsureShape(Primitive):
+class EnsureShape(Layout):
     """`x`, checked to have these sizes."""
 
     reads_sizes = True
-    samples = (sample("f32[2,3]", 2, 3),)
+    samples = (sample("f64[2,3]", 2, 3),)
 
     def infer(self, rule: Rule, x: Operand, *sizes: Operand) -> TensorType:
         type_ = rule.tensor(x)
@@ -44,7 +48,7 @@ class EnsureShape(Primitive):
 
 
 @primitive("reshape")
-class Reshape(Primitive):
+class Reshape(Layout):
     """The elements of `x`, in C order, with these sizes."""
 
     reads_sizes = True
@@ -63,7 +67,7 @@ class Reshape(Primitive):
 
 
 @primitive("broadcast_to")
-class BroadcastTo(Primitive):
+class BroadcastTo(Layout):
     """`np.broadcast_to`. Whether a size is 1 may be known only at run time."""
 
     reads_sizes = True
@@ -95,7 +99,7 @@ class BroadcastTo(Primitive):
 
 
 @primitive("transpose")
-class Transpose(Primitive):
+class Transpose(Layout):
     """Axis `i` of the result is axis `perm[i]` of `x`."""
 
     samples = (sample("f64[n,2,3]", perm=(2, 0, 1)), sample("u8[3,n]", perm=(1, 0)), sample("f32[]", perm=()))
@@ -140,7 +144,7 @@ def _window(rank: int, bounds: Sequence[Array], axes: Ints) -> tuple[Any, ...]:
 
 
 @primitive("slice")
-class Slice(Primitive):
+class Slice(Layout):
     """A strided part of `x`: a start, a count and a step for each of `axes`. It must lie inside `x`, or be empty."""
 
     reads_sizes = True
@@ -160,9 +164,13 @@ class Slice(Primitive):
     def vjp(self, position: int, grad: Tensor, out: Tensor, x: Tensor, *bounds: Tensor, axes: Ints) -> Tensor:
         return apply("update_slice", basic.zeros_like(x), grad, *bounds, axes=axes)
 
+    def add_vjp(self, total: Tensor, grad: Tensor, *bounds: Tensor, axes: Ints) -> Tensor:
+        summed = apply("add", grad, apply("slice", total, *bounds, axes=axes))
+        return apply("update_slice", total, summed, *bounds, axes=axes)
+
 
 @primitive("update_slice")
-class UpdateSlice(Primitive):
+class UpdateSlice(Layout):
     """`x` with the part that `slice` would take replaced by `update`, which has that part's shape or rank 0."""
 
     reads_sizes = True
@@ -194,7 +202,7 @@ class UpdateSlice(Primitive):
 
 
 @primitive("concatenate")
-class Concatenate(Primitive):
+class Concatenate(Layout):
     """The operands, one after another along `axis`."""
 
     samples = (sample("f64[n,2]", "f64[3,2]", "f64[n,2]", axis=0), sample("i8[2,n]", "i8[2,1]", axis=1))
@@ -218,7 +226,7 @@ class Concatenate(Primitive):
 
 
 @primitive("pad")
-class Pad(Primitive):
+class Pad(Layout):
     """`x` with the rank-0 `value` around it: an amount before and one after, for each of `axes`."""
 
     reads_sizes = True

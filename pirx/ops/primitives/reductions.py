@@ -34,6 +34,7 @@ class Reduction(Primitive):
     def __init__(self, ufunc: np.ufunc, kinds: str, vjp: Callable[..., Tensor] | None = None) -> None:
         super().__init__()
         self.ufunc, self.kinds, self.vjp = ufunc, kinds, vjp
+        self.is_linear = ufunc is np.add
         size = "n" if ufunc.identity is not None else "n+1"
         self.samples = [sample(f"{name}[n,{size}]", axes=(1,)) for name in _SAMPLE_DTYPES[kinds]]
         first = _SAMPLE_DTYPES[kinds][0]

@@ -72,6 +72,7 @@ class Iota(Primitive):
 class Cast(Primitive):
     """`x.astype(dtype)`. As in NumPy, a float that the integer `dtype` cannot hold gives an unspecified value."""
 
+    is_linear = True
     samples = (
         *(sample(f"{source}[n]", dtype=target) for source in ("i64", "u8", "bool") for target in ("int8", "float32")),
         *(sample("f64[n]", dtype=target) for target in ("bool", "float16", "float32")),

@@ -1,0 +1,120 @@
+"""Runs the part of a program that some values need."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pirx import flags, ir
+from pirx.errors import ArgumentError, ArgumentTypeError
+from pirx.ir.types import Array
+from pirx.legacy import LegacyProgram, to_pir
+from pirx.legacy.executor import run_legacy
+from pirx.legacy.from_ssa import variable_names
+from pirx.legacy.program import name_of
+from pirx.runtime import Session
+from pirx.runtime.session import Backend
+from pirx.static.building import AnyProgram, catch_up, ssa_of
+from pirx.tracing.state import Trace, active_trace
+from pirx.tracing.traced import Traced
+
+_MAX_SESSIONS = 16  # for one program
+
+
+class _Prepared:
+    def __init__(self, program: ir.Program, parameters: Mapping[str, Array], backend: Backend) -> None:
+        self.session = Session(program, backend)
+        self.inputs = [value.name for value in program.inputs]
+        self.parameters = dict(parameters)
+
+
+class Executor:
+    """Runs programs of either type. It compiles once for each version of a program and each `fetch_list`."""
+
+    def __init__(self, backend: Backend = "auto") -> None:
+        self._backend: Backend = backend
+        self._prepared: weakref.WeakKeyDictionary[AnyProgram, dict[Hashable, _Prepared]] = weakref.WeakKeyDictionary()
+
+    def run(self, program: AnyProgram, feed: Mapping[str, Any] | None = None, fetch_list: Any = None) -> list[Any]:
+        """The values in `fetch_list`: top-level values, or their names. The default is the program's outputs."""
+        if not isinstance(program, AnyProgram):
+            raise ArgumentTypeError(f"expected a program, not a {type(program).__name__}")
+        feed = dict(feed or {})
+        is_single = fetch_list is not None and not isinstance(fetch_list, list | tuple)
+        fetches = None if fetch_list is None else _names(program, [fetch_list] if is_single else fetch_list)
+        if isinstance(program, LegacyProgram) and not any(map(_is_on, ("enable_pir_api", "enable_pir_in_executor"))):
+            results = run_legacy(program, feed, fetches)
+        else:
+            prepared = self._prepare(program, fetches)
+            if prepared.parameters.keys() and any(
+                a is not prepared.parameters[n] for n, a in program.parameters.items()
+            ):
+                prepared.session.set_state_dict(program.parameters)
+                prepared.parameters = dict(program.parameters)
+            results = prepared.session.run(**feed)
+        return [result if isinstance(result, list) else np.asarray(result) for result in results]
+
+    def _prepare(self, program: AnyProgram, fetches: list[str] | None) -> _Prepared:
+        known = self._prepared.setdefault(program, {})
+        key = _version(program), fetches and tuple(fetches)
+        if key not in known:
+            if len(known) >= _MAX_SESSIONS:
+                known.clear()
+            runnable = to_pir(program, fetches) if isinstance(program, LegacyProgram) else _fetching(program, fetches)
+            count = len(runnable.outputs) - len(runnable.signature.updates)
+            runnable.outputs = runnable.outputs[:count]
+            runnable.signature = ir.Signature(result=ir.Structure("list", (ir.Structure(),) * count))
+            known[key] = _Prepared(runnable, program.parameters, self._backend)
+        return known[key]
+
+
+def _is_on(flag: str) -> bool:
+    return bool(flags.setting(flag).value)
+
+
+def _version(program: AnyProgram) -> Hashable:
+    if isinstance(program, LegacyProgram):
+        return program.version
+    ops = tuple((op, op.name, op.operands, *map(id, op.attrs.values())) for op in program.walk())
+    return ops, tuple(program.inputs), tuple(program.outputs), tuple(program.parameters)
+
+
+def _top_level(program: ir.Program) -> list[ir.Value]:
+    return [*program.inputs, *(result for op in program.global_block().ops for result in op.results)]
+
+
+def _fetching(program: ir.Program, fetches: Sequence[str] | None) -> ir.Program:
+    copy = program.clone()
+    if fetches is not None:
+        names = ir.unique_names(copy)
+        by_name = {names[value]: value for value in _top_level(copy)}
+        if missing := [name for name in fetches if name not in by_name]:
+            raise ArgumentError(f"cannot fetch {missing}: the program has no such value at its top level")
+        copy.outputs, copy.signature = [by_name[name] for name in fetches], ir.Signature()
+    return copy
+
+
+def _names(program: AnyProgram, fetch_list: Sequence[Any]) -> list[str]:
+    """A value of another program, such as the one that this was saved from, is found by its name."""
+    ssa, trace = ssa_of(program), active_trace()
+    is_being_built = trace is not None and trace.builder.program is ssa
+    size = len(ssa.global_block().ops)
+    with (trace if trace and is_being_built else Trace(ssa)).active():
+        fetched = [item.value if isinstance(item, Traced) else item for item in fetch_list]
+    if is_being_built or size != len(ssa.global_block().ops):
+        catch_up(program)
+    names = variable_names(ssa) if isinstance(program, LegacyProgram) else ir.unique_names(ssa)
+    by_name = {names[value]: value for value in _top_level(ssa)}
+    result = []
+    for item in fetched:
+        if isinstance(item, ir.Value):
+            twin = item if item in names else by_name.get(item.name) or by_name.get(f"tmp_{item.name}")
+            if twin is None or twin.type != item.type or names[twin] not in by_name:
+                raise ArgumentError(f"cannot fetch {item!r}: it is not a value at the top level of this program")
+            result.append(names[twin])
+        else:
+            result.append(item.removeprefix("%") if isinstance(item, str) else name_of(item))
+    return result
