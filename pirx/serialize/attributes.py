@@ -9,17 +9,20 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import orjson
 
 from pirx.errors import ArgumentTypeError, FileFormatError, LimitError
 from pirx.ir.attributes import frozen
 from pirx.ir.limits import MAX_TEXT_NESTING
-from pirx.ir.types import Array, DType, TensorType, parse_type, type_of
+from pirx.ir.types import Array, DType, TensorType, parse_type, shape_of, type_of
 
 INLINE_BYTES = 1024
 _EXACT_IN_A_DOUBLE = 2**53
+_NUMBERS: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {float, int}}
 
 
 def _check_depth(depth: int) -> None:
@@ -40,6 +43,13 @@ def _encode_float(element: Any) -> float | str:
 
 def _encode_elements(array: Array) -> list[Any]:
     if array.dtype.kind == "f":
+        if array.size > 2 and array.itemsize > 2:  # orjson finds the same shortest digits, for all elements at once
+            flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
+            items: list[Any] = orjson.loads(orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY))
+            is_exact = (np.array(items, flat.dtype) == flat) & ((flat != 0) | ~np.signbit(flat))
+            for index in np.flatnonzero(~is_exact):
+                items[index] = _encode_float(flat[index])
+            return items
         return [_encode_float(element) for element in array.flat]
     return [item if abs(item) <= _EXACT_IN_A_DOUBLE else str(item) for item in array.ravel().tolist()]
 
@@ -97,9 +107,18 @@ def _decode_element(item: Any, dtype: DType) -> Any:
             return element
     elif given is str and kind != "b":
         return float(item) if kind == "f" else int(item)
-    elif given in {"b": (bool,), "f": (float, int)}.get(kind, (int,)):
+    elif given in _NUMBERS[kind]:
         return item
     raise ValueError(f"{item!r:.40} is not a {dtype} element")
+
+
+@lru_cache(maxsize=256)
+def _fixed_type(text: str) -> tuple[TensorType, tuple[int, ...]]:
+    type_ = parse_type(text)
+    shape = tuple(dim for dim in shape_of(type_) if isinstance(dim, int) and dim >= 0)
+    if not isinstance(type_, TensorType) or len(shape) != type_.rank:
+        raise FileFormatError(f"`$tensor` should be a tensor type of fixed size, not {text!r:.60}")
+    return type_, shape
 
 
 class Decoder:
@@ -111,10 +130,7 @@ class Decoder:
 
     def tensor(self, data: Mapping[str, Any]) -> Array:
         """A writable array."""
-        type_ = parse_type(data["$tensor"]) if isinstance(data["$tensor"], str) else None
-        shape = [dim for dim in type_.shape if isinstance(dim, int)] if isinstance(type_, TensorType) else []
-        if not isinstance(type_, TensorType) or len(shape) != type_.rank or min(shape, default=0) < 0:
-            raise FileFormatError(f"`$tensor` should be a tensor type of fixed size, not {data['$tensor']!r:.60}")
+        type_, shape = _fixed_type(str(data["$tensor"]))
         if len(data) == 2 and isinstance(key := data.get("key"), str):
             if key not in self._weights:
                 raise FileFormatError(f"the weights hold no tensor {key!r}")
@@ -127,8 +143,10 @@ class Decoder:
             raise FileFormatError(f"a {type_} has {math.prod(shape)} elements, but `data` lists {len(items)}")
         try:
             array = np.empty(shape, type_.dtype)
+            if not _NUMBERS[type_.dtype.kind].issuperset(map(type, items)):
+                items = [_decode_element(item, type_.dtype) for item in items]
             with np.errstate(over="raise"):
-                array.reshape(-1)[:] = [_decode_element(item, type_.dtype) for item in items]
+                array.reshape(-1)[:] = items
         except (ValueError, OverflowError, FloatingPointError) as error:
             raise FileFormatError(f"bad elements for {type_}: {error}") from None
         return array

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from pirx.errors import ArgumentError, FileAccessError, FileFormatError, LimitError, PirxError, VerifyError
 from pirx.ir import ABSENT, Block, Operation, Program, Region, Signature, Type, Value, parse_type, structure
@@ -20,6 +22,9 @@ from pirx.serialize.attributes import Decoder
 from pirx.serialize.versions import MAGIC, check_op_count, version_complaint
 
 _DEFINITION = re.compile(rf'(%(?:{DOTTED.pattern}|"(?:[^"\\\n]|\\.)*")) *:(.*)')
+
+_OP_KEYS = {"op": str, "in": list, "out": list, "attrs": dict, "loc": str, "regions": list}
+_REGION_KEYS = {"args": list, "ops": list}
 
 
 def read_program(path: files.PathLike, pir_version: int | None = None) -> Program:
@@ -52,22 +57,36 @@ def decode_program(data: bytes, tensors: Mapping[str, Array]) -> Program:
 
 
 def _parse(data: bytes, source: object, pir_version: int | None) -> Any:
-    from pirx.serialize.schema import validate  # pydantic is slow to import
-
     with _naming(source):
         check_op_count(data)
     document = files.parse_json(data, source)
     with _naming(source):
         _check_header(document, pir_version)
-        validate(document)
+        _validate(document | {"ops": []} if type(document.get("ops")) is list else document)
     return document
 
 
 def _build(document: Mapping[str, Any], tensors: Mapping[str, Array], source: object) -> Program:
     with _naming(source):
-        program = _Reader(Decoder(tensors), document["trainable"]).program(document)
+        try:
+            program = _Reader(Decoder(tensors), document["trainable"]).program(document)
+        except (TypeError, KeyError, AttributeError):
+            _validate(document)  # it would add a fifth to every load, so it sees the ops only to say what is wrong
+            raise
         program.verify()
     return program
+
+
+def _validate(document: Mapping[str, Any]) -> None:
+    from pirx.serialize.schema import validate  # pydantic is slow to import
+
+    validate(document)
+
+
+def _check_keys(data: Mapping[str, Any], types: Mapping[str, type]) -> None:
+    for key, item in data.items():
+        if type(item) is not types[key]:
+            raise TypeError(key)
 
 
 @contextmanager
@@ -109,6 +128,7 @@ class _Reader:
         self.decoder, self.trainable = decoder, trainable
         self.values: dict[str | None, Value] = {None: ABSENT}
         self.types: dict[str, tuple[Type, bool]] = {}
+        self.decoded: dict[bytes, dict[str, Any]] = {}
 
     def program(self, document: Mapping[str, Any]) -> Program:
         program = Program()
@@ -159,23 +179,46 @@ class _Reader:
     def arguments(self, block: Block, definitions: Iterable[str]) -> None:
         block.args = [self.define(text, block, index) for index, text in enumerate(definitions)]
 
-    def fill(self, block: Block, ops: Iterable[Mapping[str, Any]], depth: int, place: str) -> None:
+    def attributes(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        """Ops that spell the same attributes share the values, unless a foreign op's hold a dict, which can change."""
+        try:
+            text = orjson.dumps(data)
+        except orjson.JSONEncodeError:  # it nests too deeply, as the decoder will say
+            return self.decoder.entries(data)
+        attrs = self.decoded.get(text)
+        if attrs is None:
+            attrs = self.decoder.entries(data)
+            if text.count(b"{") == 1 + text.count(b'{"$tensor"') + text.count(b'{"$float"'):
+                self.decoded[text] = attrs
+        return attrs
+
+    def region(self, data: Mapping[str, Any], depth: int, place: str) -> Region:
         if depth > MAX_NESTING:
             raise LimitError(f"regions nest more than {MAX_NESTING} deep")
+        _check_keys(data, _REGION_KEYS)
+        block = Block()
+        if "args" in data:
+            with _naming(place):
+                self.arguments(block, data["args"])
+        self.fill(block, data["ops"], depth, place + ".ops")
+        return Region(block)
+
+    def fill(self, block: Block, ops: Iterable[Mapping[str, Any]], depth: int, place: str) -> None:
         for position, data in enumerate(ops):
-            regions = []
+            _check_keys(data, _OP_KEYS)
+            regions: Sequence[Region] = ()
             if "regions" in data:
-                for number, region in enumerate(data["regions"]):
-                    inner, inner_place = Block(), f"{place}[{position}].regions[{number}]"
-                    with _naming(inner_place):
-                        self.arguments(inner, region.get("args", ()))
-                    self.fill(inner, region["ops"], depth + 1, inner_place + ".ops")
-                    regions.append(Region(inner))
+                numbered = enumerate(data["regions"])
+                regions = [self.region(inner, depth + 1, f"{place}[{position}].regions[{n}]") for n, inner in numbered]
             try:
-                attrs = self.decoder.entries(data["attrs"]) if "attrs" in data else None
+                attrs = self.attributes(data["attrs"]) if "attrs" in data else None
                 location = parse_location(data["loc"]) if "loc" in data else UNKNOWN
-                op = Operation(data["op"], self.uses(data.get("in", ())), (), attrs, regions, location)
-                op.results = tuple([self.define(text, op, index) for index, text in enumerate(data.get("out", ()))])
+                op = Operation(data["op"], self.uses(data["in"]) if "in" in data else (), (), attrs, regions, location)
+                out = data.get("out", ())
+                if len(out) == 1:
+                    op.results = (self.define(out[0], op, 0),)
+                elif out:
+                    op.results = tuple([self.define(text, op, index) for index, text in enumerate(out)])
             except PirxError as error:
                 source = f" from {_shown(data['loc'])}" if data.get("loc") else ""
                 raise _located(error, f"{data['op']!r} op at {place}[{position}]{source}") from None

@@ -92,6 +92,8 @@ class _Writer:
             entries = [_string(key) + self.colon + self.one_line(item) for key, item in data.items()]
             return "{" + self.comma.join(entries) + "}"
         if type(data) is list:
+            if _NUMBERS.issuperset(map(type, data)):
+                return orjson.dumps(data).decode().replace(",", self.comma)
             return "[" + self.comma.join(map(self.one_line, data)) + "]"
         return _string(data) if type(data) is str else orjson.dumps(data).decode()
 
@@ -183,7 +185,8 @@ class _Writer:
         return document
 
 
-_SCALARS = frozenset({int, bool, str, float})
+_NUMBERS = frozenset({int, bool, float})
+_SCALARS = _NUMBERS | {str}
 
 
 def _has_exact_repr(value: Any) -> bool:
