@@ -16,6 +16,7 @@ from pirx.ops import Parameter
 from pirx.ops.composites import network
 from pirx.ops.public import public
 from pirx.ops.tensor import Tensor, as_tensor
+from pirx.tracing.state import active_trace
 
 Sizes: TypeAlias = int | Sequence[int]
 _generator = np.random.default_rng()
@@ -37,10 +38,6 @@ def _uniform(shape: Sequence[int], fan_in: int) -> Parameter:
 
 def _filled(size: Sizes, value: float) -> Parameter:
     return Parameter(np.full(size, value, np.float32))
-
-
-def _is_traced(x: Any) -> bool:
-    return hasattr(x, "__array_function__") and not isinstance(x, np.ndarray)
 
 
 class Linear(Layer):
@@ -163,7 +160,7 @@ class BatchNorm(Layer):
         axes = (0, *range(2, x.ndim))
         mean, variance = x.mean(axis=axes), x.var(axis=axes)
         result = ops.batch_norm(x, mean, variance, self.weight, self.bias, self.epsilon)
-        if _is_traced(x):
+        if active_trace():
             message = "a BatchNorm traced in training mode never updates its running statistics; `eval()` uses them"
             warnings.warn(message, PirxWarning, stacklevel=3)
         elif x.size:
@@ -217,7 +214,7 @@ class Dropout(Layer):
     def forward(self, x: Any) -> Any:
         if not self.training or not self.p:
             return x
-        if _is_traced(x):
+        if active_trace():
             raise TraceError(
                 "Dropout is in training mode, and a program cannot draw a new mask on each run: call `.eval()` first"
             )

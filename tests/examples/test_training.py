@@ -1,0 +1,32 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+pytestmark = pytest.mark.slow
+
+
+def run(script, *arguments, **environment):
+    command = [sys.executable, EXAMPLES / script, *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=os.environ | environment).stdout
+
+
+def test_lenet_learns_and_a_second_process_fine_tunes_from_the_json(tmp_path):
+    assert float(re.search(r"digits: ([\d.]+)%", run("lenet.py", "train", tmp_path))[1]) >= 95
+    (tmp_path / "lenet.pdparams").unlink()
+    before, after = re.search(r"([\d.]+) before, ([\d.]+) after", run("lenet.py", "fine-tune", tmp_path)).groups()
+    assert float(after) < float(before)
+
+
+def test_two_dask_workers_start_on_an_empty_compile_cache(tmp_path):
+    from dask.distributed import LocalCluster
+
+    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with LocalCluster(n_workers=2, env={"PIRX_CACHE_DIR": str(tmp_path / "cache")}, **options) as cluster:
+        assert not (tmp_path / "cache").exists()
+        assert "on 2 workers (native) match NumPy" in run("dask_batch.py", "--scheduler", cluster.scheduler_address)
+    assert any((tmp_path / "cache").iterdir())
