@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -107,13 +108,19 @@ def export(
         raise UnsupportedError(f"the {chosen} format cannot be written")
 
 
-def _as_program(program_or_fn: Program | Callable[..., Any], specs: tuple[Any, ...]) -> Program:
+def _as_program(program_or_fn: object, specs: tuple[Any, ...]) -> Program:
     if isinstance(program_or_fn, Program):
         if specs:
             raise ArgumentTypeError("a Program has its input types already, so `export` takes no specs with it")
         return program_or_fn
+    from pirx.legacy import LegacyProgram, to_pir
+
+    if isinstance(program_or_fn, LegacyProgram):
+        return _as_program(to_pir(program_or_fn), specs)
     if not callable(program_or_fn):
         raise ArgumentTypeError(f"`export` takes a Program, a function or a layer, not {type(program_or_fn).__name__}")
-    from pirx.api.tracing import trace
+    from pirx.nn import Layer
+    from pirx.tracing import capture
 
-    return trace(program_or_fn, *specs)
+    with program_or_fn.inference() if isinstance(program_or_fn, Layer) else nullcontext():
+        return capture(program_or_fn, specs, {})

@@ -5,12 +5,15 @@ from __future__ import annotations
 import dataclasses
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
-from pirx.errors import ArgumentError
+from pirx.errors import ArgumentError, UnsupportedError
 from pirx.interop.inputs import open_sizes
+from pirx.interop.lowerer import lower
 from pirx.interop.paddle import boundary
 from pirx.ir import ABSENT, Operation, Program, Signature, TensorType, Value, assign_names, dims
 from pirx.ir.types import as_dtype
+from pirx.passes import simplify
 
 
 def _find(values: Mapping[str, Value], name: str, what: str) -> Value:
@@ -27,7 +30,10 @@ def _named_outputs(program: Program) -> dict[str, Value]:
 
 
 def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]) -> Program:
-    """`program` with the named inputs given these sizes: ints, or names for sizes that stay dynamic."""
+    """`program` with the named inputs given these sizes: ints, or names for sizes that stay dynamic.
+
+    The sizes are carried through to the outputs' types. Foreign ops stay foreign.
+    """
     program = program.clone()
     inputs = {value.name: value for value in program.inputs}
     sizes: dict[str, dims.Dim] = {}
@@ -53,6 +59,13 @@ def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]
         if isinstance(value.type, TensorType):
             value.type = TensorType(value.type.dtype, tuple(dims.substitute(dim, sizes) for dim in value.type.shape))
     boundary.declare_inputs(program)
+    if not any(op.is_foreign for op in program.walk()):
+        return simplify(program)
+    with suppress(UnsupportedError):  # the outputs of a model that cannot be lowered keep their declared types
+        for value, inferred in zip(program.outputs, lower(program).outputs, strict=True):
+            if isinstance(inferred.type, TensorType) and value.op is not None and value.op.is_foreign:
+                shape = tuple(dim if isinstance(dim, int) else -1 for dim in inferred.type.shape)
+                value.type = TensorType(inferred.type.dtype, shape)
     program.verify()
     return program
 

@@ -235,14 +235,41 @@ class Lowerer:
             raise UnsupportedError("it changes a parameter in place, which would carry over to the next run")
         rule = self._rule(op)
         keywords = rule.keywords(op.attrs, len(operands))
-        if "node" in rule.signature.parameters and op.name not in USER_RULES:
-            keywords["node"] = node
-        returned = rule.function(*operands, **keywords)
+        if rule.is_numpy:
+            returned = self._traced(rule.function, operands, keywords)
+        else:
+            returned = rule.function(
+                *operands, **keywords, **{"node": node} if "node" in rule.signature.parameters else {}
+            )
         results = [*(returned if isinstance(returned, tuple) else [returned]), *[_MISSING] * len(op.results)]
         for value, item in zip(op.results, results, strict=False):
             if item is _MISSING and value.is_used:
                 raise UnsupportedError(f"its result {value.index} is used, and is not supported")
         return [_settled(item) for item in results[: len(op.results)]]
+
+    def _traced(self, function: Callable[..., Any], operands: list[Any], attrs: Mapping[str, Any]) -> Any:
+        """What a plain NumPy function returns. An operand that is known now reaches it as a real array."""
+        from pirx.tracing import Fixed, Spec, capture
+
+        traced: list[Tensor] = []
+
+        def described(item: Any) -> Any:
+            if isinstance(item, list):
+                return [described(inner) for inner in item]
+            if not isinstance(item, Tensor | None):
+                raise UnsupportedError("a rule written in NumPy cannot take a list whose length varies")
+            traced.extend(() if item is None else [item])
+            return None if item is None else Spec([d if isinstance(d, int) else str(d) for d in item.dims], item.dtype)
+
+        args = [Fixed(x.array) if isinstance(x, Tensor) and x.array is not None else described(x) for x in operands]
+        program = capture(function, args, {name: Fixed(value) for name, value in attrs.items()})
+        block = program.global_block()
+        for op in program.walk():
+            op.location = self.builder.location
+            if op.name == "parameter":  # an array that the function closes over
+                op.name, op.attrs = "constant", {"value": program.parameters[op.attrs["name"]]}
+        block.insert(Operation("yield", program.outputs))
+        return program.result_structure.build(iter(self.run_block(block, traced)))
 
 
 def _settled(item: Any) -> Any:

@@ -36,6 +36,8 @@ class Rule:
     function: Callable[..., Any]
     ignored: Sequence[str] = ()
     """Attributes that do not change the results."""
+    is_numpy: bool = False
+    """Whether `function` is a user's, to be traced, rather than one on Tensors."""
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -86,7 +88,7 @@ def lowering(op_name: str) -> Callable[[F], F]:
         raise ArgumentError(f'`lowering` takes the name of a foreign op, such as "pd_op.foo", not {op_name!r}')
 
     def decorate(function: F) -> F:
-        USER_RULES[op_name] = Rule(function)
+        USER_RULES[op_name] = Rule(function, is_numpy=True)
         return function
 
     return decorate

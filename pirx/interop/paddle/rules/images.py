@@ -23,10 +23,8 @@ def _scaled(size: Size, scale: Tensor) -> Size:
 def _ratio(size: Size, count: Size, scale: Tensor | None, align_corners: bool) -> Tensor:
     """How far apart in the input two neighbours of the output lie."""
     if align_corners:
-        ratio = cast(size - 1, F32) / cast(xp.maximum(count - 1, 1), F32)
-    else:
-        ratio = cast(size, F32) / count if scale is None else cast(1 / cast(scale, F64), F32)
-    return select(count > 1, ratio, 0)
+        return cast(size - 1, F32) / cast(xp.maximum(count - 1, 1), F32)
+    return cast(size, F32) / count if scale is None else cast(1 / cast(scale, F64), F32)
 
 
 @rule("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
@@ -57,6 +55,8 @@ def _interpolate(
         is_kept = xp.all(xp.array(space) == xp.array(counts))  # Paddle copies then, whatever the scales are
         for axis, (size, count, factor) in enumerate(zip(space, counts, scales, strict=True), 2):
             ratio = select(is_kept, 1, _ratio(size, count, factor, align_corners))
+            if method in ("bilinear", "bicubic"):  # these two read a single output from the corner, not the centre
+                ratio = select(count > 1, ratio, 0)
             at = cast(basic.iota(count), F32)
             at = ratio * (at + 0.5) - 0.5 if is_centred else ratio * at
             if method != "nearest":

@@ -1,0 +1,89 @@
+"""Against real Paddle: it exports each model, and its predictor says what the outputs are."""
+
+import numpy as np
+import pytest
+
+import pirx
+from pirx.interop import cut, fix_input_shapes, rename
+from pirx.interop.rules import RULES
+from tests.support.paddle_corpus import CORPUS, assert_outputs, recorded_runs
+from tests.support.sampling import sample
+
+paddle = pytest.importorskip("paddle")
+from tests.support import paddle_cases as cases  # noqa: E402
+from tests.support.paddle_peer import export, predict  # noqa: E402
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+ARCHITECTURES = ["LeNet", "alexnet", "resnet18", "resnext50_32x4d", "densenet121", "googlenet", "inception_v3"]
+ARCHITECTURES += ["mobilenet_v1", "mobilenet_v2", "mobilenet_v3_small", "shufflenet_v2_x0_25", "squeezenet1_1"]
+
+
+def compare(name, prefix, backend):
+    inputs, make = cases.CASES[name]
+    export(make, cases.specs(inputs), prefix)
+    program = pirx.load_program(prefix)
+    session = pirx.Session(program, backend=backend)
+    for seed, sizes in enumerate(cases.SIZES):
+        arrays = cases.samples(inputs, sizes, np.random.default_rng(seed))
+        assert_outputs(session.run(*arrays), predict(prefix, arrays))
+    return program
+
+
+def test_every_op_agrees_over_its_attribute_values(tmp_path, subtests):
+    seen = {op.name for folder in CORPUS.iterdir() for op in pirx.load_program(folder).walk()}
+    for name in cases.CASES:
+        with subtests.test(name):
+            seen |= {op.name for op in compare(name, tmp_path / name, "numpy").walk()}
+    untested = {name for name in RULES if name.startswith("pd_op.") and not {name, f"{name}_"} & seen}
+    assert untested == cases.NOT_EMITTED
+
+
+@pytest.mark.parametrize("name", sample(cases.CASES, 10))
+def test_ops_agree_natively(name, tmp_path):
+    compare(name, tmp_path / "m", "native")
+
+
+def _calibrated(name):
+    """Batch-norm statistics from one batch, so that the signal neither dies nor swamps the weights."""
+    layer = getattr(paddle.vision.models, name)(num_classes=10)
+    norms = [part for part in layer.sublayers() if hasattr(part, "_momentum")]
+    for norm in norms:
+        norm._momentum = 0.0
+    if norms:
+        layer(paddle.randn([4, 3, 224, 224]))
+    return layer
+
+
+@pytest.mark.parametrize("name", sample(ARCHITECTURES, 3))
+def test_vision_models_agree(name, tmp_path):
+    image = [1, 28, 28] if name == "LeNet" else [3, 224, 224]
+    export(lambda: _calibrated(name), [paddle.static.InputSpec([-1, *image])], tmp_path / "m")
+    session = pirx.Session(pirx.load_program(tmp_path / "m"), backend="native")
+    for batch in (1, 2):
+        x = np.random.default_rng(batch).normal(size=(batch, *image)).astype(np.float32)
+        wanted = predict(tmp_path / "m", [x])
+        scale = max(np.abs(output).max() for output in wanted)
+        assert_outputs(session.run(x), wanted, atol=1e-4 * scale)
+    assert np.abs(wanted[0][0] - wanted[0][1]).max() > 1e-3 * np.abs(wanted[0]).max(), "the output ignores the input"
+
+
+@pytest.mark.parametrize("name", ["crnn_lstm", "greedy_decoder", "if_multi_v1", "nan_attr"])
+def test_paddle_runs_what_pirx_wrote_back(name, tmp_path):
+    pirx.export(pirx.load_program(CORPUS / name), file_name=tmp_path / "m.json", file_format="PADDLE")
+    for inputs, outputs in recorded_runs(CORPUS / name):
+        assert_outputs(predict(tmp_path / "m", inputs.values()), outputs)
+
+
+def test_paddle_runs_an_edited_model(tmp_path):
+    program = pirx.load_program(CORPUS / "crnn_lstm")
+    for array in program.parameters.values():
+        array *= 1.25
+    first, last = (
+        next(op for op in program.walk() if op.name == f"pd_op.{name}").result() for name in ("relu", "matmul")
+    )
+    program = rename(cut(program, [first.name], [last.name]), {first.name: "features", last.name: "scores"})
+    shape = [size if size > 0 else 12 for size in first.type.shape]
+    program = fix_input_shapes(program, {"features": shape})
+    pirx.export(program, file_name=tmp_path / "m.json", file_format="PADDLE")
+    x = np.random.default_rng(0).random(shape, np.float32)
+    assert_outputs(pirx.Session(program, backend="numpy").run(x), predict(tmp_path / "m", [x]))
