@@ -18,12 +18,54 @@ from pirx.ir.types import F32
 from pirx.native.lowering.convolution import is_depthwise, suits_planes
 from pirx.native.lowering.products import MIN_PACKED_COLUMNS
 from pirx.native.nodes import estimate
+from pirx.native.patterns import number_of, unbroadcast
 from pirx.native.scalars import ELEMENTWISE
 from pirx.native.weights import fixed_values
 from pirx.passes.dead_code import remove_dead_code
 from pirx.passes.simplification import constant_of
 
 _MAX_ACTIVATION_OPS = 32
+_MAX_SCORE_OPS = 6
+
+
+def fuse_attention(program: Program) -> None:
+    """Make `native.attention(q, k, v)` of `softmax(f(q @ k)) @ v`, in place. Its region is the elementwise `f`."""
+    for op in list(program.walk()):
+        softmax = op.operands[0].produced_by("softmax") if op.name == "matmul" else None
+        if softmax is None or op.parent is None or rule_of(op).types[0] != op.result().type:
+            continue
+        scores, values = softmax.result().tensor_type, op.operands[1].tensor_type
+        if scores.dtype != F32 or softmax.attrs["axis"] != scores.rank - 1 or values.rank != scores.rank:
+            continue
+        chain = _chain_from_product(softmax, op.parent, _MAX_SCORE_OPS)
+        if chain is None:
+            continue
+        product, *adjustments, _ = chain
+        block = Block([scores])
+        product.result().replace_uses(block.args[0])
+        for inner in (*adjustments, Operation("yield", softmax.operands)):
+            block.insert(inner)
+        operands = [*product.operands, op.operands[1]]
+        fused = Operation("native.attention", operands, [op.result().type], None, [Region(block)], op.location)
+        op.parent.insert(fused, before=op).result().name = op.result().name
+        op.result().replace_uses(fused.result())
+        for replaced in (op, softmax, product):
+            replaced.erase()
+
+
+def _chain_from_product(last: Operation, block: Block, most: int) -> list[Operation] | None:
+    """A batched product and the ops from it to `last`, if each has one use, the same type, and nothing to check."""
+    result = last.result()
+    if last.parent is not block or len(result.uses) != 1 or rule_of(last).guards or most < 0:
+        return None
+    if last.name == "matmul":
+        return [last] if last.operands[1].tensor_type.rank == result.tensor_type.rank else None
+    for value in last.operands:
+        maker = value.op if value.type == result.type else None
+        is_link = maker is not None and (maker.name in ELEMENTWISE or maker.name == "matmul")
+        if maker and is_link and (chain := _chain_from_product(maker, block, most - 1)):
+            return [*chain, last]
+    return None
 
 
 def fuse_epilogues(program: Program) -> None:
@@ -43,11 +85,6 @@ def _is_fusable(op: Operation, fixed: Mapping[Value, object]) -> bool:
     if op.name == "conv":
         return (op.attrs["groups"] == 1 and not suits_planes(op)) or is_depthwise(op)
     return weights.tensor_type.rank == 2 and estimate(result.shape[-1]) >= MIN_PACKED_COLUMNS
-
-
-def _unbroadcast(value: Value) -> Value:
-    op = value.produced_by("broadcast_to")
-    return value if op is None or rule_of(op).guards else op.operands[0]
 
 
 class _Chain:
@@ -83,7 +120,7 @@ class _Chain:
         return True
 
     def _accept_affine(self, name: str, other: Value) -> bool:
-        source = _unbroadcast(other)
+        source = unbroadcast(other)
         sizes = enumerate(source.tensor_type.shape, self.type.rank - source.tensor_type.rank)
         if source not in self.fixed or any(size != 1 and axis != self.axis for axis, size in sizes):
             return False
@@ -103,10 +140,10 @@ class _Chain:
         return self.residual is not None
 
     def _accept_bound(self, name: str, other: Value) -> bool:
-        constant = constant_of(_unbroadcast(other))
-        if name not in ("maximum", "minimum") or constant is None or constant.size != 1 or np.isnan(constant).any():
+        number = number_of(other)
+        if name not in ("maximum", "minimum") or number is None or math.isnan(number):
             return False
-        self.clamp = [(max if name == "maximum" else min)(bound, constant.item()) for bound in self.clamp]
+        self.clamp = [(max if name == "maximum" else min)(bound, number) for bound in self.clamp]
         return True
 
     def _take_activation(self) -> None:
@@ -117,7 +154,7 @@ class _Chain:
         waiting = sorted({self.places.get(op, math.inf): op for op, _ in self.value.uses}.items())
         while waiting and len(taken) < _MAX_ACTIVATION_OPS:
             place, op = heapq.heappop(waiting)
-            outer = [_unbroadcast(value).type for value in op.operands if value not in inside]
+            outer = [unbroadcast(value).type for value in op.operands if value not in inside]
             if place == math.inf or not self._is_beside(op):
                 break
             if not all(isinstance(type_, TensorType) and (type_.dtype, type_.size) == (F32, 1) for type_ in outer):
@@ -151,7 +188,7 @@ class _Chain:
         block = Block([TensorType(F32)])
         copies = {self.start: block.args[0]}
         for op in self.activation:
-            operands = [copies.get(value) or _unbroadcast(value) for value in op.operands]
+            operands = [copies.get(value) or unbroadcast(value) for value in op.operands]
             copy = Operation(op.name, operands, [TensorType(op.result().tensor_type.dtype)], op.attrs, (), op.location)
             copies[op.result()] = block.insert(copy).result()
         block.insert(Operation("yield", [copies[self.value]]))

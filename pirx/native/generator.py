@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
@@ -42,6 +42,8 @@ def lowers(*names: str, defers: bool = False) -> Callable[[Lowering], Lowering]:
 
 def _rule_of(op: Operation) -> Rule:
     """A fused op, `native.<name>`, has the guards of the primitive that its first two operands belong to."""
+    if op.name == "native.attention":  # its first product needs no guard
+        return lookup("matmul").apply_rule([op.regions[0].block.args[0], op.operands[2]], {})
     definition = lookup(op.name.removeprefix("native."))
     if not op.is_foreign:
         return definition.apply_rule(op.operands, op.attrs)
@@ -61,6 +63,10 @@ class Generator:
         """The values that nothing uses after the current op."""
         self.following: Operation | None = None
         """The op that is written after the current one, in the same block."""
+        self.needless: Container[tuple[Operation, int]] = ()
+        """The checks that cannot fail in the copy of a loop that is being written: see `lowering.ranges`."""
+        self.scalars: dict[Value, Scalar] = {}
+        """The variables of ops' results, which stay readable after their last use."""
         self._read_once: set[Value] = set()
 
     # Operands
@@ -115,6 +121,8 @@ class Generator:
                 value not in self._read_once or len(nodes.walk(node)) > _MAX_EXPRESSION_NODES
             ):
                 node = self.memory.materialize(node, value.type.shape)
+        if isinstance(node, Scalar):
+            self.scalars[value] = node
         self.memory.hold(value, node)
 
     # Blocks

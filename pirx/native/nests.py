@@ -60,7 +60,7 @@ class Nest:
         self._arguments: dict[tuple[str, str], str] = {}
         self._lines: list[str] = []
         self._depth = 1
-        self._counters: list[tuple[int, str]] = []
+        self.counters: list[tuple[int, str]] = []
         self._temporaries = 0
 
     def line(self, text: str) -> None:
@@ -81,27 +81,27 @@ class Nest:
         return self.writer.size(dim) if isinstance(dim, int) else self._argument("i64", self.writer.size(dim))
 
     @contextmanager
-    def counting(self, axis: int, counter: str) -> Iterator[None]:
-        """Inside, views are read at the index `counter` along `axis`."""
-        self._counters.append((axis, counter))
+    def counting(self, *counters: tuple[int, str]) -> Iterator[None]:
+        """Inside, views are read at these indices. Each is an axis and its C expression."""
+        self.counters += counters
         yield
-        self._counters.pop()
+        del self.counters[len(self.counters) - len(counters) :]
 
     @contextmanager
     def loops(self, loops: Sequence[Loop], is_outermost: bool = False, pragma: str = "") -> Iterator[None]:
         """The outermost loop of a nest runs from `begin` to `end`. `pragma` goes ahead of the innermost."""
         with ExitStack() as stack:
             for index, loop in enumerate(loops):
-                name = f"i{len(self._counters)}"
+                name = f"i{len(self.counters)}"
                 first, last = ("begin", "end") if is_outermost and not index else ("0", self.size(loop.size))
                 prefix = f"{pragma} " if pragma and loop is loops[-1] else ""
                 stack.enter_context(self.block(f"{prefix}for (i64 {name} = {first}; {name} < {last}; {name}++)"))
-                stack.enter_context(self.counting(loop.axis, name))
+                stack.enter_context(self.counting((loop.axis, name)))
             yield
 
     def place(self, view: View) -> str:
         """The current element of `view`, as it is stored."""
-        steps = [(name, view.strides[axis]) for axis, name in self._counters if view.strides[axis] != 0]
+        steps = [(name, view.strides[axis]) for axis, name in self.counters if view.strides[axis] != 0]
         terms = [name if stride == 1 else f"{name} * {self.size(stride)}" for name, stride in steps]
         if view.buffer is None:
             return " + ".join([self.size(view.offset), *terms])
@@ -130,15 +130,38 @@ class Nest:
             place = self.place(target)
         self.line(assignment(target.dtype, place, code))
 
-    def call(self, outer: Sequence[Loop], work: Dim, is_parallel: bool = True) -> None:
-        """Run the nest, whose outermost loops are `outer`. If those turns are independent, threads may share them."""
-        writer, unpacking, words = self.writer, [], []
+    def by_strides(self, node: Node, axis: int, write: Callable[[Node, bool], None]) -> None:
+        """Have `write` write the loops for `node`, whose innermost is along `axis`, vectorized or not.
+
+        A size that may be broadcast at run time leaves a stride that is almost always 1. That case gets its own loops.
+        """
+        doubtful = {view.strides[axis]: None for view in nodes.views(node) if nodes.is_usually_one(view.strides[axis])}
+
+        def assume_one(view: View) -> View:
+            steps = (1 if at == axis and stride in doubtful else stride for at, stride in enumerate(view.strides))
+            return View(view.buffer, tuple(steps), view.offset)
+
+        if not doubtful:
+            write(node, True)
+            return
+        with self.block(f"if ({' && '.join(f'{self.size(stride)} == 1' for stride in doubtful)})"):
+            write(nodes.map_views(node, assume_one), True)
+        with self.block("else"):
+            write(node, False)
+
+    def finish(self, parameters: str) -> tuple[str, str]:
+        """The name of the function, and what to pass as its parameter `arguments`."""
+        unpacking, words = [], []
         for index, ((c_type, code), name) in enumerate(self._arguments.items()):
             field = "pointer" if c_type.endswith("*") else _WORD_FIELDS.get(c_type, "i")
             unpacking.append(f"    {c_type} const {name} = ({c_type})((const px_word *)arguments)[{index}].{field};")
             words.append(f"{{.{field} = {code}}}")
-        function = writer.function(_TASK_PARAMETERS, "\n".join([*unpacking, *self._lines]))
-        arguments = f"(px_word[]){{{', '.join(words) or '{0}'}}}"
+        function = self.writer.function(parameters, "\n".join([*unpacking, *self._lines]))
+        return function, f"(px_word[]){{{', '.join(words) or '{0}'}}}"
+
+    def call(self, outer: Sequence[Loop], work: Dim, is_parallel: bool = True) -> None:
+        """Run the nest, whose outermost loops are `outer`. If those turns are independent, threads may share them."""
+        writer, (function, arguments) = self.writer, self.finish(_TASK_PARAMETERS)
         count = writer.size(outer[0].size if outer else 1)
         writer.charge(work)
         is_small = isinstance(work, int) and work < 1 << 16
@@ -188,9 +211,21 @@ def store(
     if is_independent and isinstance(target, Pick):  # repeated indices may also come from a broadcast
         is_independent = any(view.strides[loops[-1].axis] != 0 for view in nodes.views(target))
     nest = Nest(writer)
-    with nest.loops(loops, is_outermost=True, pragma="PX_SIMD" * is_independent):
-        nest.assign(target, node)
+
+    def write(element: Node, is_vectorized: bool) -> None:
+        with nest.loops(loops, is_outermost=True, pragma="PX_SIMD" * is_vectorized):
+            nest.assign(target, element)
+
+    if is_independent:
+        nest.by_strides(node, loops[-1].axis, write)
+    else:
+        write(node, False)
     nest.call(loops, dims.product(shape), is_parallel=not overlaps)
+
+
+def local(dtype: DType, code: str) -> Scalar:
+    """A variable of the nest itself. It is marked as a constant so that it does not become an argument."""
+    return Scalar(dtype, code, float("nan"))
 
 
 def position(strides: Sequence[Dim], offset: Dim = 0) -> View:

@@ -20,6 +20,8 @@ Order: TypeAlias = Sequence[int]
 """Axes as they lie in memory, outermost first."""
 
 _TYPICAL_SIZE = 61
+USUALLY_ONE = "\x03"
+"""Starts the name of a symbol for a factor of a stride that is 1, unless an axis is broadcast at run time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +139,11 @@ def advanced(view: View, axis: int, start: Dim, step: Dim = 1) -> View:
 @lru_cache(maxsize=4096)
 def estimate(dim: Dim) -> int:
     """A plausible value, for choices that affect only speed."""
-    return dims.fold(dim, int, lambda name: _TYPICAL_SIZE, _estimate_operation)
+    return dims.fold(dim, int, lambda name: 1 if name.startswith(USUALLY_ONE) else _TYPICAL_SIZE, _estimate_operation)
+
+
+def is_usually_one(dim: Dim) -> bool:
+    return not isinstance(dim, int) and estimate(dim) == 1 and all(name.startswith(USUALLY_ONE) for name in dim.symbols)
 
 
 def _estimate_operation(kind: str, a: int, b: int) -> int:

@@ -10,14 +10,13 @@ from pirx.ir import Location, Operation, Program
 from pirx.ir.program import gc_paused
 from pirx.ir.types import DType
 from pirx.native import boundary, lowering  # noqa: F401  (`lowering` fills the generator's table)
-from pirx.native.fusion import fuse_epilogues
+from pirx.native.fusion import fuse_attention, fuse_epilogues
 from pirx.native.generator import Generator
 from pirx.native.patterns import NATIVE_RULES
 from pirx.native.target import Target
 from pirx.native.weights import WeightPlan, plan_weights
 from pirx.native.writer import Site
 from pirx.passes.hoisting import hoist
-from pirx.passes.rewriting import apply_rewrites
 from pirx.passes.simplification import ALGEBRA, fold_with
 
 ENTRY = "px_compiled"
@@ -66,13 +65,12 @@ class Translation:
 
 def optimize(program: Program, after_pass: Callable[[str, Program], None] = lambda name, program: None) -> Program:
     """A new program, ready for the code generator. `after_pass` sees each stage, which the next may then change."""
-    program = fold_with(program, ALGEBRA, shares=True)
+    program = fold_with(program, (*ALGEBRA, *NATIVE_RULES), shares=True)
     after_pass("simplify", program)
-    if any(op.name in rule.names for op in program.walk() for rule in NATIVE_RULES):
-        program = apply_rewrites(program, NATIVE_RULES)
-    after_pass("choose_kernels", program)
     hoist(program.global_block())
     after_pass("hoist_loop_invariants", program)
+    fuse_attention(program)
+    after_pass("fuse_attention", program)
     fuse_epilogues(program)
     after_pass("fuse_epilogues", program)
     return program

@@ -80,12 +80,13 @@ def _filters(filters: Array, target: Target) -> Array:
 
 def _winograd(filters: Array, target: Target) -> Array:
     outputs, inputs = filters.shape[:2]
-    transform, taps = np.kron(_WINOGRAD, _WINOGRAD).astype(filters.dtype), filters.reshape(outputs, inputs, 9).T
+    transform = np.kron(_WINOGRAD, _WINOGRAD).astype(filters.dtype)
+    taps = filters.reshape(outputs, inputs, 9).transpose(1, 2, 0)
 
     def transformed(some: slice) -> Array:
-        # einsum, since a threaded BLAS would leave threads spinning
-        part: Array = np.einsum("pt,tn->pn", transform, taps[..., some].reshape(9, -1))
-        return part.reshape(36 * inputs, -1)
+        """By many small products, since a large one would leave the BLAS's threads spinning."""
+        part: Array = transform @ np.ascontiguousarray(taps[..., some])
+        return part.swapaxes(0, 1)
 
     return _panels(transformed, 36 * inputs, outputs, filters.dtype, target)
 

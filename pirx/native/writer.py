@@ -49,6 +49,9 @@ class Writer:
         self.files = {"runtime.c": None}
         """What the code needs from csrc/."""
         self.loop_depth = 0
+        self.charges = 0
+        self.speculation: list[str] = []
+        """Code that runs whether or not its branch is taken faults only if these conditions hold."""
         self._depth = 1
         self._numbers = itertools.count()
         self._known: dict[Hashable, Any] = {}  # what the enclosing C blocks have worked out, oldest first
@@ -90,6 +93,7 @@ class Writer:
     def charge(self, work: Dim) -> None:
         """Count work towards the next look for an interrupt."""
         if self.loop_depth:
+            self.charges += 1
             self.line(f"budget -= px_min({self.size(work)}, PX_POLL_WORK);")
 
     # Sizes
@@ -100,12 +104,12 @@ class Writer:
     def bind(self, name: str, code: str) -> None:
         self._known[dims.symbol(name)] = code
 
-    def as_dim(self, scalar: Scalar) -> Dim:
+    def as_dim(self, scalar: Scalar, prefix: str = "\x02") -> Dim:
         """An i64 as a dimension, only to be added and multiplied: it may be negative, which a symbol never is."""
         if scalar.constant is not None:
             return int(scalar.constant)
-        self.bind(f"\x02{scalar.code}", scalar.code)
-        return dims.symbol(f"\x02{scalar.code}")
+        self.bind(prefix + scalar.code, scalar.code)
+        return dims.symbol(prefix + scalar.code)
 
     def size(self, dim: Dim) -> str:
         """A C variable or literal for `dim`. It wraps around, so a size must have passed `checked_size`."""
@@ -189,7 +193,7 @@ class Writer:
         number = self.sites.setdefault(site, len(self.sites))
         words = [f"px_bits_f64({value.code})" if value.dtype.kind == "f" else value.code for value in values]
         report = f"px_fault(context, {number}, {len(words)}{''.join(f', (i64)({word})' for word in words)})"
-        self.line(f"if (PX_UNLIKELY({condition})) return {report};")
+        self.line(f"if ({' && '.join([f'PX_UNLIKELY({condition})', *self.speculation])}) return {report};")
 
     def require_success(self, code: str) -> None:
         """`code` gives zero when memory runs out."""

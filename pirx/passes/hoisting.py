@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from pirx.ir import Block, Effect, Operation, Program, TensorType, effect_of
-from pirx.passes.dead_code import keep_results
+from pirx.ir.sweep import keep_results
+from pirx.ir.types import shape_of
 from pirx.passes.rebuild import rebuild
 
 
@@ -23,11 +24,23 @@ def hoist(block: Block) -> None:
             continue
         body = op.regions[0].block
         _drop_unchanged(op, body)
-        for candidate in body.ops:
-            is_invariant = all(value.block is not body for value in candidate.operands)
-            makes_tensor = len(candidate.results) == 1 and isinstance(candidate.result().type, TensorType)
-            if is_invariant and makes_tensor and not candidate.regions and effect_of(candidate) is Effect.PURE:
-                block.insert(candidate, before=op)
+        _hoist_from(body, op, {body})
+
+
+def _hoist_from(block: Block, loop: Operation, inside: set[Block]) -> None:
+    """From a branch, which might not run, only scalars are taken. `inside` are the blocks from the loop's to this."""
+    assert loop.parent is not None
+    for op in block.ops:
+        for branch in op.blocks() if op.name == "if" else ():
+            _hoist_from(branch, loop, inside | {branch})
+        if op.regions or len(op.results) != 1 or any(value.block in inside for value in op.operands):
+            continue
+        result = op.result().type
+        if not isinstance(result, TensorType):
+            continue
+        is_cheap = not any(shape_of(value.type) for value in (*op.operands, op.result()))
+        if (is_cheap or len(inside) == 1) and effect_of(op) is Effect.PURE:
+            loop.parent.insert(op, before=loop)
 
 
 def _drop_unchanged(loop: Operation, body: Block) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from pirx.ir import Builder, Operation, Program, TensorType, Value, rule_of
 from pirx.ir.inference import DATA_DEPENDENT
 from pirx.ir.types import Array
 from pirx.ops.interpreter import run_primitive
-from pirx.passes.dead_code import eliminate_dead_code, remove_dead_code
-from pirx.passes.rewriting import Rewrite, Rewriter, rewrite
+from pirx.passes.dead_code import remove_dead_code
+from pirx.passes.rewriting import Rewrite, Rewriter, apply_rewrites, rewrite
 
 MAX_FOLDED_ELEMENTS = 1024
 """Of each operand and of the result, so that a small program never folds into a large one."""
@@ -56,7 +56,9 @@ def measure_at_source(op: Operation, b: Builder) -> Value | None:
 
 @rewrite("reshape", "broadcast_to", "ensure_shape", "cast", "pad")
 def drop_identity(op: Operation, b: Builder) -> Value | None:
-    return op.operands[0] if op.operands[0].type == op.result().type and not rule_of(op).guards else None
+    is_same = op.operands[0].type == op.result().type
+    has_check = is_same and op.name in ("ensure_shape", "pad") and rule_of(op).guards
+    return op.operands[0] if is_same and not has_check else None
 
 
 @rewrite("slice")
@@ -141,11 +143,11 @@ class _Folder(Rewriter):
         return super().rewrite(op, operands)
 
 
-def fold_with(program: Program, rules: Iterable[Rewrite], shares: bool) -> Program:
+def fold_with(program: Program, rules: Sequence[Rewrite], shares: bool) -> Program:
     try:
         result = _Folder(program, (fold, *rules), shares).run()
     except VerifyError:  # folding has proved that some op faults: it must still do so only if it runs
-        return eliminate_dead_code(program)
+        return apply_rewrites(program, (rule for rule in rules if rule not in ALGEBRA))
     remove_dead_code(result)
     return result
 

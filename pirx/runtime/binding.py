@@ -130,7 +130,8 @@ def _as_array(given: Any, type_: TensorType | ListType, name: str) -> Array:
     if array.ndim != type_.rank:
         raise ArgumentError(f"`{name}` should be {type_}, not {_describe(array)}")
     array = np.asarray(array, type_.dtype, order="C")
-    return (array if array.flags.aligned else array.copy()).view(type_.dtype)
+    # The C knows a dtype by its address, and NumPy has one object for each name.
+    return (array if array.flags.aligned else array.copy()).view(np.dtype(type_.dtype.str))
 
 
 def _is_python_numbers(given: Any) -> bool:

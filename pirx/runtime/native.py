@@ -79,7 +79,7 @@ def host_compiler() -> tuple[Compiler, ctypes.PyDLL]:
 
 def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
     return (_TensorKind * len(tensors))(
-        *(_TensorKind(np.dtype(dtype.name), rank, dtype.itemsize) for dtype, rank in tensors)
+        *(_TensorKind(np.dtype(dtype.str), rank, dtype.itemsize) for dtype, rank in tensors)
     )
 
 
@@ -138,7 +138,8 @@ class Executable:
 def _crossing(value: Value, given: Any) -> list[Array]:
     if not isinstance(value.type, ListType):
         return [given]
-    elements = np.concatenate([np.zeros(0, value.type.dtype), *(item.ravel() for item in given)])
+    dtype = np.dtype(value.type.dtype.str)
+    elements = np.concatenate([np.zeros(0, dtype), *(item.ravel() for item in given)]).view(dtype)
     return [elements, np.array([item.shape for item in given], I64).reshape(len(given), value.type.rank)]
 
 

@@ -60,7 +60,8 @@ class Session:
         if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
             raise ArgumentError(f"`threads` should be an integer from 1 up, or None, not {threads!r}")
         self._options = backend, threads
-        self._program = rebuild(as_primitives(program))
+        primitives = as_primitives(program)
+        self._program = rebuild(primitives) if primitives is program else primitives
         self._binder = Binder(self._program)
         self._executable = None if backend == "numpy" else self._compile(backend, threads)
         values = (*self._program.inputs, *self._program.outputs)

@@ -20,12 +20,14 @@ PX_INLINE float px_from_bits_f32(uint32_t bits) {
 
 #define PX_ROUNDER 12582912.0f /* adding it rounds to an integer, which is then in the low bits */
 
+#define PX_EXP_COEFFICIENTS 0.00138147893f, 0.00836872861f, 0.041668385f, 0.166665206f, 0.499999935f, 1.0f, 1.0f
+
 /* e^x for x near n ln 2, less the factor 2^n. */
 PX_INLINE float px_exp_remainder(float x, float n) {
     const float r = PX_FMA(n, -1.42860677e-6f, PX_FMA(n, -0.693145752f, x));
-    float p = PX_FMA(0.00138147893f, r, 0.00836872861f);
-    p = PX_FMA(PX_FMA(PX_FMA(p, r, 0.041668385f), r, 0.166665206f), r, 0.499999935f);
-    return PX_FMA(PX_FMA(p, r, 1.0f), r, 1.0f);
+    static const float c[] = {PX_EXP_COEFFICIENTS};
+    const float p = PX_FMA(PX_FMA(PX_FMA(c[0], r, c[1]), r, c[2]), r, c[3]);
+    return PX_FMA(PX_FMA(PX_FMA(p, r, c[4]), r, c[5]), r, c[6]);
 }
 
 PX_INLINE float px_exp_f32(float x) {

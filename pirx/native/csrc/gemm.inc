@@ -4,7 +4,7 @@
 enum {
     MAX_SEGMENTS = 64,
     PACKED_DEPTH = 768, /* of a block of weights, which then stays in the second-level cache */
-    STRIDED_DEPTH = 256,
+    STRIDED_DEPTH = PX_GEMM_SCRATCH_BYTES / sizeof(real) / PANEL,
     A_BLOCK_BYTES = 384 << 10,
     SMALL_WEIGHTS_BYTES = 192 << 10,
     DOT_BLOCK = 4096,
@@ -209,7 +209,7 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
         px_parallel(context, multiply_thin, &job, batch * px_ceil_divide(px_max(job.rows, gemm->columns), 4), work);
         return 1;
     }
-    const int64_t scratch_bytes = (int64_t)context->threads * STRIDED_DEPTH * PANEL * (int)sizeof(real);
+    const int64_t scratch_bytes = (int64_t)context->threads * PX_GEMM_SCRATCH_BYTES;
     if (!gemm->packed && !(job.scratch = px_reserve(&context->scratch, scratch_bytes, 0))) return 0;
     /* Small weights stay in the cache, so a few rows at a time meet them all. Large ones pass by many rows once. */
     const int is_small = gemm->packed && job.rows > 96 && job.depth * gemm->columns <= SMALL_WEIGHTS_BYTES / (int)sizeof(real);

@@ -42,8 +42,20 @@ typedef struct {
     px_epilogue epilogue;
 } px_gemm;
 
+enum { PX_GEMM_SCRATCH_BYTES = 256 * PX_VECTOR_BYTES * PX_PANEL_VECTORS }; /* for each thread, unless `b` is packed */
+
 int px_gemm_f32(px_context *context, const px_gemm *gemm);
 int px_gemm_f64(px_context *context, const px_gemm *gemm);
+
+/* The float32 scores go from `compare` through `adjust`, if there is one, and a softmax into `mix`. They have no place
+ * of their own, so `compare.c` and `mix.a` are NULL. The rows of both products are one loop. */
+typedef struct {
+    px_gemm compare, mix;
+    void (*adjust)(const void *arguments, int64_t item, int64_t first_row, int64_t end_row, float *scores);
+    const void *arguments;
+} px_attention_call;
+
+int px_attention(px_context *context, const px_attention_call *call);
 
 /* A float32 convolution of dense channels-last images. */
 typedef struct {

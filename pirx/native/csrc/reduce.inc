@@ -30,12 +30,7 @@ PX_INLINE real extreme(const real *x, int64_t count, const real sign) {
         largest = at_least(largest, next);
     }
     if (sum_lanes(choose(unordered, splat(1), splat(0))) > 0) return (real)__builtin_nan("");
-#if defined(__AVX512F__)
-    best = X86(_mm512_reduce_max)(largest);
-#else
-    UNROLLED for (int lane = 0; lane < LANES; lane++) best = largest[lane] > best ? largest[lane] : best;
-#endif
-    return sign * best;
+    return sign * largest_lane(largest);
 }
 
 real TYPED(px_largest)(const real *x, int64_t count) { return extreme(x, count, 1); }

@@ -49,7 +49,14 @@ PX_INLINE f32 px_next_half(f32 from, f32 to) {
 
 /* NumPy leaves a float that is out of range to the processor. These give what its x86-64 builds do. */
 PX_INLINE i32 px_truncate_i32(f64 x) { return (i32)(x > -2147483649.0 && x < 2147483648.0 ? x : -2147483648.0); }
-PX_INLINE i64 px_truncate_i64(f64 x) { return (i64)(x >= -0x1p63 && x < 0x1p63 ? x : -0x1p63); }
+PX_INLINE i64 px_truncate_i64(f64 x) { return (i64)(__builtin_fabs(x) < 0x1p63 ? x : -0x1p63); }
+#if defined(__x86_64__) /* quicker for one value, but a loop with it does not vectorize */
+PX_INLINE i64 px_truncate_one_f32(f32 x) { return __builtin_ia32_cvttss2si64((f32 __attribute__((vector_size(16)))){x, x, x, x}); }
+PX_INLINE i64 px_truncate_one_f64(f64 x) { return __builtin_ia32_cvttsd2si64((f64 __attribute__((vector_size(16)))){x, x}); }
+#else
+#define px_truncate_one_f32 px_truncate_i64
+#define px_truncate_one_f64 px_truncate_i64
+#endif
 PX_INLINE u64 px_truncate_u64(f64 x) {
     return x >= 0x1p63 ? (u64)px_truncate_i64(x - 0x1p63) ^ UINT64_C(1) << 63 : (u64)px_truncate_i64(x);
 }
@@ -109,6 +116,50 @@ PX_WATCHED(subtract, __builtin_sub_overflow)
 PX_WATCHED(multiply, __builtin_mul_overflow)
 #define px_minimum_i64 px_min
 #define px_maximum_i64 px_max
+
+/* The least and the greatest that an integer may be. Where a step might overflow, `*is_safe` is cleared. */
+typedef struct {
+    i64 low, high;
+} px_range;
+
+PX_INLINE px_range px_range_counter(i64 first, i64 end, i64 most_turns, int *is_safe) {
+    const i64 last = end > first ? end - 1 : first;
+    *is_safe &= ((u64)last - (u64)first < (u64)most_turns) & (last < INT64_MAX / 2);
+    return (px_range){first, last};
+}
+
+PX_INLINE px_range px_range_add(px_range a, px_range b, int *is_safe) {
+    if (PX_UNLIKELY(__builtin_add_overflow(a.low, b.low, &a.low) || __builtin_add_overflow(a.high, b.high, &a.high))) *is_safe = 0;
+    return a;
+}
+
+PX_INLINE px_range px_range_subtract(px_range a, px_range b, int *is_safe) {
+    if (PX_UNLIKELY(__builtin_sub_overflow(a.low, b.high, &a.low) || __builtin_sub_overflow(a.high, b.low, &a.high))) *is_safe = 0;
+    return a;
+}
+
+PX_INLINE px_range px_range_multiply(px_range a, px_range b, int *is_safe) {
+    i64 p, q, r, s;
+    if (__builtin_mul_overflow(a.low, b.low, &p) | __builtin_mul_overflow(a.low, b.high, &q) |
+        __builtin_mul_overflow(a.high, b.low, &r) | __builtin_mul_overflow(a.high, b.high, &s))
+        *is_safe = 0;
+    return (px_range){px_min(px_min(p, q), px_min(r, s)), px_max(px_max(p, q), px_max(r, s))};
+}
+
+/* A choice that is as likely to go one way as the other, so that a branch would often be mispredicted. */
+#define PX_EITHER(condition, a, b) (__builtin_expect_with_probability(condition, 1, 0.5) ? (a) : (b))
+
+/* The same for integers, which are hidden from the optimizer so that it does not split the paths again. */
+PX_INLINE i64 px_either_integer(int condition, i64 a, i64 b) {
+    if (!__builtin_constant_p(a) || !__builtin_constant_p(b)) __asm__("" : "+r"(a), "+r"(b));
+    return PX_EITHER(condition, a, b);
+}
+
+#if defined(__clang__) /* it unrolls by itself */
+#define PX_UNROLL_SHORT_LOOP
+#else
+#define PX_UNROLL_SHORT_LOOP _Pragma("GCC unroll 8")
+#endif
 
 /* Whether a ** b, with b >= 0, is past int64. */
 PX_INLINE int px_power_overflow(i64 a, i64 b, i64 *result) {

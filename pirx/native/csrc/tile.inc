@@ -5,6 +5,9 @@
 #define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
 #define EACH_VECTOR UNROLLED for (int v = 0; v < vectors; v++)
 #define EACH_SUM EACH_ROW EACH_VECTOR
+#define PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+
+enum { STREAM_AHEAD_BYTES = 4096 };
 
 typedef struct {
     const real *a[8];
@@ -26,7 +29,11 @@ PX_INLINE void multiply_tile(const px_panel *panel, tile *at, const int rows, co
         for (int64_t left = panel->length; left > 0; left--, k += a_step, b += b_step) {
             vector weights[PX_PANEL_VECTORS];
             EACH_VECTOR weights[v] = load(b + v * LANES);
-            if (vectors == PX_PANEL_VECTORS) __builtin_prefetch((const void *)(prefetch += prefetch_step), 0, 2);
+            if (rows == 1) { /* bound by memory, so fetch what this very tile needs next */
+                EACH_VECTOR if (v * PX_VECTOR_BYTES % 64 == 0) PREFETCH((uintptr_t)(b + v * LANES) + STREAM_AHEAD_BYTES);
+            } else if (vectors == PX_PANEL_VECTORS) {
+                PREFETCH(prefetch += prefetch_step);
+            }
             EACH_ROW {
                 vector x = splat(a[row][k]);
                 EACH_VECTOR sums[row][v] = multiply_add(x, weights[v], sums[row][v]);

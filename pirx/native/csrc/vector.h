@@ -96,6 +96,17 @@ PX_INLINE real sum_lanes(vector x) {
 #endif
 }
 
+/* Of lanes that are not NaN. */
+PX_INLINE real largest_lane(vector x) {
+#if defined(__AVX512F__)
+    return X86(_mm512_reduce_max)(x);
+#else
+    real largest = x[0];
+    UNROLLED for (int lane = 1; lane < LANES; lane++) largest = x[lane] > largest ? x[lane] : largest;
+    return largest;
+#endif
+}
+
 /* The part of an epilogue that happens in registers, for `count` results at `position` whose first is in `column`. */
 PX_INLINE vector finish(const px_epilogue *epilogue, vector x, int64_t column, int64_t position, int count) {
     if (epilogue->scale) x *= load((const real *)epilogue->scale + column);

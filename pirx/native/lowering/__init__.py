@@ -2,6 +2,7 @@
 
 from pirx.native.lowering import (  # noqa: F401
     arithmetic,
+    attention,
     control,
     convolution,
     indexing,

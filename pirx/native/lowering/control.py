@@ -9,11 +9,22 @@ from pirx.ir import ListType, Operation, TensorType, Value
 from pirx.ir.types import BOOL, I64, shape_of
 from pirx.native import nodes
 from pirx.native.generator import Generator, lowers
+from pirx.native.lowering.ranges import Ranges
 from pirx.native.memory import slot_code, slot_of
 from pirx.native.nodes import Buffer, Node, Order, Scalar, View
 from pirx.native.scalars import stored_type
 
 _WRITES_FIRST_OPERAND = ("update_slice", "scatter", "concatenate", "list_append", "list_set", "list_truncate")
+_CHEAP = {
+    *("add", "subtract", "multiply", "checked_add", "checked_subtract", "checked_multiply"),
+    *("negative", "minimum", "maximum", "absolute", "where"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("logical_and", "logical_or", "logical_not", "bitwise_and", "bitwise_or", "bitwise_xor"),
+    *("left_shift", "right_shift"),
+}
+_CHEAP_BY_CONSTANT = ("floor_divide", "remainder")
+_MAX_SPECULATED_OPS = 6
+_MAX_UNROLLED_OPS = 16
 
 
 def _is_scalar(value: Value) -> bool:
@@ -98,9 +109,36 @@ def _may_be_written(value: Value) -> bool:
     return any(op.name == "while" or (op.name in _WRITES_FIRST_OPERAND and not at) for op, at in value.uses)
 
 
+def _is_cheap_choice(op: Operation) -> bool:
+    """Whether running both sides of an `if` costs less than a mispredicted branch, and is harmless."""
+    inner = [each for block in op.blocks() for each in block.ops if each.name not in ("constant", "yield")]
+    if len(inner) > _MAX_SPECULATED_OPS or not op.results or not all(map(_is_scalar, op.results)):
+        return False
+    return all(
+        (each.name in _CHEAP or (each.name in _CHEAP_BY_CONSTANT and isinstance(each.operands[1].known, int)))
+        and not each.result().tensor_type.rank
+        for each in inner
+    )
+
+
+def _choose(g: Generator, op: Operation, condition: Scalar) -> None:
+    sides, has_floats = [], any(result.tensor_type.dtype.kind == "f" for result in op.results)
+    for block, is_taken in zip(op.blocks(), (condition.code, f"!{condition.code}"), strict=True):
+        g.writer.speculation.append(is_taken)
+        with g.body(block, ()) as terminator:
+            sides.append([g.scalar(value).code for value in terminator.operands])
+        g.writer.speculation.pop()
+    for result, first, second in zip(op.results, *sides, strict=True):
+        dtype = result.tensor_type.dtype
+        either = "px_either_integer" if dtype.kind in "iu" and not has_floats else "PX_EITHER"
+        g.memory.hold(result, g.writer.variable(dtype, f"{either}({condition.code}, {first}, {second})"))
+
+
 @lowers("if")
 def branch(g: Generator, op: Operation) -> None:
     memory, condition = g.memory, _predicate(g, op.operands[0])
+    if g.writer.loop_depth and _is_cheap_choice(op):
+        return _choose(g, op, condition)
     _settle_captures(g, op)
     given = [value for value in g.dying if value in memory.nodes]  # each branch may use these up
     for value in filter(_may_be_written, given):
@@ -142,18 +180,37 @@ def loop(g: Generator, op: Operation) -> None:
         home.load_pointer(g, arg.type) if isinstance(arg.type, TensorType) and not home.scalar else ""
         for arg, home in zip(body.args, homes, strict=True)
     ]
+
+    def write_loop(turns: str = "") -> None:
+        """If `turns` bounds the loop and each is quick, it need not look for an interrupt itself."""
+        charges = writer.charges
+        is_short = turns and sum(1 for _ in body.walk()) <= _MAX_UNROLLED_OPS
+        with writer.block(f"{'PX_UNROLL_SHORT_LOOP ' * bool(is_short)}while ({go.code})"):
+            for arg, home, pointer in zip(body.args, homes, pointers, strict=True):
+                memory.hold(arg, home.node(g, arg, pointer))
+            memory.recount()
+            with g.body(body, ()) as terminator:
+                writer.location = op.location
+                writer.line(f"{go.code} = {_predicate(g, terminator.operands[0]).code};")
+                delivered = _deliver(g, terminator.operands[1:], homes)
+            for view, home, pointer in zip(delivered, homes, pointers, strict=True):
+                if pointer and view and view.buffer and view.buffer.pointer != pointer:
+                    writer.line(f"{pointer} = (void *){slot_code(home.slot)}->data;")
+            if not turns or writer.charges > charges:
+                writer.line("PX_POLL(context, budget);")
+        if turns:
+            writer.line(f"budget -= {turns};")
+
     writer.loop_depth += 1
-    with writer.block(f"while ({go.code})"):
-        for arg, home, pointer in zip(body.args, homes, pointers, strict=True):
-            memory.hold(arg, home.node(g, arg, pointer))
-        with g.body(body, ()) as terminator:
-            writer.location = op.location
-            writer.line(f"{go.code} = {_predicate(g, terminator.operands[0]).code};")
-            delivered = _deliver(g, terminator.operands[1:], homes)
-        for view, home, pointer in zip(delivered, homes, pointers, strict=True):
-            if pointer and view and view.buffer and view.buffer.pointer != pointer:
-                writer.line(f"{pointer} = (void *){slot_code(home.slot)}->data;")
-        writer.line("PX_POLL(context, budget);")
+    if Ranges.suits(op):
+        ranges = Ranges(g, op, [home.scalar.code if home.scalar else "" for home in homes])
+        if ranges.needless or ranges.turns:
+            g.needless = ranges.needless
+            with writer.block(f"if (!PX_UNLIKELY(!{ranges.condition}))"):
+                write_loop(ranges.turns)
+            g.needless = ()
+            writer.line("else")
+    write_loop()
     writer.loop_depth -= 1
     for result, home, pointer in zip(op.results, homes, pointers, strict=True):
         for axis, _ in g.unbound_axes(result):

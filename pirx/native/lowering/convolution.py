@@ -44,7 +44,8 @@ def suits_planes(op: Operation) -> bool:
     """Whether this `conv` has so few filters that vectors should run along the image instead."""
     filters = op.operands[1].tensor_type
     is_plain = filters.dtype == F32 and filters.rank <= 4 and op.attrs["groups"] == max(op.attrs["strides"]) == 1
-    return is_plain and dims.less_equal(filters.shape[0], _MAX_PLANAR_FILTERS) is True
+    has_window = dims.product(filters.shape[2:]) != 1  # or there is too little work to pay for the planes
+    return is_plain and has_window and dims.less_equal(filters.shape[0], _MAX_PLANAR_FILTERS) is True
 
 
 def _suits_winograd(op: Operation) -> bool:
@@ -130,7 +131,11 @@ def _is_pointwise(g: Generator, op: Operation) -> bool:
     filters = op.operands[1].tensor_type
     is_plain = op.attrs["groups"] == max(op.attrs["strides"]) == 1 and not any(op.attrs["pads"])
     is_fixed = op.operands[1] in g.fixed and filters.dtype == F32
-    return is_plain and is_fixed and filters.shape[2:] == (1, 1) and not suits_planes(op)
+    return is_plain and is_fixed and filters.shape[2:] == (1, 1)
+
+
+def _has_residual(op: Operation) -> bool:
+    return "residual" in op.attrs.get("epilogue", ())
 
 
 def _next_stage(g: Generator, op: Operation) -> Operation | None:
@@ -138,7 +143,7 @@ def _next_stage(g: Generator, op: Operation) -> Operation | None:
     following, uses = g.following, op.result().uses
     if following is None or uses != [(following, 0)] or following.name.removeprefix("native.") != "conv":
         return None
-    return following if following.operands[1] in g.fixed and "residual" not in op.attrs.get("epilogue", ()) else None
+    return following if following.operands[1] in g.fixed and not _has_residual(op) else None
 
 
 def _pointwise_fields(g: Generator, op: Operation) -> dict[str, Field]:
@@ -228,9 +233,8 @@ def conv(g: Generator, op: Operation) -> Node:
         return _project(g, op, begun.expand, begun.depthwise)
     if w in g.fixed and is_depthwise(op):
         return _depthwise(g, op)
-    if following and is_depthwise(following) and _is_pointwise(g, op):
-        if "residual" not in following.attrs.get("epilogue", ()):
-            return _expand(g, op)
+    if following and is_depthwise(following) and not _has_residual(following) and _is_pointwise(g, op):
+        return _expand(g, op)
     if suits_planes(op):
         return _planar(g, op)
     if w in g.fixed and g.allows_winograd and _suits_winograd(op):

@@ -8,7 +8,7 @@ from pirx.ir import Dim, Operation, Value, dims
 from pirx.ir.types import I64
 from pirx.native import nests, nodes, scalars
 from pirx.native.generator import Generator, lowers
-from pirx.native.nodes import Node, Pick, Scalar, Shape, View
+from pirx.native.nodes import Node, Pick, Scalar, View
 
 
 def checked_position(g: Generator, index: Scalar, size: Scalar, what: str) -> Scalar:
@@ -37,10 +37,10 @@ def _checked_positions(g: Generator, index: Value, size: Scalar, what: str) -> V
 
 
 class _Selection:
-    """The elements of a tensor of the shape `source` that checked indices pick."""
+    """The elements of the first operand of `op` that checked indices pick."""
 
-    def __init__(self, g: Generator, source: Shape, indices: Sequence[Value], axis: int) -> None:
-        self.writer = g.writer
+    def __init__(self, g: Generator, op: Operation, indices: Sequence[Value]) -> None:
+        self.writer, source, axis = g.writer, g.shape(op.operands[0]), op.attrs["axis"]
         self.starts: dict[int, Dim] = {}
         self.tensors: dict[int, View] = {}
         inner = next((g.shape(index) for index in indices if g.shape(index)), ())
@@ -49,7 +49,9 @@ class _Selection:
         self.axes = (*range(axis), *[None] * len(inner), *after)
         for at, index in enumerate(indices, axis):
             size, what = g.writer.scalar(source[at]), f"axis {at} with size"
-            if all(dim == 1 for dim in g.shape(index)):
+            if (op, at) in g.needless:
+                self.starts[at] = g.writer.as_dim(g.scalar(index))
+            elif all(dim == 1 for dim in g.shape(index)):
                 self.starts[at] = g.writer.as_dim(checked_position(g, g.scalar(index), size, what))
             else:
                 places = (*[None] * axis, *range(len(inner)), *[None] * len(after))
@@ -75,7 +77,7 @@ class _Selection:
 @lowers("gather")
 def gather(g: Generator, op: Operation) -> Node:
     x, *indices = op.operands
-    selection = _Selection(g, g.shape(x), indices, op.attrs["axis"])
+    selection = _Selection(g, op, indices)
     if not selection.tensors:
         return nodes.map_views(g.node(x), selection.strided)
     g.writer.require_memory_for(selection.shape)
@@ -85,7 +87,7 @@ def gather(g: Generator, op: Operation) -> Node:
 @lowers("scatter")
 def scatter(g: Generator, op: Operation) -> Node:
     x, updates, *indices = op.operands
-    selection = _Selection(g, g.shape(x), indices, op.attrs["axis"])
+    selection = _Selection(g, op, indices)
     whole = g.own(x)
     target, node = selection.of(whole), g.node(updates)
     if op.attrs["mode"] != "set":

@@ -25,22 +25,43 @@ def reshape(g: Generator, op: Operation) -> Node:
     reshaped = {view: nodes.reshaped(view, old, new) for view in nodes.views(node)}
     if all(reshaped.values()):
         return nodes.map_views(node, lambda view: reshaped[view] or view)
-    dense = g.memory.dense(node, old)
-    return View(dense.buffer, nodes.dense_strides(new), dense.offset)
+    order = _order_for_reshape(node, old, new)
+    dense = g.memory.dense(node, old, order)
+    result = (
+        View(dense.buffer, nodes.dense_strides(new), dense.offset) if order is None else nodes.reshaped(dense, old, new)
+    )
+    assert result is not None
+    return result
+
+
+def _order_for_reshape(node: Node, old: Shape, new: Shape) -> Order | None:
+    """A layout from which strides can express the reshape, as near to that of `node` as may be. None is row-major."""
+    boundaries = {dims.product(new[:count]) for count in range(len(new) + 1)}
+    groups: list[list[int]] = []  # of axes that are merged or split together, so they must stay together
+    for axis in range(len(old)):
+        if dims.product(old[:axis]) in boundaries:
+            groups.append([])
+        groups[-1].append(axis)
+    natural = nodes.natural_order(node, old)
+    moving = [axis for axis in natural if old[axis] != 1 and any(view.strides[axis] != 0 for view in nodes.views(node))]
+    groups.sort(key=lambda group: max((natural.index(axis) for axis in group if axis in moving), default=-1))
+    order = [axis for group in groups for axis in group]
+    return order if nodes.reshaped(nests.position(nodes.dense_strides(old, order)), old, new) else None
 
 
 @lowers("broadcast_to", defers=True)
 def broadcast_to(g: Generator, op: Operation) -> Node:
     node, old, new = g.node(op.operands[0]), g.shape(op.operands[0]), g.shape(op.result())
     g.writer.require_memory_for(new)
-    if not isinstance(node, Scalar | View) and dims.product(old) != dims.product(new):
-        node = g.memory.materialize(node, old)  # or each element would be computed many times
     added = len(new) - len(old)
+    repeats = any(own == 1 and size != 1 for own, size in zip((*[1] * added, *old), new, strict=True))
+    if repeats and not isinstance(node, Scalar | View):
+        node = g.memory.materialize(node, old)  # or each element would be computed many times
 
     def moves(own: Dim, size: Dim) -> Dim:
         if own == 1 or own == size or dims.equal(own, 1) is False:
             return int(own != 1)
-        return g.writer.as_dim(g.writer.variable(I64, f"{g.writer.size(own)} != 1"))
+        return g.writer.as_dim(g.writer.variable(I64, f"{g.writer.size(own)} != 1"), nodes.USUALLY_ONE)
 
     factors = [moves(own, size) for own, size in zip(old, new[added:], strict=True)]
 

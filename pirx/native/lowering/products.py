@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from pirx.ir import Dim, Operation, Value, dims
+from pirx.ir import Block, Dim, Operation, Value, dims
 from pirx.ir.types import F32, F64, DType
 from pirx.native import nests, nodes, scalars
 from pirx.native.generator import Generator, lowers
@@ -32,6 +32,14 @@ def initializer(writer: Writer, fields: Fields) -> str:
     return "{" + (", ".join(f".{name} = {code(item)}" for name, item in fields.items()) or "0") + "}"
 
 
+def region_node(block: Block, given: Mapping[Value, Node]) -> Node:
+    """What the elementwise ops of a fused op's region yield."""
+    held = dict(given)
+    for op in block.ops[:-1]:
+        held[op.result()] = apply_elementwise(op, [held[value] for value in op.operands])
+    return held[block.yielded[0]]
+
+
 def _activation(g: Generator, op: Operation) -> dict[str, str]:
     """The op's region, which maps one float32 to another, as a C function."""
     block = op.regions[0].block
@@ -43,14 +51,12 @@ def _activation(g: Generator, op: Operation) -> dict[str, str]:
         if scalar.constant is None:
             held[value] = Scalar(F32, f"s{len(outer)}")
             outer.append(scalar.code)
-    for inner in block.ops[:-1]:
-        held[inner.result()] = apply_elementwise(inner, [held[value] for value in inner.operands])
 
     def declare(dtype: DType, code: str) -> str:
         lines.append(f"            const {scalars.held_type(dtype)} t{len(lines)} = {code};")
         return f"t{len(lines) - 1}"
 
-    result = nests.evaluate(held[block.yielded[0]], lambda leaf: getattr(leaf, "code", ""), declare)
+    result = nests.evaluate(region_node(block, held), lambda leaf: getattr(leaf, "code", ""), declare)
     body = [
         *(f"    const f32 s{index} = scalars[{index}];" for index in range(len(outer))),
         "    for (float *row = data; rows > 0; rows--, row += step)",
@@ -85,10 +91,10 @@ def _loops(shape: Shape, axes: Sequence[int], count: int, *views: View) -> list[
     return [[*[1] * spare, *(loop.size for loop in loops)], *steps] if spare >= 0 else None
 
 
-def multiply(
-    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | str, columns: Dim, c: View, fused: Fields
-) -> None:
-    """`c = a @ b`. `split` cuts the `shape` of `a` into batch, rows and depth.
+def gemm_fields(
+    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | str, columns: Dim, c: View
+) -> dict[str, Field]:
+    """The `px_gemm` for `c = a @ b`. `split` cuts the `shape` of `a` into batch, rows and depth.
 
     `b` is [*batch, depth, columns], or the address of a packed matrix. `c` is [*batch, rows, columns].
     """
@@ -109,12 +115,18 @@ def multiply(
         a = g.memory.dense(a, shape)
     names = ("batch", "a_batch_step", "b_batch_step", "c_batch_step", "rows", "a_row_step", "depth", "a_depth_step")
     fields |= dict(zip(names, (row for group in loops for row in group or ()), strict=True))
-    fields |= {"a": nests.address(writer, a), "c": nests.address(writer, c), "epilogue": fused}
-    fields |= {"columns": writer.size(columns), "c_row_step": writer.size(c.strides[-2])}
-    c_type = scalars.held_type(a.dtype)
-    writer.files[f"gemm_{c_type}.c"] = None
-    writer.call_kernel(f"px_gemm_{c_type}", "px_gemm", initializer(writer, fields))
-    writer.charge(dims.product(shape) * columns)
+    fields |= {name: nests.address(writer, view) for name, view in (("a", a), ("c", c)) if view.buffer}
+    return fields | {"columns": writer.size(columns), "c_row_step": writer.size(c.strides[-2])}
+
+
+def multiply(
+    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | str, columns: Dim, c: View, fused: Fields
+) -> None:
+    """Write the product that `gemm_fields` describes, with the epilogue `fused`."""
+    fields, c_type = gemm_fields(g, a, shape, split, b, columns, c) | {"epilogue": fused}, scalars.held_type(a.dtype)
+    g.writer.files[f"gemm_{c_type}.c"] = None
+    g.writer.call_kernel(f"px_gemm_{c_type}", "px_gemm", initializer(g.writer, fields))
+    g.writer.charge(dims.product(shape) * columns)
 
 
 def _as_sums(g: Generator, a: Value, b: Value, result: Shape) -> Node:

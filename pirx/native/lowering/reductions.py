@@ -9,7 +9,7 @@ from pirx.ir import Operation, Value, dims
 from pirx.ir.types import BOOL, DTYPES, F32, F64, I64, DType
 from pirx.native import nests, nodes, scalars
 from pirx.native.generator import Generator, lowers
-from pirx.native.nests import Nest
+from pirx.native.nests import Nest, local
 from pirx.native.nodes import Apply, Loop, Node, Pick, Scalar, Shape, View
 from pirx.native.scalars import cast, elementwise, held_type, literal
 
@@ -33,11 +33,6 @@ def _identity(combiner: str, dtype: DType) -> Scalar:
     return literal(combiner in ("multiply", "logical_and"), dtype)
 
 
-def _local(dtype: DType, code: str) -> Scalar:
-    """A variable of the nest itself. It is marked as a constant so that it does not become an argument."""
-    return Scalar(dtype, code, float("nan"))
-
-
 class _Reduction:
     """The nest for one reduction. Sums of floats are kept in float64, over blocks that are summed pairwise."""
 
@@ -48,11 +43,11 @@ class _Reduction:
         self.identity = _identity(combiner, self.dtype).code
 
     def _add(self, total: str, node: Node) -> None:
-        part = _local(self.dtype, self.nest.value(cast(node, self.dtype)))
+        part = local(self.dtype, self.nest.value(cast(node, self.dtype)))
         if self.combiner == "add":
             self.nest.line(f"{total} += {part.code};")
         else:
-            combined = elementwise(self.combiner, _local(self.dtype, total), part)
+            combined = elementwise(self.combiner, local(self.dtype, total), part)
             self.nest.line(f"{total} = {self.nest.value(combined)};")
 
     def _blocks(self, loop: Loop, first: str = "0", last: str = "") -> str:
@@ -71,20 +66,20 @@ class _Reduction:
                 sign = _SIMD_OPERATORS.get(self.combiner)
                 with nest.loops(reduced, pragma=f'_Pragma("omp simd reduction({sign}:total)")' if sign else ""):
                     self._add("total", node)
-            nest.assign(self.target, cast(_local(self.dtype, "total"), self.target.dtype))
+            nest.assign(self.target, cast(local(self.dtype, "total"), self.target.dtype))
 
     def _add_run(self, loop: Loop) -> None:
         nest, node, c_type = self.nest, self.node, held_type(self.node.dtype)
         kernel = f"{_RUN_KERNELS[self.combiner]}_{c_type}"
         nest.writer.files[f"reduce_{c_type}.c"] = None
         if isinstance(node, View) and node.strides[loop.axis] == 1:
-            self._add("total", _local(node.dtype, f"{kernel}(&{nest.place(node)}, {nest.size(loop.size)})"))
+            self._add("total", local(node.dtype, f"{kernel}(&{nest.place(node)}, {nest.size(loop.size)})"))
             return
         with nest.block(self._blocks(loop)):
             nest.line(f"_Alignas(PX_ALIGNMENT) {c_type} run[{_BLOCK}];")
-            with nest.block("PX_SIMD for (i64 k = 0; k < count; k++)"), nest.counting(loop.axis, "(j + k)"):
+            with nest.block("PX_SIMD for (i64 k = 0; k < count; k++)"), nest.counting((loop.axis, "(j + k)")):
                 nest.line(f"run[k] = {nest.value(node)};")
-            self._add("total", _local(node.dtype, f"{kernel}(run, count)"))
+            self._add("total", local(node.dtype, f"{kernel}(run, count)"))
 
     def down_columns(self, kept: Sequence[Loop], reduced: Sequence[Loop]) -> None:
         """For when neighbours in memory belong to neighbouring results."""
@@ -94,10 +89,10 @@ class _Reduction:
         with nest.loops(kept[:-1], is_outermost=True), nest.block(self._blocks(across, *bounds)):
             nest.line(f"_Alignas(PX_ALIGNMENT) {held_type(self.dtype)} totals[{_BLOCK}];")
             nest.line(f"{each} totals[k] = {self.identity};")
-            with nest.loops(reduced), nest.block(each), nest.counting(across.axis, "(j + k)"):
+            with nest.loops(reduced), nest.block(each), nest.counting((across.axis, "(j + k)")):
                 self._add("totals[k]", self.node)
-            with nest.block(each), nest.counting(across.axis, "(j + k)"):
-                nest.assign(self.target, cast(_local(self.dtype, "totals[k]"), self.target.dtype))
+            with nest.block(each), nest.counting((across.axis, "(j + k)")):
+                nest.assign(self.target, cast(local(self.dtype, "totals[k]"), self.target.dtype))
 
 
 def _allocate_without(g: Generator, dtype: DType, node: Node, shape: Shape, axes: Sequence[int]) -> tuple[View, View]:
@@ -151,10 +146,10 @@ def find_extreme(g: Generator, op: Operation) -> Node:
         nest.line(f"{held_type(node.dtype)} best = {nest.value(node)};")
         nest.line("i64 found = 0;")
         header = f"for (i64 k = 1; k < {nest.size(shape[axis])} && best == best; k++)"  # the first NaN ends the search
-        with nest.block(header), nest.counting(axis, "k"):
+        with nest.block(header), nest.counting((axis, "k")):
             value = nest.value(node)
             nest.line(f"if (!({value} {'<=' if op.name == 'argmax' else '>='} best)) best = {value}, found = k;")
-        nest.assign(target, _local(I64, "found"))
+        nest.assign(target, local(I64, "found"))
     nest.call(outer, dims.product(shape))
     return result
 
@@ -163,11 +158,11 @@ def find_extreme(g: Generator, op: Operation) -> Node:
 def scan(g: Generator, op: Operation) -> Node:
     node, shape, axis = g.node(op.operands[0]), g.shape(op.operands[0]), op.attrs["axis"]
     target = g.memory.allocate(node.dtype, shape, nodes.natural_order(node, shape))
-    outer, nest, total = _loops_around(node, target, shape, [axis]), Nest(g.writer), _local(node.dtype, "total")
+    outer, nest, total = _loops_around(node, target, shape, [axis]), Nest(g.writer), local(node.dtype, "total")
     with nest.loops(outer, is_outermost=True):
         nest.line(f"{held_type(node.dtype)} total = 0;")
-        with nest.block(f"for (i64 k = 0; k < {nest.size(shape[axis])}; k++)"), nest.counting(axis, "k"):
-            value = _local(node.dtype, nest.value(node))
+        with nest.block(f"for (i64 k = 0; k < {nest.size(shape[axis])}; k++)"), nest.counting((axis, "k")):
+            value = local(node.dtype, nest.value(node))
             nest.line(f"total = k ? {nest.value(elementwise(_COMBINERS[op.name], total, value))} : {value.code};")
             nest.assign(target, total)
     nest.call(outer, dims.product(shape))
