@@ -16,6 +16,7 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
+from pirx import ops
 from pirx.checkpoint import parts
 from pirx.checkpoint.sealing import CheckingReader
 from pirx.errors import FileFormatError, PirxError
@@ -111,8 +112,18 @@ def _own_class(module: str, name: str) -> type | None:
     return found if isinstance(found, type) and found is not Parameter else None
 
 
+def _array_function(module: str, name: str) -> Any:
+    """One of NumPy's ufuncs or of `pirx.ops`, which a layer may hold as its activation."""
+    if module.partition(".")[0] == "numpy" and isinstance(vars(np).get(name), np.ufunc):
+        return vars(np)[name]
+    return (
+        getattr(ops, name) if f"{module}.".startswith("pirx.ops.") and name in ops.__all__ and name.islower() else None
+    )
+
+
 class _Unpickler(pickle._Unpickler):
     stack: list[Any]
+    metastack: list[list[Any]]
     read: Callable[[int], bytes]
 
     def __init__(self, file: Any, classes: Sequence[Any]) -> None:
@@ -125,6 +136,8 @@ class _Unpickler(pickle._Unpickler):
         namesakes = [item for item in self.classes if getattr(item, "__qualname__", item.__name__) == name]
         exact = [item for item in namesakes if getattr(item, "__module__", None) == module]
         known = exact[0] if exact else _ALLOWED.get(f"{module}.{name}") or _own_class(module, name)
+        if known is None and (function := _array_function(module, name)):
+            return function  # not granted, so the file can refer to it but not call it
         if known is None and len(namesakes) != 1:
             argument = name if name.isidentifier() else "..."
             raise _Refused(
@@ -136,17 +149,26 @@ class _Unpickler(pickle._Unpickler):
 
     def _calling(self, depth: int, load: Callable[[Any], None]) -> None:
         if id(self.stack[-depth]) not in self.granted:
-            raise _Refused(f"calls a {type(self.stack[-depth]).__name__} that it has built")
+            raise _Refused(f"calls a {type(self.stack[-depth]).__name__}")
         load(self)
 
     def _build(self) -> None:
         target, state = self.stack[-2:]
+        if "__setstate__" in getattr(target, "__dict__", ()):
+            raise _Refused("gives an object a `__setstate__` of its own")
         if isinstance(target, np.dtype):
             if state[1] not in "<>|" or state != target.newbyteorder(state[1]).__reduce__()[2]:
                 raise _Refused("holds a dtype that NumPy never writes")
         elif id(target) in self.granted or not (type(target) is np.ndarray or id(type(target)) in self.granted):
             raise _Refused(f"sets the state of a {type(target).__name__}")
         _LOADERS[pickle.BUILD[0]](self)
+
+    def _adding(self, is_marked: bool, load: Callable[[Any], None]) -> None:
+        """Python's own would call any attribute named `append`, `extend` or `add`, even one that the file has set."""
+        target = self.metastack[-1][-1] if is_marked else self.stack[-2]
+        if {"append", "extend", "add"} & set(getattr(target, "__dict__", ())):
+            raise _Refused(f"calls an attribute of a {type(target).__name__}")
+        load(self)
 
     def _bytearray(self) -> None:
         """Python's own would allocate whatever size the file claims."""
@@ -165,6 +187,10 @@ _Unpickler.dispatch = {
     **{
         code[0]: functools.partial(_Unpickler._calling, depth=depth, load=_LOADERS[code[0]])
         for code, depth in ((pickle.REDUCE, 2), (pickle.NEWOBJ, 2), (pickle.NEWOBJ_EX, 3))
+    },
+    **{
+        code[0]: functools.partial(_Unpickler._adding, is_marked=code != pickle.APPEND, load=_LOADERS[code[0]])
+        for code in (pickle.APPEND, pickle.APPENDS, pickle.ADDITEMS)
     },
     pickle.BUILD[0]: _Unpickler._build,
     pickle.BYTEARRAY8[0]: _Unpickler._bytearray,

@@ -12,6 +12,7 @@ import typer
 
 import pirx
 from pirx.cli.cache import cache
+from pirx.cli.convert import convert
 from pirx.cli.debug import debug
 from pirx.cli.diff import diff
 from pirx.cli.flags import flags
@@ -21,7 +22,7 @@ from pirx.cli.run import run
 from pirx.cli.verify import verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (run, verify, inspect, debug, diff, flags, cache):
+for _command in (run, verify, inspect, debug, diff, convert, flags, cache):
     app.command()(_command)
 
 

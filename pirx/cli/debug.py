@@ -9,10 +9,8 @@ from typer import Option
 import pirx
 from pirx.cli import options
 from pirx.cli.arrays import InputOptions
-from pirx.cli.output import emit, emit_json, wants_colour, write_page
-from pirx.inspector.page import record_page
+from pirx.cli.output import show
 from pirx.inspector.recorder import flat_inputs, record_run
-from pirx.inspector.report import report_lines
 from pirx.runtime import as_primitives
 
 
@@ -33,9 +31,4 @@ def debug(
     program = as_primitives(pirx.load_program(file))
     leaves = InputOptions(inputs, one_input, random_inputs, input_shape, seed).leaves(program)
     run = record_run(program, flat_inputs(program, leaves), watch or (), max_steps, options.sources_for(file, source))
-    if html:
-        write_page(html, record_page(run, file.name))
-    if as_json:
-        emit_json(run.to_json())
-    else:
-        emit(report_lines(run, wants_colour()))
+    show(run, file.name, html, as_json)

@@ -9,9 +9,8 @@ from typer import Option
 
 import pirx
 from pirx.cli.options import File, Html, Json, Source, sources_for
-from pirx.cli.output import emit, emit_json, note, wants_colour, write_page
+from pirx.cli.output import note, show
 from pirx.inspector.overview import Overview
-from pirx.inspector.page import overview_page
 from pirx.ir.program import gc_paused
 
 
@@ -25,14 +24,9 @@ def inspect(
 ) -> None:
     """Summarize and list a model, and flag dead ops and conditions that never change."""
     with gc_paused():
-        overview, sources = Overview(pirx.load_program(file), why), sources_for(file, source)
+        overview = Overview(pirx.load_program(file), why, sources_for(file, source))
         if passes:
             from pirx.inspector.compiler import write_stages
 
             note(f"wrote {len(write_stages(overview.program, passes))} files in {passes}")
-        if html:
-            write_page(html, overview_page(overview, sources, file.name))
-        if as_json:
-            emit_json(overview.to_json(sources))
-        else:
-            emit(overview.lines(sources, wants_colour()))
+        show(overview, file.name, html, as_json)

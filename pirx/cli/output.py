@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pirx.inspector.text import printable
+from pirx.inspector.view import View
 from pirx.serialize.files import replacing
 
 DIFFERENT, TROUBLE = 1, 2
@@ -37,7 +38,12 @@ def note(message: str) -> None:
     print("pirx: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def write_page(path: Path, page: str) -> None:
-    with replacing(path) as file:
-        file.write(page.encode())
-    note(f"wrote {path}")
+def show(view: View, title: str, html: Path | None, as_json: bool) -> None:
+    if html:
+        with replacing(html) as file:
+            file.write(view.to_html(title).encode())
+        note(f"wrote {html}")
+    if as_json:
+        emit_json(view.to_json())
+    else:
+        emit(view.lines(wants_colour()))

@@ -64,7 +64,7 @@ class Diff:
         self._steps: list[tuple[Operation | None, Operation | None]] = []
         self._pair_blocks(old.global_block(), new.global_block())
         self._paired_values.update(self.values.values())
-        self.changes = [*self._input_changes(), *self._op_changes(), *self._output_changes()]
+        self.changes = [*self._input_changes(), *self._op_changes(), *self._output_changes(), *self._opset_changes()]
         self.weights = list(self._weight_changes())
 
     @property
@@ -209,6 +209,13 @@ class Diff:
             details = ["the outputs are returned in another structure, or written to other inputs"]
         if details:
             yield Change("changed", None, None, details)
+
+    def _opset_changes(self) -> Iterator[Change]:
+        """An ONNX op's meaning depends on its opset."""
+        headers = [side.program.metadata.get("onnx") for side in (self.old, self.new)]
+        opsets = [format_attribute(header.get("opsets")) for header in headers if isinstance(header, dict)]
+        if len(set(opsets)) > 1:
+            yield Change("changed", None, None, [f"opsets: {' -> '.join(opsets)}"])
 
     def _weight_changes(self) -> Iterator[WeightChange]:
         old, new = self.old.program.parameters, self.new.program.parameters

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pirx.inspector.diff import Diff
-from pirx.inspector.divergence import Comparison, Sighting
-from pirx.inspector.listing import Listing, region_label
+from pirx.inspector.divergence import Comparison, Sighting, compare_runs
+from pirx.inspector.listing import Listing, as_written, region_label
 from pirx.inspector.sources import Sources
 from pirx.inspector.text import paint, place, plural, printable
 from pirx.inspector.values import number, to_json
-from pirx.ir import Operation
+from pirx.inspector.view import View
+from pirx.ir import Operation, Program
+from pirx.runtime import as_primitives
+from pirx.runtime.binding import Binder
 
 
 def _inside(op: Operation) -> list[str]:
@@ -25,9 +28,34 @@ def _inside(op: Operation) -> list[str]:
     ]
 
 
-class DiffReport:
-    def __init__(self, diff: Diff, runs: Comparison | None, old_sources: Sources, new_sources: Sources) -> None:
-        self.diff, self.runs, self.sources = diff, runs, (old_sources, new_sources)
+def compare(a: Program, b: Program, /, *arrays: Any, max_steps: int | None = None, **arrays_by_name: Any) -> DiffReport:
+    """What `pirx diff` shows; `is_equal` is its verdict. Given arguments for `a`, it runs both programs on them."""
+
+    def leaves(program: Program) -> list[Any]:
+        return Binder(program).flatten(arrays, arrays_by_name)
+
+    return DiffReport(
+        as_written(a), as_written(b), leaves if arrays or arrays_by_name else None, max_steps, (Sources(),) * 2
+    )
+
+
+class DiffReport(View):
+    """`leaves`, if the programs are to be run, gives the inputs for the old one once it is lowered."""
+
+    def __init__(
+        self,
+        old: Program,
+        new: Program,
+        leaves: Callable[[Program], Sequence[Any]] | None,
+        max_steps: int | None,
+        sources: tuple[Sources, Sources],
+    ) -> None:
+        self.diff, self.sources = Diff(old, new), sources
+        self.runs: Comparison | None = None
+        if leaves:
+            lowered = as_primitives(old), as_primitives(new)
+            paired = self.diff if lowered == (old, new) else Diff(*lowered)
+            self.runs = compare_runs(paired, leaves(lowered[0]), max_steps)
 
     @property
     def is_equal(self) -> bool:
@@ -66,7 +94,7 @@ class DiffReport:
                 yield f"in iteration {index:,} of the loop{f' at {self._where(loop, 1)}' if loop.location else ''}"
         yield from self.runs.outcomes
 
-    def lines(self, colour: bool) -> Iterator[str]:
+    def lines(self, colour: bool = False) -> Iterator[str]:
         yield paint(self.verdict(), "heading", colour)
         for change in self.diff.changes:
             op = change.new or change.old
@@ -80,6 +108,11 @@ class DiffReport:
             yield from (f"  {printable(weight.name)}: {weight.detail}" for weight in self.diff.weights)
         for index, line in enumerate(self.run_lines()):
             yield f"  {line}" if index else "\n" + paint(line, "heading", colour)
+
+    def to_html(self, title: str = "") -> str:
+        from pirx.inspector.page import diff_page
+
+        return diff_page(self, title)
 
     def to_json(self) -> dict[str, Any]:
         def described(op: Operation | None, listing: Listing) -> dict[str, Any] | None:

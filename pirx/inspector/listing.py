@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from pirx.errors import ArgumentError
-from pirx.inspector.analysis import is_branch, is_loop, is_terminator
+from pirx.inspector.analysis import is_branch, is_terminator
 from pirx.inspector.sources import Sources
 from pirx.inspector.text import clipped, paint, place
 from pirx.ir import ABSENT, Block, Operation, Program, Value, unique_names
 from pirx.ir.printer import format_attribute, format_value
 from pirx.ir.scanner import DOTTED, IDENTIFIER, quote_unless
+from pirx.runtime import as_primitives
 
 Part: TypeAlias = "tuple[str, str] | Value"
 """A style and its text, or a mention of a value."""
@@ -37,6 +38,11 @@ class Row:
     """Each is a style and a remark. A "tag" is one word, shown on the row itself."""
     mark: str = ""
     """A style for the whole row."""
+
+
+def as_written(program: Program) -> Program:
+    """A Program keeps its foreign ops; a legacy one is translated."""
+    return program if isinstance(program, Program) else as_primitives(program)
 
 
 def region_label(op: Operation, index: int) -> str:
@@ -88,9 +94,6 @@ class Listing:
         parts: list[Part] = [("control", region_label(op, index))]
         for position, arg in enumerate(block.args):
             parts += [_COMMA if position else ("quiet", "  carries "), arg, ("", ": "), ("type", str(arg.type))]
-            if is_loop(op):
-                first, following = op.operands[position + 1], block.yielded[position + 1]
-                parts += [("quiet", " (first "), first, ("quiet", ", next "), following, ("quiet", ")")]
         if captures := block.captures():
             parts += [("quiet", "  captures "), *_listed(captures)]
         return Row(depth, parts, op, block, block.args, captures)

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from pirx.inspector.analysis import Dataflow, is_terminator
-from pirx.inspector.listing import Listing, annotate
+from pirx.inspector.listing import Listing, annotate, as_written
 from pirx.inspector.sources import Sources
 from pirx.inspector.text import paint, place, plural, printable, table
-from pirx.ir import Block, Program, Value
+from pirx.inspector.view import View
+from pirx.ir import Block, Program, TensorType, Value
 from pirx.ir.printer import format_attribute
 from pirx.ir.types import type_of
 from pirx.serialize.versions import KNOWN_VERSIONS
@@ -37,9 +38,19 @@ def _some(items: list[str]) -> str:
     return ", ".join(items[:_LISTED]) + rest
 
 
-class Overview:
-    def __init__(self, program: Program, why: str | None = None) -> None:
-        self.program, self.listing = program, Listing(program)
+def describe(program: Program, why: str | None = None) -> Overview:
+    """What `pirx inspect` shows. `why` names a value, and cuts the listing to what that depends on."""
+    return Overview(as_written(program), why)
+
+
+def program_html(program: Program) -> str:
+    """What Jupyter shows for a Program."""
+    return Overview(program)._repr_html_()
+
+
+class Overview(View):
+    def __init__(self, program: Program, why: str | None = None, sources: Sources | None = None) -> None:
+        self.program, self.listing, self.sources = program, Listing(program), sources or Sources()
         flow = Dataflow(program)
         self.why = None if why is None else self.listing.find(why)
         self.kept = None if self.why is None else flow.needed_by([self.why])
@@ -54,18 +65,26 @@ class Overview:
     def _typed(self, value: Value) -> dict[str, str]:
         return {"name": self.listing.spelt[value], "type": str(value.type)}
 
+    def _parameters(self) -> str:
+        arrays = self.program.parameters
+        types = list(map(type_of, arrays.values()))
+        detail = f" ({_some([f'{printable(name)}: {type_of(array)}' for name, array in arrays.items()])})"
+        if not arrays:  # a Paddle program opens without its weights
+            declared = (v.type for op in self.program.walk() if op.name == "builtin.parameter" for v in op.results)
+            types = [type_ for type_ in declared if isinstance(type_, TensorType)]
+            detail = ", but the weights are not at hand"
+        size = sum(type_.size * type_.dtype.itemsize for type_ in types if isinstance(type_.size, int))
+        return f"{plural(len(types), 'tensor')}, {plural(size, 'byte')}{detail}" if types else "none"
+
     def facts(self) -> list[tuple[str, str]]:
         """The summary, as labels and text."""
         program, spelt = self.program, self.listing.spelt
-        arrays = program.parameters
-        sizes = f"{plural(len(arrays), 'tensor')}, {plural(sum(array.nbytes for array in arrays.values()), 'byte')}"
-        parameters = _some([f"{printable(name)}: {type_of(array)}" for name, array in arrays.items()])
         kinds = _some([f"{printable(name)} {count:,}" for name, count in self.counts.most_common()])
         facts = [
             ("format", format_name(program) + ("" if program.trainable else ", not trainable")),
             ("inputs", ", ".join(f"{spelt[value]}: {value.type}" for value in program.inputs) or "none"),
             ("outputs", ", ".join(f"{spelt[value]}: {value.type}" for value in program.outputs) or "none"),
-            ("parameters", f"{sizes} ({parameters})" if arrays else "none"),
+            ("parameters", self._parameters()),
             ("ops", f"{self.counts.total():,} ({kinds})" if kinds else "none"),
             ("nesting depth", str(_depth(program.global_block()))),
         ]
@@ -74,10 +93,10 @@ class Overview:
             facts.append(("why", f"{spelt[self.why]} depends on the {plural(count, 'op')} below"))
         return facts
 
-    def lines(self, sources: Sources, colour: bool) -> Iterator[str]:
+    def lines(self, colour: bool = False) -> Iterator[str]:
         yield from table([(paint(label, "heading", colour), text) for label, text in self.facts()], "")
         yield ""
-        yield from self.listing.lines(self.rows, sources, colour)
+        yield from self.listing.lines(self.rows, self.sources, colour)
         serious = [finding for finding in self.findings if finding.kind != "dead"]
         if self.findings:
             yield ""
@@ -90,7 +109,12 @@ class Overview:
                 colour,
             )
 
-    def to_json(self, sources: Sources) -> dict[str, Any]:
+    def to_html(self, title: str = "") -> str:
+        from pirx.inspector.page import overview_page
+
+        return overview_page(self, title)
+
+    def to_json(self) -> dict[str, Any]:
         """`ops` is flat, in the order of the listing. Each op names its `parent` and region by index."""
         program, spelt = self.program, self.listing.spelt
         ops: list[dict[str, Any]] = []
@@ -110,7 +134,7 @@ class Overview:
                     "results": list(map(self._typed, op.results)),
                     "attrs": {key: format_attribute(value) for key, value in op.attrs.items()},
                     "location": str(op.location),
-                    "source": sources.line(op.location),
+                    "source": self.sources.line(op.location),
                     "parent": indices.get(holder),
                     "region": holder.blocks().index(op.parent) if holder and op.parent else None,
                     "regions": [],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
@@ -16,7 +15,7 @@ from pirx.inspector.report import explain_end, headlines, trip_summary
 from pirx.inspector.sources import Sources
 from pirx.inspector.text import place, plural, printable
 from pirx.inspector.values import stats_of, to_json
-from pirx.ir import ABSENT, Operation, Program, Value
+from pirx.ir import ABSENT, Operation, Value
 
 _MAX_HEADLINES = 50
 
@@ -90,9 +89,9 @@ class _Page:
         )
 
 
-def overview_page(overview: Overview, sources: Sources, title: str) -> str:
+def overview_page(overview: Overview, title: str) -> str:
     page = _Page(overview.facts())
-    page.add(overview.rows, overview.listing, sources)
+    page.add(overview.rows, overview.listing, overview.sources)
     dead = [finding.op for finding in overview.findings if finding.kind == "dead"]
     if dead:
         page.headline("warning", f"{plural(len(dead), 'dead op')}: search for `dead`", dead[0])
@@ -185,14 +184,3 @@ def diff_page(report: DiffReport, title: str) -> str:
     if diff.weights:
         page.headline("changed", "Weights", None, [f"{printable(w.name)}: {w.detail}" for w in diff.weights])
     return page.render(title)
-
-
-def framed(page: str) -> str:
-    """`page` as a fragment for a notebook, whose own styles and scripts it cannot touch."""
-    style = "width:100%;height:600px;border:1px solid #8884;resize:vertical"
-    return f'<iframe title="pirx" sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
-
-
-def program_html(program: Program) -> str:
-    """What Jupyter shows for a Program."""
-    return framed(overview_page(Overview(program), Sources(), "program"))

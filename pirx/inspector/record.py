@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from pirx.errors import RunError
 from pirx.inspector.sources import Sources
 from pirx.inspector.values import Stats, stats_of, to_json
+from pirx.inspector.view import View
 from pirx.ir import Program
 
 
@@ -116,8 +118,8 @@ class Watched:
 
 
 @dataclass(repr=False)
-class RunRecord:
-    """What one run did. `print` gives the report, and Jupyter shows it as a page."""
+class RunRecord(View):
+    """What one run did."""
 
     program: Program
     """What ran: foreign ops are lowered, and a legacy program is translated."""
@@ -141,21 +143,18 @@ class RunRecord:
         return "failed" if self.error else "stopped" if self.stopped else "finished"
 
     def to_json(self) -> dict[str, Any]:
-        """The record as data that `json.dumps` takes."""
         keys = ("status", "stopped", "ended_at", "first_nonfinite", "branches", "loops", "never_entered", "watched")
         data = {key: getattr(self, key) for key in keys}
         data["error"] = self.error and str(self.error)
         data["outputs"] = {name: stats_of(content) for name, content in self.outputs.items()}
         return dict(to_json(data))
 
-    def __str__(self) -> str:
+    def lines(self, colour: bool = False) -> Iterator[str]:
         from pirx.inspector.report import report_lines
 
-        return "\n".join(report_lines(self, colour=False))
+        return report_lines(self, colour)
 
-    __repr__ = __str__
+    def to_html(self, title: str = "") -> str:
+        from pirx.inspector.page import record_page
 
-    def _repr_html_(self) -> str:
-        from pirx.inspector.page import framed, record_page
-
-        return framed(record_page(self, "run"))
+        return record_page(self, title)

@@ -50,7 +50,7 @@ def explain_end(loop_pass: Pass) -> list[str]:
 
 def _stuck(loop: Loop) -> Iterator[str]:
     last = loop.passes[-1]
-    yield f"the loop at {where(loop.site)}"
+    yield f"after {plural(last.trips, 'trip')} of the loop at {where(loop.site)}"
     yield from (f"  {line}" for line in explain_end(last))
     for name, stats, since in zip(loop.carried, last.values, last.unchanged_since, strict=True):
         state = "was still changing" if since is None else f"stopped changing at iteration {since:,}"
@@ -69,7 +69,7 @@ def headlines(run: RunRecord) -> Iterator[Headline]:
             if not loop.passes[-1].finished and loop.passes[-1].trips
             for line in _stuck(loop)
         ]
-        yield Headline("error", f"The run was stopped: {run.stopped}", site, [*details[1:], *stuck])
+        yield Headline("error", f"The run was stopped: {run.stopped}", site, stuck)
     if found := run.first_nonfinite:
         is_harmless = run.status == "finished" and not found.reaches_outputs
         text = f"First {_KINDS[found.kind]}{' (no output holds it)' * is_harmless}: {where(found.moment.site)}"

@@ -12,6 +12,7 @@ from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir.state import checked_state
 from pirx.ir.types import Array, type_of
 from pirx.ops import Parameter
+from pirx.tracing import call_method
 
 
 def _members(item: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
@@ -38,7 +39,7 @@ class Layer:
         raise UnsupportedError(f"{type(self).__name__} has no `forward` method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        return call_method(self.forward, *args, **kwargs)
 
     def _layers(self) -> list[Layer]:
         return [item for _, item in _members(self, "", set()) if isinstance(item, Layer)]

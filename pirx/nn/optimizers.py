@@ -1,4 +1,4 @@
-"""Optimizers. They update parameters in place, from the gradients by name that a `pirx.grad` program returns."""
+"""Optimizers. They update parameters from the gradients by name that a `pirx.grad` program returns."""
 
 from __future__ import annotations
 
@@ -61,6 +61,8 @@ class Optimizer:
                 weight, steps = arrays[name], self.state[f"{name}.steps"]
                 gradient = np.asarray(gradient, np.promote_types(weight.dtype, np.float32))
                 gradient = gradient + self.weight_decay * weight if self.weight_decay else gradient
+                if isinstance(self.model, Program):  # whatever was made from the program may share the old array
+                    weight = self.model.parameters[name] = weight.copy()
                 steps += 1
                 slots = [self.state[f"{name}.{slot}"] for slot in self.slots]
                 weight -= self.learning_rate * self._direction(gradient, int(steps), slots)

@@ -134,6 +134,10 @@ def test_a_users_layer_loads_only_when_it_is_passed(protocol):
     np.testing.assert_array_equal(other["model"](x), layer(x))
 
 
+def test_a_layer_may_hold_array_functions():
+    assert list(loaded(saved(nn.Sequential(np.tanh, pirx.ops.relu)))) == [np.tanh, pirx.ops.relu]
+
+
 def test_a_class_that_was_saved_from_another_module_loads():
     data = pickle.dumps(Tied(), 2).replace(Tied.__module__.encode(), b"__main__")
     assert type(loaded(data, classes=[Tied])) is Tied
@@ -171,6 +175,9 @@ FORBIDDEN = {
     "a large bytes": pickle.dumps(Calling(bytes, (10**9,))),
     "a change to a class": b"\x80\x02" + LAYER_CLASS + b"N}Vtraining\nNs\x86b.",
     "a call of an instance": b"\x80\x02" + LAYER_CLASS + b")\x81)R.",
+    "a call of a ufunc": pickle.dumps(Calling(np.tanh, (1.0,))),
+    "a call through `append`": b"\x80\x02" + LAYER_CLASS + b")\x81}Vappend\ncnumpy\ntanh\nsbK\x01a.",
+    "a call through `__setstate__`": b"\x80\x02" + LAYER_CLASS + b")\x81}V__setstate__\ncnumpy\ntanh\nsbK\x01b.",
     "INST": f"(i{__name__}\nrecord_call\n.".encode(),
 }
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pirx.inspector import compare
 from pirx.inspector.alignment import common_items
 from pirx.inspector.diff import Diff
 from pirx.inspector.divergence import compare_runs
@@ -126,6 +127,18 @@ def test_the_first_value_that_differs_is_found_in_its_iteration():
     assert list(new.iterations.values()) == [3]
     assert runs.outcomes == ["output 1: 4 -> 5 (largest difference 1)"]
     assert compare_runs(Diff(*edited("%i.1", "%next")), [X, 4], None).is_equal
+
+
+def test_compare_from_python():
+    report = compare(*edited("less(%i.1", "less_equal(%i.1"), X, limit=4)
+    assert not report.is_equal and "First value that differs: %again at halve.py:3" in str(report)
+    assert compare(*edited()).is_equal and compare(*edited()).to_html().startswith("<!DOCTYPE html>")
+
+
+def test_the_same_onnx_ops_under_another_opset_differ():
+    old, new = edited()
+    old.metadata, new.metadata = ({"onnx": {"opsets": {"": version}}} for version in (11, 13))
+    assert changes(old, new) == [("changed", "", 'opsets: {"":11} -> {"":13}')]
 
 
 def test_a_run_that_does_not_end_is_reported():

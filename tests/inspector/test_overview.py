@@ -13,7 +13,7 @@ from tests.support.programs import input_sets, programs
 
 
 def listed(text, why=None, folders=()):
-    lines = Overview(parse_program(text), why).lines(Sources(folders), colour=False)
+    lines = Overview(parse_program(text), why, Sources(folders)).lines()
     return [" ".join(line.split()) for line in lines]
 
 
@@ -31,10 +31,7 @@ def test_the_summary_and_the_listing(tmp_path):
         "parameters none",
     ]
     assert lines[4].startswith("ops 14 (constant 3, yield 3, less 2,") and lines[5] == "nesting depth 2"
-    assert (
-        "body carries %x.1: f32[n] (first %x, next %x.3), %i: i64[] (first %zero, next %i.1) "
-        "captures %half, %one, %limit"
-    ) in lines
+    assert ("body carries %x.1: f32[n], %i: i64[] captures %half, %one, %limit") in lines
     assert "then captures %x.1, %half" in lines
     assert "%x.2 = multiply(%x.1, %half) : f32[n] # halve.py:5 x = x * 0.5" in lines
     assert not findings(HALVE)
@@ -52,6 +49,12 @@ def test_why_follows_conditions_but_not_the_other_carried_value():
 def test_a_carried_value_that_only_feeds_itself_is_dead():
     dead = {name for name, message in findings(HALVE.replace("return %y, %count", "return %count"))}
     assert dead == {"constant", "reduce_sum", "greater", "if"}
+
+
+def test_describe_takes_either_program_type():
+    program = parse_program(HALVE)
+    assert "multiply" not in str(pirx.inspector.describe(program, why="%count")).partition("\n\n")[2]
+    assert pirx.inspector.describe(pirx.legacy.from_pir(program)).to_json()["op_counts"]["while"] == 1
 
 
 def test_a_check_keeps_what_it_tests_alive():
@@ -81,6 +84,11 @@ def test_a_loop_whose_condition_never_changes(edits):
     for old, new in edits.items():
         text = text.replace(old, new)
     assert [name for name, message in findings(text) if "never changes" in message] == ["while"]
+
+
+def test_parameters_whose_weights_are_absent_are_still_counted():
+    text = 'program() { %w = builtin.parameter(parameter_name="w") : f32[2,3]  return %w }'
+    assert "parameters 1 tensor, 24 bytes, but the weights are not at hand" in listed(text)
 
 
 def test_a_paddle_array_depends_on_the_writes_to_it():

@@ -61,3 +61,21 @@ def test_a_gradient_that_does_not_fit_changes_nothing():
         with pytest.raises(ValueError, match=message):
             nn.SGD(layer).step({"weight": np.ones(3)} | bad)
     assert (layer.weight == 1).all()
+
+
+def test_a_loaded_program_trains_and_its_running_statistics_stay(tmp_path):
+    nn.seed(0)
+    net = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm(4), nn.Linear(4, 1)).eval()
+    pirx.serialize_program(pirx.trace(lambda x: (net(x) ** 2).mean(), GRADIENTS), tmp_path / "m.json")
+    program = pirx.deserialize_program(tmp_path / "m.json")
+    assert program.parameters.keys() == net.state_dict().keys()
+    gradient_program = pirx.grad(program, wrt=list(program.parameters))
+    session, optimizer, losses = pirx.Session(gradient_program, backend="numpy"), nn.SGD(program, 0.05), []
+    for _ in range(10):
+        loss, gradients = session.run(GRADIENTS)
+        optimizer.step(gradients)
+        session.set_state_dict(program.state_dict())
+        losses.append(loss)
+    assert losses[-1] < losses[0] / 2
+    assert (program.parameters["1._variance"] == 1).all()
+    np.testing.assert_equal(gradient_program.state_dict(), net.state_dict())

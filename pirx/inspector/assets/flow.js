@@ -110,7 +110,9 @@ function drawFlow() {
       .filter((source) => places.has(source))
       .map((source) => {
         const isNear = [node.row, source.row].includes(state.row);
-        return graphic("path", { class: isNear ? "edge near" : "edge", d: edgePath(places.get(source), places.get(node)) });
+        const [from, to] = [places.get(source), places.get(node)];
+        const isLong = to.layer - from.layer > 1; // it may pass behind nodes that it has nothing to do with
+        return graphic("path", { class: `edge ${isNear ? "near" : ""} ${isLong ? "long" : ""}`, d: edgePath(from, to) });
       }),
   );
   const boxes = nodes.map((node) => drawNode(node, places.get(node), node.row === state.row));

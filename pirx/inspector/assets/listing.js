@@ -36,6 +36,9 @@ const hasChildren = (index) => rows[index].end > index + 1;
 const partText = (part) => (typeof part === "number" ? values[part].name : typeof part === "string" ? part : part[1]);
 const placeOf = (row) => (row.at === undefined ? "" : data.locations[row.at][0]);
 
+// A long location is a path through a model's layers, and its end says the most.
+const tail = (text) => (text.length > 26 ? `…${text.slice(-25)}` : text);
+
 function sourceOf(row) {
   const [, file, line] = data.locations[row.at] ?? ["", -1, 0];
   return data.files[file]?.lines[line - 1]?.trim() ?? "";
@@ -64,7 +67,7 @@ function drawRow(index, position) {
     indent,
     element("span", "code", ...drawParts(row, "span")),
     ...notes.map(([style, text]) => element("span", `badge ${style}`, text)),
-    element("span", "place", row.region ? "" : placeOf(row)),
+    element("span", "place", row.region || row.at === rows[state.shown[position - 1]]?.at ? "" : tail(placeOf(row))),
   );
   line.classList.toggle("match", state.matches.has(index));
   line.classList.toggle("selected", index === state.row);

@@ -116,7 +116,8 @@ function drawRun() {
   if (chosen === panels.loop) return;
   panels.loop = byId("loop").selectedIndex = chosen;
   const { carried, steps, end, thinned } = data.loops[chosen];
-  Object.assign(byId("slider"), { max: Math.max(steps.length - 1, 0), value: 0 });
+  const firstNaN = steps.findIndex((step) => step.values.some((stats) => stats.mean === "nan"));
+  Object.assign(byId("slider"), { max: Math.max(steps.length - 1, 0), value: Math.max(firstNaN - 1, 0) });
   const figures = carried.map((name, index) =>
     element("div", "plot", element("span", "value", name), element("span", "reading"), plot(steps.map((step) => step.values[index]))),
   );
@@ -143,7 +144,7 @@ function startPanels() {
   }
   panels.open = data.loops.length ? "run" : data.files.length ? "source" : "flow";
   for (const tab of byId("tabs").children) {
-    tab.hidden = tab.dataset.panel === "run" && !data.loops.length;
+    tab.hidden = { run: data.loops, source: data.files }[tab.dataset.panel]?.length === 0;
     tab.addEventListener("click", () => {
       panels.open = tab.dataset.panel;
       drawPanels();
