@@ -67,6 +67,10 @@ class CompileError(PirxError, RuntimeError):
     """No C compiler works, or it failed."""
 
 
+class CheckError(PirxError, AssertionError):
+    """A program and its function give different results."""
+
+
 class RunError(PirxError):
     """A program faulted while it ran. `fault` gives the subclass for each built-in type."""
 

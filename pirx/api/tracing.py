@@ -16,6 +16,7 @@ from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir import Program
 from pirx.ir.structure import flatten
 from pirx.runtime import Session
+from pirx.runtime.session import Backend
 from pirx.tracing import Fixed, Spec, capture, runtime
 from pirx.tracing.lifting import NUMBERS
 from pirx.tracing.state import active_trace
@@ -38,7 +39,7 @@ def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
 class Jitted:
     """A function that is traced on its first call with each mix of dtypes and ranks, and then runs natively."""
 
-    def __init__(self, function: Callable[..., Any], static: Collection[str], backend: str) -> None:
+    def __init__(self, function: Callable[..., Any], static: Collection[str], backend: Backend) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._static, self._backend = function, frozenset(static), backend
         self._signature = inspect.signature(getattr(function, "forward", function))
@@ -110,10 +111,10 @@ def _spec_like(example: Any) -> Any:
 
 
 @overload
-def jit(fn: Callable[..., Any], /, *, static: str | Collection[str] = (), backend: str = "auto") -> Jitted: ...
+def jit(fn: Callable[..., Any], /, *, static: str | Collection[str] = (), backend: Backend = "auto") -> Jitted: ...
 @overload
-def jit(*, static: str | Collection[str] = (), backend: str = "auto") -> Callable[[Callable[..., Any]], Jitted]: ...
-def jit(fn: Any = None, /, *, static: str | Collection[str] = (), backend: str = "auto") -> Any:
+def jit(*, static: str | Collection[str] = (), backend: Backend = "auto") -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(fn: Any = None, /, *, static: str | Collection[str] = (), backend: Backend = "auto") -> Any:
     """A decorator: trace `fn` on its first call, with every size dynamic, and run it natively.
 
     Arrays and numbers are inputs. Strings, None and the arguments named in `static` are fixed, and select a trace.

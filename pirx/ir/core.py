@@ -133,9 +133,13 @@ class Operation:
         self.parent: Block | None = None
         self._previous: Operation | None = None
         self._next: Operation | None = None
-        self.operands: tuple[Value, ...] = ()
-        self.set_operands(operands)
-        self.results = tuple([Value(type_, self, index) for index, type_ in enumerate(result_types)])
+        self.operands: tuple[Value, ...] = tuple(operands)
+        for position, value in enumerate(self.operands):
+            if value is not ABSENT:
+                value._uses[self, position] = None
+        self.results: tuple[Value, ...] = ()
+        if result_types:
+            self.results = tuple([Value(type_, self, index) for index, type_ in enumerate(result_types)])
         self.regions = tuple(regions)
         for region in self.regions:
             region.parent = self
@@ -240,7 +244,8 @@ class Block:
 
     def insert(self, op: Operation, before: Operation | None = None) -> Operation:
         """Put `op` ahead of `before`, or at the end."""
-        op.detach()
+        if op.parent is not None:
+            op.detach()
         op.parent, op._next = self, before
         op._previous = self.last_op if before is None else before._previous
         if op._previous is None:

@@ -124,6 +124,13 @@ def flatten(nested: Any, is_leaf: Callable[[Any], bool] = lambda item: False) ->
     return structure, [leaf for _, leaves in parts for leaf in leaves]
 
 
+def arguments_of(sample: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A sample is a tuple or a list of arguments, a dict of them by name, or the only one."""
+    if isinstance(sample, Mapping):
+        return (), dict(sample)
+    return tuple(sample) if isinstance(sample, tuple | list) else (sample,), {}
+
+
 def to_data(structure: Structure) -> Any:
     """`structure` as JSON data: "*" for a leaf, else an object. Keys are listed, since their order matters."""
     if structure.kind == "leaf":

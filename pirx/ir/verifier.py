@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from pirx.errors import LimitError, OperandError, PirxError, VerifyError
 from pirx.ir import dims
@@ -36,6 +37,9 @@ class _Verifier:
         self.op: Operation | None = None
         self.values: dict[Value, None] = {}  # in scope, innermost last
         self.symbols: dict[str, None] = {}
+        # Large programs repeat themselves. These remember what was found right, by the `id` of each type and attribute.
+        self.type_symbols: dict[int, set[str]] = {}
+        self.passed: dict[tuple[Any, ...], tuple[dict[str, Any], dims.Dim | None, object]] = {}
 
     def name(self, value: Value) -> str:
         return format_value(value, unique_names(self.program))
@@ -56,6 +60,14 @@ class _Verifier:
 
     def define(self, values: Sequence[Value], is_foreign: bool = False) -> None:
         """Bring values into scope, with the symbols that they introduce."""
+        in_scope = self.symbols.keys()
+        for value in values:
+            needed = self.type_symbols.get(id(value.type))
+            if needed is None or (needed and not in_scope >= needed):
+                self.check_symbols(values, is_foreign)
+            self.values[value] = None
+
+    def check_symbols(self, values: Sequence[Value], is_foreign: bool) -> None:
         symbolic = [(value, dim) for value in values for dim in shape_of(value.type) if type(dim) is not int or dim < 0]
         for _, dim in symbolic:
             if (name := dims.symbol_name(dim)) is not None:
@@ -66,8 +78,8 @@ class _Verifier:
             for name in dim.symbols:
                 if name not in self.symbols:
                     raise OperandError(f"the type of {self.name(value)} uses the size {name!r}, which is not in scope")
-        for value in values:
-            self.values[value] = None
+        for value in () if is_foreign else values:
+            self.type_symbols[id(value.type)] = set(dims.symbols(*shape_of(value.type)))
 
     def check_op(self, op: Operation, depth: int, is_last: bool) -> None:
         self.op = op
@@ -75,9 +87,10 @@ class _Verifier:
             if value not in self.values and not (value is ABSENT and op.is_foreign):
                 what = "an absent operand" if value is ABSENT else self.name(value)
                 raise OperandError(f"it uses {what}, which is not defined before it in an enclosing block")
+        is_foreign = op.is_foreign
         if op.name in ("if", "while"):
             self.check_control_flow(op, depth)
-        elif op.is_foreign:
+        elif is_foreign:
             for block in op.blocks():
                 self.check_block(block, depth + 1, is_foreign=True)
         elif op.regions:
@@ -87,7 +100,7 @@ class _Verifier:
         elif not is_last or op.results or op.attrs:
             raise OperandError("`yield` must be the last op of a region, with no results or attributes")
         self.op = op
-        self.define(op.results, op.is_foreign)
+        self.define(op.results, is_foreign)
 
     def check_block(self, block: Block, depth: int, is_foreign: bool) -> None:
         if depth > MAX_NESTING:
@@ -105,7 +118,7 @@ class _Verifier:
 
     def check_fits(self, declared: Value, actual: Type, role: str) -> None:
         """A size that `declared` introduces fits any other: in a loop, `n` may be followed by `n+1`."""
-        if declared.type == actual:
+        if declared.type is actual or declared.type == actual:
             return
         sizes = zip(shape_of(declared.type), shape_of(actual), strict=False)
         pairs = ((a, b) for a, b in sizes if all(name in self.symbols for name in dims.symbols(a)))
@@ -113,6 +126,23 @@ class _Verifier:
             raise OperandError(f"{self.name(declared)} is declared as {declared.type}, but {role} {actual}")
 
     def check_primitive(self, op: Operation, depth: int) -> None:
+        if len(op.results) != 1 or op.name == "parameter":
+            self.apply_rule(op, depth)
+            return
+        result, given = op.results[0], op.attrs
+        parts: list[Any] = [op.name, id(result.type)]
+        for value in op.operands:
+            parts += id(value.type), value.known
+        key = (*parts, *given, *map(id, given.values())) if given else tuple(parts)
+        if found := self.passed.get(key):
+            result.known = found[1]
+            if given:
+                op.attrs = found[0].copy()
+        elif self.apply_rule(op, depth):
+            self.passed[key] = op.attrs, result.known, given  # `given` keeps its ids in use
+
+    def apply_rule(self, op: Operation, depth: int) -> bool:
+        """Returns whether the op would be right anywhere: its rule holds, and gives just the declared types."""
         definition = lookup(op.name)
         if op.attrs or definition.attributes:
             op.attrs = definition.check_attrs(op.attrs)
@@ -131,6 +161,7 @@ class _Verifier:
             if array is None:
                 raise OperandError(f"the program has no parameter {op.attrs['name']!r}")
             self.check_fits(op.result(), type_of(array), "the stored array is")
+        return not rule.failed and not rule.guards and [result.type for result in op.results] == list(rule.types)
 
     def check_control_flow(self, op: Operation, depth: int) -> None:
         is_loop = op.name == "while"

@@ -148,7 +148,7 @@ class _Differentiator(Rebuilder):
         if isinstance(gradient, Tensor):
             gradient = basic.ensure_shape(gradient, self.tensor(value).shape)
         if value in gradients:
-            add = functools.partial(apply, "add") if isinstance(gradient, Tensor) else gradient_lists.add
+            add: Any = functools.partial(apply, "add") if isinstance(gradient, Tensor) else gradient_lists.add
             gradient = add(gradients[value], gradient)
         gradients[value] = gradient
 

@@ -22,7 +22,7 @@ from pirx.ops import basic
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing import Spec
 from pirx.tracing.capture import add_input
-from pirx.tracing.lifting import to_tensors
+from pirx.tracing.lifting import require_untouched_originals, to_tensors
 from pirx.tracing.state import Trace, active_trace
 from pirx.tracing.traced import Traced
 
@@ -73,6 +73,7 @@ def program_guard(program: AnyProgram) -> Iterator[None]:
     try:
         with Trace(ssa_of(program)).active():
             yield
+            require_untouched_originals()
     finally:
         catch_up(program)
 

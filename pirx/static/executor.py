@@ -59,7 +59,7 @@ class Executor:
 
     def _prepare(self, program: AnyProgram, fetches: list[str] | None) -> _Prepared:
         known = self._prepared.setdefault(program, {})
-        key = _version(program), fetches and tuple(fetches)
+        key = _version(program), None if fetches is None else tuple(fetches)
         if key not in known:
             if len(known) >= _MAX_SESSIONS:
                 known.clear()

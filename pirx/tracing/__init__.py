@@ -23,6 +23,22 @@ from pirx.tracing.explicit import call_method, cond, while_loop
 from pirx.tracing.spec import Spec
 
 __all__ = [
-    "Fixed", "Spec", "access", "arrays", "call_method", "calls", "capture", "cond", "iteration", "lifting", "lists", "numbers",
-    "operators", "outer", "prelude", "python_builtins", "runtime", "while_loop",
-]  # fmt: skip
+    "Fixed",
+    "Spec",
+    "access",
+    "arrays",
+    "call_method",
+    "calls",
+    "capture",
+    "cond",
+    "iteration",
+    "lifting",
+    "lists",
+    "numbers",
+    "operators",
+    "outer",
+    "prelude",
+    "python_builtins",
+    "runtime",
+    "while_loop",
+]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 from collections import defaultdict
@@ -18,7 +19,7 @@ from pirx.ops.dispatch import PROPERTIES
 from pirx.ops.tensor import Tensor
 from pirx.tracing import arrays, lists, operators, prelude
 from pirx.tracing.calls import call, user_method
-from pirx.tracing.iteration import Comprehension, iterate
+from pirx.tracing.iteration import Comprehension, StepIterator, iterate
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, to_tensors
 from pirx.tracing.locations import is_user_file
 from pirx.tracing.markers import UNBOUND, UNUSED, Conflict, Marker, Maybe
@@ -58,7 +59,7 @@ def named(name: str, value: Any) -> Any:
     current().assigned_at[name, id(value)] = source_location(frame.f_code.co_filename, frame.f_lineno)
     if isinstance(value, Traced) and name[0] != "." and is_user_file(frame.f_code.co_filename):
         value.take_name(name)
-    elif isinstance(value, Comprehension):
+    elif isinstance(value, Comprehension | StepIterator):
         value.is_named = True
     return value
 
@@ -122,6 +123,13 @@ def get_attribute(owner: Any, name: str) -> Any:
         getter = _property(owner, name, "fget")
         if isinstance(getter, FunctionType):
             return call(getter, owner)
+        cached = inspect.getattr_static(owner, name, None)
+        if isinstance(cached, functools.cached_property):
+            value = call(cached.func, owner)
+            if owner not in current().outer:
+                about_to_change(owner)
+                vars(owner)[name] = value
+            return value
         if name not in getattr(owner, "__dict__", (name,)) and name in dir(type(owner)):
             current().outer.add(inspect.getattr_static(type(owner), name), f"{type(owner).__name__}.{name}")
     return load(getattr(owner, name))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,18 +36,22 @@ _RESHAPES = ("reshape", "ravel")
 _KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", *_CONVERSIONS[:4])
 
 
+def is_hashable(function: Any) -> bool:
+    return isinstance(function, Hashable) and not isinstance(function, Traced)
+
+
 def composite_for(function: Any) -> Composite | None:
     owner = getattr(function, "__self__", None)
     if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
         return find_ufunc(function) if owner is None else find_ufunc(owner, function.__name__)
-    return FUNCTIONS.get(function) if type(function).__hash__ else None
+    return FUNCTIONS.get(function) if is_hashable(function) else None
 
 
 def out_position(function: Any) -> int | None:
     """Where `out` comes among the positional arguments."""
     if isinstance(function, np.ufunc):
         return function.nin
-    return {np.dot: 2, np.clip: 3, np.outer: 2}.get(function) if type(function).__hash__ else None
+    return {np.dot: 2, np.clip: 3, np.outer: 2}.get(function) if is_hashable(function) else None
 
 
 def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -90,7 +94,7 @@ def _narrowed(item: Any) -> Any:
 
 
 def _narrowest_result(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> Any:
-    """The dtype of `result` on the paths where a Python float is an int, or an int a bool. An array's must not change."""
+    """The dtype of `result` where a Python float is an int, or an int a bool. An array's must not change."""
     items = reachable(args, kwargs, into_objects=False)
     if not isinstance(result, Tensor) or not any(isinstance(i, Traced) and i.narrowest != i.dtype for i in items):
         return None
@@ -184,7 +188,7 @@ def _aliased(
         lens = (reshaping if is_reshape else scattering)(
             lambda parent: pick(composite.function(parent, *rest, **named))
         )
-        made = source.view(tensor, lens)
+        made = source.seen_through(tensor, lens)
         made.is_contiguous = is_reshape and source.is_contiguous
         return made
 
@@ -297,7 +301,7 @@ def get_item(array: Any, key: Any) -> Any:
     if integers and isinstance(result.content, Value) and result.content.op:
         current().bookkeeping.add(result.content.op)  # `a[i][j]` does not need `a[i]`
     lens = Lens(lambda parent: _subscript(parent, index), lambda parent, new: _assigned(parent, index, new), integers)
-    view = array.view(result, lens)
+    view = array.seen_through(result, lens)
     view.is_contiguous = array.is_contiguous and bool(integers)
     return view
 
@@ -324,7 +328,7 @@ def update_item(array: Any, key: Any, function: Callable[..., Any]) -> Callable[
 
 def flat_view(array: Traced) -> Traced:
     lens = reshaping(lambda parent: basic.reshape(parent, [parent.size]))
-    return array.view(lens.get(array.read()), lens) if array.storage else Traced.array(lens.get(array.read()))
+    return array.seen_through(lens.get(array.read()), lens) if array.storage else Traced.array(lens.get(array.read()))
 
 
 def truth_of(item: Traced) -> Tensor:

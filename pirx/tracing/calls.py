@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 import functools
 import inspect
 import random
@@ -15,9 +16,10 @@ import numpy as np
 from pirx import tracing
 from pirx.errors import PirxError, TraceError
 from pirx.ir import Value
+from pirx.ir.types import Array
 from pirx.ops.dispatch import METHODS
 from pirx.tracing import arrays, lists, messages, purity
-from pirx.tracing.containers import reachable, remade
+from pirx.tracing.containers import is_plain_class, reachable, remade
 from pirx.tracing.convert import NotConvertibleError, convert, is_converted
 from pirx.tracing.lifting import holds_traced, is_traced, lift, present
 from pirx.tracing.locations import is_pirx_file, is_user_file
@@ -61,7 +63,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _call_python(function, args, kwargs)
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **function.keywords | kwargs)
-    if type(function).__hash__ and not isinstance(function, Traced) and function in tracing.python_builtins.OVERRIDES:
+    if arrays.is_hashable(function) and function in tracing.python_builtins.OVERRIDES:
         return tracing.python_builtins.OVERRIDES[function](*args, **kwargs)
     if method := user_method(function, "__call__"):
         return _call_python(method, (function, *args), kwargs)
@@ -74,7 +76,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _initializer(cls: type) -> FunctionType | None:
     initializer = getattr(cls, "__init__")  # noqa: B009  (mypy takes `cls.__init__` for the metaclass's)
-    is_plain = type(cls) in (type, abc.ABCMeta) and cls.__new__ is object.__new__
+    is_plain = type(cls) in (type, abc.ABCMeta) and is_plain_class(cls)
     return initializer if is_plain and _is_convertible(initializer) else None
 
 
@@ -90,12 +92,24 @@ def _call_python(function: FunctionType, args: Arguments, kwargs: Keywords) -> A
     return tracing.runtime.new(result) if function.__code__.co_flags & inspect.CO_GENERATOR else result
 
 
+def _initialize_dataclass(generated: FunctionType, args: Arguments, kwargs: Keywords) -> None:
+    """The generated `__init__` only stores its arguments, but it calls the user's `__post_init__`."""
+    hook = user_method(args[0], "__post_init__")
+    if hook is None:
+        generated(*args, **kwargs)
+    elif not hasattr(args[0], "__dict__"):
+        _run_on_stand_ins(generated, args, kwargs)
+    else:
+        vars(args[0])["__post_init__"] = functools.partial(call, hook, args[0])
+        generated(*args, **kwargs)
+        del vars(args[0])["__post_init__"]
+
+
 def _call_unconverted(function: FunctionType, args: Arguments, kwargs: Keywords, reason: str) -> Any:
     """NumPy's hooks follow it as far as they can."""
     name = function.__qualname__
-    is_generated = name.endswith("__init__") and args and hasattr(args[0], "__dataclass_fields__")
-    if is_generated:
-        return function(*args, **kwargs)
+    if name.endswith("__init__") and args and dataclasses.is_dataclass(args[0]):
+        return _initialize_dataclass(function, args, kwargs)
     if current().region.depth and not current().trusts_unconverted:
         raise refusal(f"`{name}` is called under a traced condition or loop, but pirx cannot follow it: {reason}")
     if {"default_rng", "RandomState", "time", "perf_counter"} & set(function.__code__.co_names):
@@ -124,6 +138,8 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return messages.fill_template(owner, args, dict(kwargs))
     elif _is_tracer_code(function):
         return function(*args, **kwargs)
+    if isinstance(function, type) and issubclass(function, purity.CONTAINERS):
+        args = [list(tracing.iteration.iterate(item)) if _is_sequence(item) else item for item in args]
     if purity.is_record_class(function) or any(function is other for other in purity.STRUCTURAL):
         return run_natively(function, args, kwargs)
     if hasattr(function, "cache_info") and hasattr(function, "__wrapped__"):
@@ -138,6 +154,10 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     return _run_on_stand_ins(function, args, kwargs)
 
 
+def _is_sequence(item: Any) -> bool:
+    return isinstance(item, list | np.ndarray | Traced | Iterator)
+
+
 def _cached(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     result = function(*args, **kwargs)
     current().outer.add(result, function.__name__)
@@ -149,14 +169,26 @@ def _is_tracer_code(function: Any) -> bool:
     return code is not None and is_pirx_file(code.co_filename)
 
 
+def _real_targets(aliasing: str, out_position: int | None, args: Arguments, kwargs: Keywords) -> list[Array]:
+    """The real arrays that a NumPy function is about to write to."""
+    outs = [kwargs.get("out"), *(args[out_position:] if out_position else ()), *args[: aliasing == "writes"]]
+    return [item for item in reachable(outs, into_objects=False) if isinstance(item, np.ndarray)]
+
+
 def _needs_tracer(aliasing: str, out_position: int | None, args: Arguments, kwargs: Keywords) -> bool:
-    outs = (
-        kwargs.get("out"),
-        *(args[out_position:] if out_position else ()),
-        *(args[:1] if aliasing == "writes" else ()),
-    )
-    written = (item for item in reachable(outs, into_objects=False) if isinstance(item, np.ndarray))
-    return holds_traced(args, kwargs) or not all(map(tracing.operators.is_real_target, written))
+    targets = _real_targets(aliasing, out_position, args, kwargs)
+    return holds_traced(args, kwargs) or not all(map(tracing.operators.is_real_target, targets))
+
+
+def call_from_hook(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """A NumPy function that unconverted code calls. That code would go on to read a real array's old content."""
+    composite = arrays.composite_for(function)
+    if _real_targets(composite.aliasing if composite else "new", None, args, kwargs):
+        raise refusal(
+            "traced values are written into a real array, by code that pirx has not converted",
+            "Write `y = y + x` for `y += x`, or make the array from a traced one, as `np.zeros_like(x)` does.",
+        )
+    return arrays.call_numpy(function, args, kwargs)
 
 
 def _call_container_method(container: Any, method: Any, args: Arguments, kwargs: Keywords) -> Any:
@@ -194,11 +226,8 @@ def _require_repeatable(function: Any, args: Arguments, kwargs: Keywords) -> Non
     if function in (np.errstate, np.seterr) and "raise" in kwargs.values():
         raise refusal("a program cannot raise on floating-point errors", "Test the result with `np.isfinite`.")
     is_known = purity.is_pure(function) or purity.makes_generator(function) or isinstance(owner, purity.GENERATORS)
-    if (
-        trace.region.depth
-        and not is_known
-        and not (isinstance(function, type) and function.__init__ is object.__init__)
-    ):  # type: ignore[misc]
+    is_bare_class = isinstance(function, type) and inspect.getattr_static(function, "__init__") is object.__init__
+    if trace.region.depth and not is_known and not (is_bare_class and is_plain_class(function)):
         raise refusal(
             f"`{name}` is called under a traced condition or loop, and is not known to be pure",
             "It would run once, now, and not each time that the program gets here. Move it out of the branch or loop.",
@@ -232,23 +261,23 @@ def _run_on_stand_ins(function: Any, args: Arguments, kwargs: Keywords) -> Any:
             item.refuse()
         elif isinstance(item, np.ndarray) and is_traced(item) and item not in trace.outer:
             raise refusal(f"`{purity.name_of(function)}` is given an object that holds a traced array")
-    guarded = [item for item in inputs if isinstance(item, np.ndarray | list) and not _is_own(item)]
-    before = [item.copy() for item in guarded]
+    guarded: list[Any] = [item for item in inputs if isinstance(item, np.ndarray | list) and not _is_own(item)]
+    before = [(_content_key(item), item.copy()) for item in guarded]
     try:
         result = run_natively(function, args, kwargs)
     except Exception as error:
         if isinstance(error, PirxError) or not holds_traced(args, kwargs):
             raise
         raise refusal(f"`{purity.name_of(function)}` does not take traced values: {error}") from error
-    for item, old in zip(guarded, before, strict=True):
-        if (
-            item.tobytes() != old.tobytes()
-            if isinstance(item, np.ndarray)
-            else list(map(id, item)) != list(map(id, old))
-        ):
-            item[:] = old
+    for item, (key, old) in zip(guarded, before, strict=True):
+        if _content_key(item) != key:
+            item[... if isinstance(item, np.ndarray) else slice(None)] = old
             raise refusal(f"`{purity.name_of(function)}` changes its argument in a way that pirx cannot follow")
     return result
+
+
+def _content_key(item: Any) -> Any:
+    return item.tobytes() if isinstance(item, np.ndarray) else list(map(id, item))
 
 
 def _is_own(item: Any) -> bool:

@@ -23,7 +23,7 @@ from pirx.ops.tensor import Tensor
 from pirx.tracing import lists, runtime
 from pirx.tracing.cleanup import drop_bookkeeping
 from pirx.tracing.control import TooLongError
-from pirx.tracing.lifting import NUMBERS, is_numeric, present, to_tensor
+from pirx.tracing.lifting import NUMBERS, is_numeric, present, require_untouched_originals, to_tensor
 from pirx.tracing.locations import here, raised_at
 from pirx.tracing.refusals import AlwaysRaises, Restart, placed, refusal
 from pirx.tracing.spec import Spec
@@ -109,6 +109,7 @@ def _attempt(trace: Trace, function: Callable[..., Any], arguments: Mapping[str,
                 raise refusal(
                     "the function draws random numbers, and the program would freeze one draw", "Pass them in."
                 )
+            require_untouched_originals()
             outputs: list[Value] = []
             result_structure = _flatten_result(result, outputs)
             updates = [
@@ -208,6 +209,6 @@ def _flatten_result(result: Any, outputs: list[Value]) -> Structure:
     if level is None or any(type(key) not in (str, int) for key in level[0].keys):
         raise refusal(
             f"the function returns a {type(result).__name__}",
-            "Return arrays and numbers, alone or in tuples, lists, dicts with string keys, named tuples or dataclasses.",
+            "Return arrays and numbers, alone or in tuples, lists, dicts, named tuples or dataclasses.",
         )
     return dataclasses.replace(level[0], children=tuple(_flatten_result(item, outputs) for item in level[1]))

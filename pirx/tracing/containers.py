@@ -50,19 +50,23 @@ def refill(container: Any, keys: Sequence[Any], items: Sequence[Any]) -> None:
             object.__setattr__(container, name, item)
 
 
+def is_plain_class(cls: Any) -> bool:
+    return cls.__new__ is object.__new__
+
+
 def can_remake(container: Any) -> bool:
     """Whether its keys and items are all that there is to it."""
     cls = type(container)
     if isinstance(container, tuple | list | deque | dict | set):
         return not getattr(container, "__dict__", None)
-    return cls.__name__ == "SimpleNamespace" or cls.__new__ is object.__new__
+    return cls.__name__ == "SimpleNamespace" or is_plain_class(cls)
 
 
 def remade(like: Any, keys: Sequence[Any], items: Sequence[Any]) -> Any:
     """A new container of the class of `like`."""
     if isinstance(like, tuple):
         return tuple.__new__(type(like), items)
-    container = copy.copy(like) if isinstance(like, list | deque | dict | set) else type(like).__new__(type(like))
+    container = copy.copy(like) if isinstance(like, list | deque | dict | set) else like.__new__(type(like))
     refill(container, keys, items)
     return container
 

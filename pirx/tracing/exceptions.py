@@ -53,7 +53,8 @@ def catching(classes: Callable[[], Any]) -> Iterator[None]:
         kinds = [getattr(builtins, name) for name in _faults(op)] + list(raised) * (op.name == "check")
         if kind := next((kind for kind in kinds if issubclass(kind, classes())), None):
             raise refusal(
-                f"whether this `try` catches a {kind.__name__} depends on the inputs\n  {quoted(op.location)}    may raise it",
+                f"whether this `try` catches a {kind.__name__} depends on the inputs\n"
+                f"  {quoted(op.location)}    may raise it",
                 "A program cannot catch its own faults. Test for the case with an `if`.",
             )
 

@@ -67,8 +67,8 @@ def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any] | No
     return _joined(trace_choice(_predicate(pred), lambda: _call(true_fn), lambda: _call(otherwise)))
 
 
-def _as_list(values: Any, count: int) -> list[Any]:
-    values = list(values) if isinstance(values, tuple | list) else [values]
+def _as_list(result: Any, count: int) -> list[Any]:
+    values = list(result) if isinstance(result, tuple | list) else [result]
     if len(values) != count:
         raise ArgumentError(f"`body_fn` should return {count} values, as in `loop_vars`, but it returns {len(values)}")
     return values

@@ -69,7 +69,7 @@ class StepIterator(Marker):
     """What `enumerate`, `zip`, `reversed` and `map` give for `Steps`."""
 
     def __init__(self, steps: Steps) -> None:
-        self.steps, self.position = steps, 0
+        self.steps, self.position, self.is_named = steps, 0, False
 
     def __iter__(self) -> StepIterator:
         return self
@@ -98,12 +98,12 @@ def _known_length(steps: Steps) -> int:
 
 
 def _use_up(iterator: Any) -> None:
-    message = "an iterator is used again after a loop whose end depends on the inputs\nMake a new one."
+    message = "an iterator is used again after a traced loop or another iterator has taken it over\nMake a new one."
     node_of(iterator).replace(Conflict(message))
 
 
 def _require_fresh(iterator: Any) -> None:
-    if not current().is_fresh(iterator):
+    if not current().is_fresh(tracing.runtime.load(iterator)):
         raise refusal(
             "an iterator is advanced under a traced condition or loop, or outlives the function",
             "Its position cannot be carried. Index a list or an array with a counter.",
@@ -137,12 +137,19 @@ def steps_of(items: Any) -> Steps | None:
 
 
 def _stepped(native: Callable[..., Any], sources: Sequence[Any], make: Callable[[list[Steps]], Steps]) -> Any:
-    if (
-        all(isinstance(source, _STEPPABLE) or type(source) in (list, tuple) for source in map(present, sources))
-        and sources
-    ):
-        return tracing.runtime.new(StepIterator(make([steps for source in sources if (steps := steps_of(source))])))
-    return tracing.runtime.new(native(*map(iterate, sources)))
+    """An iterator over `sources`. Python's own is used where one of them may also be advanced by someone else."""
+    iterators = [source for source in sources if isinstance(source, StepIterator)]
+    is_shared = any(source.is_named for source in iterators) or len(set(map(id, iterators))) < len(iterators)
+    can_step = all(isinstance(source, _STEPPABLE) or type(source) in (list, tuple) for source in map(present, sources))
+    is_dynamic = any(not isinstance(source.steps.length(), int) for source in iterators)
+    if not sources or not can_step or (is_shared and not is_dynamic):
+        return tracing.runtime.new(native(*map(iterate, sources)))
+    parts = []
+    for source in sources:
+        parts += [steps for steps in [steps_of(source)] if steps]
+        if isinstance(source, StepIterator):
+            _use_up(source)
+    return tracing.runtime.new(StepIterator(make(parts)))
 
 
 _STEPPABLE = (StepIterator, range, TracedRange, itertools.count, Traced, np.ndarray)
@@ -170,6 +177,8 @@ def traced_zip(*sources: Any, strict: bool = False) -> Any:
 
 
 def traced_map(function: Any, *sources: Any) -> Any:
+    if len(sources) == 1 and isinstance(sources[0], Comprehension):
+        return tracing.calls.call(tracing.prelude.mapped, function, *sources)
     bound = tracing.calls.bind(function)
     return _stepped(lambda *iterators: map(bound, *iterators), sources, lambda parts: _side_by_side(parts, bound))
 

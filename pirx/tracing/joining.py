@@ -66,7 +66,7 @@ class Path:
 
     def report(self) -> None:
         """Raise this path's error, or pass it to the region around, if that may yet be traced again."""
-        outer, error = current().region, self.region and self.region.error
+        outer, error = current().region, self.region.error if self.region else None
         if error and not outer.in_loop:
             raise error
         outer.error = outer.error or error
@@ -171,8 +171,8 @@ class Join:
     def assign(self, results: Sequence[Value]) -> None:
         """Give every slot its joined value."""
         trace, parts = current(), Parts(dict(zip(self.types(), results, strict=True)))
-        for key, value in parts.values.items():
-            if key[0] in self.slots and "is set" not in key and (name := self.slots[key[0]].name)[:1] != ".":
+        for part, value in parts.values.items():
+            if part[0] in self.slots and "is set" not in part and (name := self.slots[part[0]].name)[:1] != ".":
                 value.name = name
         for key, slot in self.slots.items():
             template = self.templates[key]
@@ -182,8 +182,8 @@ class Join:
             slot.set(template.build((key,), parts))
             if isinstance(slot, Container):
                 parts.memory.pop((key,), None)
-        for key, (storage, _) in parts.memory.items():
-            storage.name = storage.name or self.slots[key[0]].name.lstrip(".")
+        for part, (storage, _) in parts.memory.items():
+            storage.name = storage.name or self.slots[part[0]].name.lstrip(".")
         for (key, other), is_exact in self.pairs.items():
             target = other if isinstance(other, Storage) else parts.memory.get(other, (None,))[0]
             if key in parts.memory and target is not None:

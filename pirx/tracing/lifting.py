@@ -90,10 +90,16 @@ def _snapshot(array: Any) -> Tensor:
     return Tensor(np.array(tensor.array, order="C"), tensor.weak)
 
 
+def _taken_over(array: Array) -> Tensor:
+    content = _snapshot(array)
+    current().originals.append((array, np.asarray(content)))
+    return content
+
+
 def _stand_in(array: Array) -> Traced:
     trace, root = current(), root_of(array)
     if array in trace.outer:
-        content = _snapshot(array)
+        content = _taken_over(array)
         name = trace.outer.path(array) or trace.outer.path(root) or ""
         if _is_parameter(array):
             name = trace.outer.parameter_name(array)
@@ -102,10 +108,10 @@ def _stand_in(array: Array) -> Traced:
     if root is not array:
         parent, lens = lift(root), _lens_of(array, root)
         with trace.keeping_books():
-            view = parent.view(lens.get(parent.held()), lens)
+            view = parent.seen_through(lens.get(parent.held()), lens)
         view.birth = trace.birth_of(array)
         return view
-    content = _snapshot(array)
+    content = _taken_over(array)
     return Traced(content, Storage(content, trace.birth_of(array)))
 
 
@@ -125,6 +131,16 @@ def lift(item: Any) -> Traced:
         stand_ins[id(item)] = item, _stand_in(item)
         stand_ins[id(item)][1].is_contiguous = item.flags.c_contiguous
     return stand_ins[id(item)][1]
+
+
+def require_untouched_originals() -> None:
+    """Code that was not converted can write to a real array behind its stand-in's back."""
+    for array, original in current().originals:
+        if array.astype(original.dtype, copy=False).tobytes() != original.tobytes():
+            raise refusal(
+                "a real array was changed after the program began to use it, by code that pirx has not converted",
+                "Change a copy of it.",
+            )
 
 
 def to_tensor(item: Any) -> Tensor:

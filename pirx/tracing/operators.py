@@ -20,7 +20,7 @@ from pirx.tracing.state import current
 from pirx.tracing.traced import Traced
 
 #: From the name of a node in Python's syntax tree to the name of its special method.
-SPECIAL_NAMES = {
+SPECIAL_NAMES: dict[str, str] = {
     **{"Add": "add", "Sub": "sub", "Mult": "mul", "Div": "truediv", "FloorDiv": "floordiv", "Mod": "mod", "Pow": "pow"},
     **{"BitAnd": "and", "BitOr": "or", "BitXor": "xor", "LShift": "lshift", "RShift": "rshift", "MatMult": "matmul"},
     **{"Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge", "Eq": "eq", "NotEq": "ne"},
@@ -133,9 +133,9 @@ def _is_identical(a: Any, b: Any) -> Any:
         return control.negate(control.python_bool(a.is_set))
     a, b = present(a), present(b)
     if not (is_traced(a) or is_traced(b)) or not (is_numeric(a) and is_numeric(b)):
-        if a is not b and id(a) in current().nodes and id(b) in current().nodes:
-            if current().nodes[id(b)][1] in current().nodes[id(a)][1].links():
-                raise refusal("whether these are one object depends on the inputs")
+        nodes = [current().nodes[id(side)][1] for side in (a, b) if id(side) in current().nodes]
+        if len(nodes) == 2 and nodes[1] in nodes[0].links():
+            raise refusal("whether these are one object depends on the inputs", "Compare values with `==`.")
         return a is b
     first, second = lift(a), lift(b)
     if first is second:

@@ -46,6 +46,7 @@ def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:
 class Outer:
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = set(taken)
+        self._has_layer = False
         self._paths: dict[int, tuple[Any, str]] = {}  # the object is kept so that its id stays its own
         self._parameter_names: dict[int, str] = {}
 
@@ -89,8 +90,10 @@ class Outer:
         if isinstance(item, functools.partial):
             numbered = ((f"{path or 'args'}.{number}", argument) for number, argument in enumerate(item.args))
             return [(path, item.func), *numbered, *item.keywords.items()]
-        if callable(getattr(type(item), "named_parameters", None)):  # a layer's own names, so that state dicts fit both
-            for name, array in item.named_parameters():
-                self.add(array, name)
+        if callable(getattr(type(item), "named_parameters", None)) and not self._has_layer:
+            path, self._has_layer = (
+                "",
+                True,
+            )  # the first layer's arrays keep its own names, so that state dicts fit both
         keys, items = contents_of(item) or ((), ())
         return ((f"{path}.{key}" if path else str(key), inner) for key, inner in zip(keys, items, strict=True))

@@ -43,6 +43,10 @@ def reduce(function: Callable[[Any, Any], Any], items: Any, result: Any = None) 
     return result
 
 
+def mapped(function: Any, items: Any) -> Any:
+    return (function(item) for item in items)
+
+
 def filtered(function: Any, items: Any) -> Any:
     return (item for item in items if (item if function is None else function(item)))
 
@@ -183,7 +187,7 @@ def factorial(n: Any) -> int:
     return result
 
 
-def isqrt(n: Any) -> int:
+def isqrt(n: Any) -> Any:
     n = operator.index(n)
     root = int(n**0.5)
     return root - (root > n // max(root, 1))

@@ -53,7 +53,6 @@ STRUCTURAL = (
         issubclass,
         vars,
         functools.partial,
-        dataclasses.replace,
         dataclasses.fields,
         copy.copy,
     ),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import math
 import operator
@@ -111,9 +112,16 @@ def _print(*items: Any, **options: Any) -> None:
 def _deep_copy(item: Any) -> Any:
     """Real arrays that the trace has taken over are out of date, so their stand-ins are copied."""
     inside = list(reachable(item))
-    memo = {id(part): copy.copy(lift(part)) for part in inside if isinstance(part, np.ndarray) and is_traced(part)}
+    memo: dict[int, Any] = {
+        id(part): copy.copy(lift(part)) for part in inside if isinstance(part, np.ndarray) and is_traced(part)
+    }
     memo |= {id(part): part for part in inside if isinstance(part, lists.ListState | Maybe)}
     return run_natively(lambda original: copy.deepcopy(original, memo), (item,), {})
+
+
+def _replace(record: Any, /, **changes: Any) -> Any:
+    kept = {field.name: getattr(record, field.name) for field in dataclasses.fields(record) if field.init}
+    return call(type(record), **kept | changes)
 
 
 def _power(base: Any, exponent: Any, modulus: Any = None) -> Any:
@@ -138,7 +146,7 @@ def _range(*bounds: Any) -> Any:
 
 
 _UNARY = ("USub", "UAdd", "Invert", "Abs")
-_IN_PRELUDE = {
+_IN_PRELUDE: dict[Any, Callable[..., Any]] = {
     **{sum: prelude.total, any: prelude.any_item, all: prelude.all_items, math.prod: prelude.product},
     **{math.gcd: prelude.gcd, math.lcm: prelude.lcm, math.factorial: prelude.factorial, math.isqrt: prelude.isqrt},
     math.isclose: prelude.isclose,
@@ -190,6 +198,7 @@ OVERRIDES: dict[Any, Callable[..., Any]] = {
     max: functools.partial(_extreme, "Gt"),
     min: functools.partial(_extreme, "Lt"),
     pow: _power,
+    dataclasses.replace: _replace,
     print: _print,
     copy.deepcopy: _deep_copy,
 }

@@ -55,7 +55,7 @@ def trace_branch(
 
 def trace_choice(predicate: Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """What `then` or `otherwise` returns. It may be a `Conflict` or a `Maybe`."""
-    result = Variable(".result")
+    result = Variable(".expression")
     trace_branch(predicate, lambda: result.set(then()), lambda: result.set(otherwise()), [result])
     return result.get()
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pirx.errors import TraceError
 from pirx.ir import Builder, Location, Operation, Program
 from pirx.ir.builder import Scope
+from pirx.ir.types import Array
 from pirx.ops.tensor import building
 from pirx.tracing.locations import here
 from pirx.tracing.outer import Outer
@@ -78,6 +79,8 @@ class Trace:
         self.births: dict[int, tuple[Any, Region]] = {}
         self.stand_ins: dict[int, tuple[Any, Traced]] = {}
         """By id, the real arrays that are parameters, or whose memory the trace has taken over."""
+        self.originals: list[tuple[Array, Array]] = []
+        """Each of those that owns its memory, with a copy from when it was taken over."""
         self.nodes: dict[int, tuple[Any, Storage]] = {}
         """By id, the containers that may be another one at run time, or that have become unusable."""
         self.bookkeeping: set[Operation] = set()

@@ -49,8 +49,8 @@ class Place(NamedTuple):
 
     @property
     def subject(self) -> str:
-        if self.name.startswith(".result"):
-            return self.name.replace(".result", "the result")
+        if self.name.startswith((".result", ".expression")):
+            return self.name.replace(".result", "the result").replace(".expression", "this expression")
         return f"`{self.name}`" if self.name[:1].isidentifier() else "a value"
 
     def line(self, described: str) -> tuple[int, str]:

@@ -21,7 +21,7 @@ from pirx.tracing.state import active_trace, current
 from pirx.tracing.storage import Storage
 
 Form = Literal["scalar", "array", "either"]
-"""A scalar is immutable, so `+=` rebinds it. After a join, a value may be a scalar on one path and an array on another."""
+"""A scalar is immutable, so `+=` rebinds it. After a join, it may be a scalar on some paths only."""
 
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
 
@@ -84,7 +84,7 @@ class Traced:
         array.is_contiguous = tensor.ndim < 2
         return array
 
-    def view(self, tensor: Tensor, lens: Lens) -> Traced:
+    def seen_through(self, tensor: Tensor, lens: Lens) -> Traced:
         """A view of this array, whose content is now `tensor`."""
         view = Traced(basic.strong(tensor), self.storage)
         view.parent, view.lens, view.birth = self, lens, current().region
@@ -214,10 +214,10 @@ class Traced:
         return getattr(self.now(f"`.{name}`")[()], name)
 
     def __array_function__(self, function: Any, types: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return tracing.arrays.call_numpy(function, args, kwargs)
+        return tracing.calls.call_from_hook(function, args, kwargs)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
-        return tracing.arrays.call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+        return tracing.calls.call_from_hook(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
 
     # Python's view
 

@@ -1,0 +1,146 @@
+"""Runs a function and its program side by side."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import ArgumentError, CheckError, PirxWarning, RunError
+from pirx.inspector.record import Unentered
+from pirx.inspector.recorder import debug
+from pirx.ir import Program, TensorType, dims
+from pirx.ir.structure import arguments_of, split
+from pirx.runtime import Session, as_primitives
+from pirx.runtime.session import Backend
+
+_SIZES = (0, 1, 2, 3, 5, 8, 13)
+_SCALES = (1.0, 10.0, 0.1)
+_MADE_SAMPLES = 24
+_MAX_STEPS = 100_000  # of loops, on a made-up sample: it may well be one that the function never ends on
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    compared: int
+    """The samples on which both gave the same result."""
+    rejected: int
+    """The samples on which the function raised, or that were made up and ran too long."""
+    unreached: list[Unentered]
+    """The branches and loop bodies that no sample entered, so that nothing was checked of them."""
+
+    def __str__(self) -> str:
+        lines = [f"{self.compared} samples agree" + f"; {self.rejected} were left out" * bool(self.rejected)]
+        for region in self.unreached:
+            lines.append(f"no sample reached the {region.region} at {region.site.location}   {region.site.source}")
+        return "\n".join(lines)
+
+
+def check(
+    fn: Callable[..., Any],
+    program: Program,
+    samples: Iterable[Any] | None = None,
+    rtol: float = 1e-4,
+    atol: float = 1e-5,
+    backend: Backend = "auto",
+) -> CheckReport:
+    """Raise `CheckError` at the first value, shape or dtype in which `program` differs from `fn`.
+
+    Each sample is a tuple of arguments, a dict of them by name, or the only one. With none, they are made from the
+    program's inputs, with sizes 0, 1 and larger. A branch that no sample reaches is a warning, and is in the report.
+    """
+    program = as_primitives(program)
+    session, compared, rejected = Session(program, backend), 0, 0
+    missed: dict[int | None, list[Unentered]] = {}  # for each op that has run, its regions that never have
+    for number, sample in enumerate(_made_up(program) if samples is None else samples):
+        args, kwargs = arguments_of(sample)
+        record = debug(program, *args, max_steps=_MAX_STEPS if samples is None else None, **kwargs)
+        for index in (*(entry.site.index for entry in record.branches), *(entry.site.index for entry in record.loops)):
+            now = [region for region in record.never_entered if region.site.index == index]
+            missed[index] = [region for region in missed.get(index, now) if region in now]
+        want = None if record.stopped else _outcome(fn, args, kwargs, Exception)
+        if want is None or (isinstance(want, Exception) and (samples is None or record.error)):
+            rejected += 1
+            continue
+        got = _outcome(session.run, args, kwargs, RunError)
+        if difference := _compare_outcomes(got, want, rtol, atol):
+            with np.printoptions(threshold=40):
+                raise CheckError(f"sample {number}: {difference}\nThe arguments were {args or kwargs!r:.2000}")
+        compared += 1
+    if not compared:
+        raise ArgumentError(f"nothing was compared, as the function took none of {rejected} samples; pass `samples=`")
+    report = CheckReport(compared, rejected, [region for regions in missed.values() for region in regions])
+    if report.unreached:
+        warnings.warn(str(report), PirxWarning, stacklevel=2)
+    return report
+
+
+def _outcome(run: Callable[..., Any], args: Any, kwargs: Any, faults: type[Exception]) -> Any:
+    """The result and the arguments as the call left them, or the error."""
+    args, kwargs = copy.deepcopy((args, kwargs))
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # such as for the mean of an empty array
+            return {"the result": run(*args, **kwargs), "the arguments afterwards": [*args, *kwargs.values()]}
+    except faults as error:
+        return error
+
+
+def _compare_outcomes(got: Any, want: Any, rtol: float, atol: float) -> str | None:
+    if isinstance(want, Exception):
+        return f"the function raises {want!r}, but the program does not"
+    if isinstance(got, Exception):
+        return f"the program faults, but the function does not: {got}"
+    return next((found for key in want for found in _differences(got[key], want[key], key, rtol, atol)), None)
+
+
+def _differences(got: Any, want: Any, path: str, rtol: float, atol: float) -> Iterator[str]:
+    ours, theirs = split(got), split(want)
+    if ours and theirs and (ours[0].keys, len(ours[1])) == (theirs[0].keys, len(theirs[1])):
+        for key, a, b in zip(theirs[0].keys or itertools.count(), ours[1], theirs[1], strict=False):
+            yield from _differences(a, b, f"{path}[{key!r}]", rtol, atol)
+    elif ours or theirs or any(side is None or isinstance(side, str) for side in (got, want)):
+        if type(got) is not type(want) or ours or theirs or got != want:
+            yield f"{path} is {got!r:.200} from the program and {want!r:.200} from the function"
+    else:
+        a, b = np.asarray(got), np.asarray(want)
+        has_dtype = isinstance(want, np.ndarray | np.generic)  # a Python number has only a value
+        if a.shape != b.shape or (has_dtype and a.dtype != b.dtype.newbyteorder("=")):
+            yield f"{path} is {a.dtype}{list(a.shape)} from the program and {b.dtype}{list(b.shape)} from the function"
+            return
+        same = np.isclose(a, b, rtol, atol, equal_nan=True) if b.dtype.kind == "f" else a == b
+        for index in np.argwhere(~same)[:1].tolist():
+            at = tuple(index)
+            yield f"{path}{index or ''} is {a[at]} from the program and {b[at]} from the function"
+
+
+def _made_up(program: Program) -> Iterator[tuple[Any, ...]]:
+    """First every size at 0 and at 1, then each alone at 0 and at 1, then a mix."""
+    types = [value.type for value in program.inputs]
+    tensors = [type_ for type_ in types if isinstance(type_, TensorType)]
+    if len(tensors) != len(types):
+        raise ArgumentError("samples cannot be made up for an input that is a list; pass `samples=`")
+    names = dims.symbols(*(dim for type_ in tensors for dim in type_.shape))
+    rng = np.random.default_rng(0)
+    edges = [dict.fromkeys(chosen, size) for chosen in (names, *([name] for name in names)) for size in (0, 1)]
+    for number in range(max(_MADE_SAMPLES, 2 * len(edges))):
+        sizes = {name: int(rng.choice(_SIZES[2:])) for name in names} | (edges[number] if number < len(edges) else {})
+        scale, shift = _SCALES[number % len(_SCALES)], (0.0, 0.0, 1.0, -1.0)[number % 4]
+        arrays = (_random(rng, type_, sizes, scale, shift) for type_ in tensors)
+        structure = program.signature.arguments
+        yield tuple(structure.build(arrays).values() if structure else arrays)
+
+
+def _random(rng: np.random.Generator, type_: TensorType, sizes: Mapping[str, int], scale: float, shift: float) -> Any:
+    shape: Any = [dims.substitute(dim, sizes) for dim in type_.shape]
+    numbers = (rng.uniform(-1, 1, shape) + shift) * scale
+    if type_.dtype.kind in "iu":  # mostly small and not negative, as counts and indices are
+        numbers = np.round(numbers if type_.dtype.kind == "i" and shift < 0 else abs(numbers))
+    elif type_.dtype.kind == "b":
+        numbers = numbers > 0
+    return np.asarray(numbers).astype(type_.dtype)[()]

@@ -1,0 +1,67 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import pirx
+
+
+@pirx.jit(static="axis", backend="numpy")
+def clipped(x, limit=1.0, *, mode="sum", bias=None, axis=0):
+    total = x.sum(axis) if mode == "sum" else x.max(axis)
+    if bias is not None:
+        total = total + bias["value"]
+    return np.minimum(total, limit) if limit > 0 else total
+
+
+def test_sizes_and_numbers_are_inputs_and_the_rest_selects_a_trace():
+    x = np.float32([[1, 2], [3, 4]])
+    assert clipped(x).tolist() == [1, 1]
+    first = clipped.program
+    result = clipped(np.ones((5, 3), "float32"), limit=-1.0)
+    assert (result.tolist(), result.dtype, clipped.program) == ([5, 5, 5], np.float32, first)
+    assert [value.name for value in first.inputs] == ["x", "limit"]
+    for arguments in ({"mode": "max"}, {"axis": 1}, {"bias": {"value": 2}}, {"limit": 9}):
+        np.testing.assert_array_equal(clipped(x, **arguments), clipped.__wrapped__(x, **arguments), strict=True)
+        assert clipped.program is not first
+    assert clipped(x.astype("int64"), 1).dtype == np.int64
+
+
+def test_runs_natively_writes_back_and_ignores_the_flags(tmp_path):
+    @pirx.jit
+    def fill(out, *values):
+        for i in range(len(out)):
+            out[i] = values[0] * i + values[1]
+
+    out = np.zeros(3)
+    with pirx.flags.guard(enable_pir_api=False):
+        assert fill(out, 2, 0.5) is None
+    assert out.tolist() == [0.5, 2.5, 4.5]
+    pirx.serialize_program(fill.program, tmp_path / "m.json")
+
+
+class Scaler:
+    def __init__(self, gain):
+        self.gain = np.array([gain])
+
+    @pirx.jit(backend="numpy")
+    def apply(self, x):
+        return x * self.gain
+
+
+def test_methods_nested_calls_and_pickle():
+    assert [Scaler(gain).apply(np.ones(1)).item() for gain in (2.0, 3.0)] == [2, 3]
+    program = pirx.trace(lambda x: clipped(x, 3.0), pirx.Spec(["n"]))
+    assert pirx.Session(program, "numpy").run(np.float32([2, 2])) == 3
+    assert pickle.loads(pickle.dumps(clipped)) is clipped
+
+
+def test_mistakes_name_their_cause():
+    with pytest.raises(ValueError, match=r"`static` names \['axes'\]"):
+        pirx.jit(lambda x, axis: x, static=["axes"])
+    with pytest.raises(TypeError, match="name it in `static=`"):
+        clipped(np.ones(2), limit=np.tanh)
+    with pytest.raises(TypeError, match="should be hashable"):
+        clipped(np.ones(2), axis=[0])
+    with pytest.raises(TypeError, match="missing a required argument"):
+        clipped()
