@@ -147,7 +147,9 @@ def commit(path: Path, document: bytes, weights: tuple[bytes, str] | None, overw
                         home.unlink()
             else:
                 if objection:
-                    raise ExistingFileError(f"saving {path.name} would replace {home}, but {objection}")
+                    raise ExistingFileError(
+                        f"saving {path.name} would replace {home}, but {objection}; use another name"
+                    )
                 if not overwrite:
                     files.refuse_existing(path)
                     files.refuse_existing(home)

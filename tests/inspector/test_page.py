@@ -141,7 +141,8 @@ def test_markup_in_a_file_stays_text(opened, arguments):
     pirx.serialize_program(nasty_program(), "n.json")
     page = opened(arguments)
     page.click("[data-panel=flow]")
-    assert "</script><img src=x" in page.inner_text("#listing")
+    page.fill("#search", "= log(")
+    assert "</script><img src=x" in page.inner_text("#listing") + page.inner_text("#details")
     assert page.locator("img").count() == 0 and page.locator("script").count() == 2
 
 

@@ -18,11 +18,11 @@ function blockGraph(head) {
     for (let inner = index + 1; inner < row.end; inner = rows[inner].end) rows[inner].uses.forEach((id) => used.add(id));
     for (const id of used) {
       const { name, type, row: definition } = values[id];
-      if (!makers.has(id)) makers.set(id, add({ value: id, title: name, subtitle: type, isLeaf: isLeaf(definition) }));
+      if (!makers.has(id)) makers.set(id, add({ value: id, title: tail(name, 19), subtitle: type, isLeaf: isLeaf(definition) }));
     }
     const result = values[row.defines[0]];
     const title = row.op || row.parts.slice(0, result ? 2 : 1).map(partText).join("");
-    const subtitle = !result ? "" : row.op && !/^%\d+$/.test(result.name) ? `${result.name} ${result.type}` : result.type;
+    const subtitle = !result ? "" : row.op && /^%\D.{0,11}$/.test(result.name) ? `${result.name} ${result.type}` : result.type;
     const node = add({ row: index, title, subtitle, isLeaf: isLeaf(index) });
     node.sources = [...new Set([...used].map((id) => makers.get(id)))];
     for (const source of node.sources) source.targets.push(node);
@@ -33,16 +33,13 @@ function blockGraph(head) {
 
 const isLeaf = (index) => Boolean(rows[index]?.op) && !rows[index].uses.length && rows[index].defines.length > 0 && !hasChildren(index);
 
+// Nearness goes by the order of the ops: following edges would reach every layer that shares a mask or a size.
 function nearest(nodes, centre) {
   if (nodes.length <= MAX_NODES) return nodes;
-  const allowed = new Set(nodes);
-  const found = new Set([centre]);
-  for (const node of found) {
-    // A value with very many uses would pull in the far ends of the block.
-    const targets = node.targets.length > 8 && node !== centre ? [] : node.targets;
-    for (const next of [...node.sources, ...targets]) if (allowed.has(next) && found.size < MAX_NODES) found.add(next);
-  }
-  return [...found].sort((a, b) => a.order - b.order);
+  const neighbours = new Set([...centre.sources, ...centre.targets.slice(0, 8)]);
+  const distance = (node) => (neighbours.has(node) ? 1 : Math.abs(node.order - centre.order));
+  const found = nodes.toSorted((a, b) => distance(a) - distance(b)).slice(0, MAX_NODES);
+  return found.sort((a, b) => a.order - b.order);
 }
 
 // Each node goes one layer below its lowest source, and then as near as it can to under its sources.

@@ -36,19 +36,23 @@ const hasChildren = (index) => rows[index].end > index + 1;
 const partText = (part) => (typeof part === "number" ? values[part].name : typeof part === "string" ? part : part[1]);
 const placeOf = (row) => (row.at === undefined ? "" : data.locations[row.at][0]);
 
-// A long location is a path through a model's layers, and its end says the most.
-const tail = (text) => (text.length > 26 ? `…${text.slice(-25)}` : text);
+// A long name or location is a path through a model's layers, and its end says the most.
+const tail = (text, length) => (text.length > length ? `…${text.slice(1 - length)}` : text);
+const shortName = (name) => (name.length > 24 ? `%${tail(name.replace(/"$/, ""), 19)}` : name);
 
 function sourceOf(row) {
   const [, file, line] = data.locations[row.at] ?? ["", -1, 0];
   return data.files[file]?.lines[line - 1]?.trim() ?? "";
 }
 
-function drawParts(row, valueTag) {
+// In the listing, names are short and Tab skips them. The selection's panel has them in full, as buttons.
+function drawParts(row, isFull) {
   return row.parts.map((part) => {
     if (typeof part === "string") return part;
     if (typeof part !== "number") return element("span", part[0], part[1]);
-    const mention = element(valueTag, part === state.value ? "value lit" : "value", values[part].name);
+    const { name, type } = values[part];
+    const mention = element(isFull ? "button" : "span", part === state.value ? "value lit" : "value", isFull ? name : shortName(name));
+    mention.title = `${name}: ${type}`;
     mention.dataset.value = part;
     return mention;
   });
@@ -65,9 +69,9 @@ function drawRow(index, position) {
     "div",
     `row ${row.mark ?? ""}`,
     indent,
-    element("span", "code", ...drawParts(row, "span")),
+    element("span", "code", ...drawParts(row, false)),
     ...notes.map(([style, text]) => element("span", `badge ${style}`, text)),
-    element("span", "place", row.region || row.at === rows[state.shown[position - 1]]?.at ? "" : tail(placeOf(row))),
+    element("span", "place", row.region || row.at === rows[state.shown[position - 1]]?.at ? "" : tail(placeOf(row), 26)),
   );
   line.classList.toggle("match", state.matches.has(index));
   line.classList.toggle("selected", index === state.row);

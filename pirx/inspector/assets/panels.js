@@ -13,7 +13,7 @@ function graphic(tag, attributes, ...children) {
 
 function rowLink(index, value) {
   const row = rows[index];
-  const label = row.op && row.defines.length ? `${values[row.defines[0]].name} = ${row.op}` : row.op || partText(row.parts[0]);
+  const label = row.op && row.defines.length ? `${shortName(values[row.defines[0]].name)} = ${row.op}` : row.op || partText(row.parts[0]);
   const link = element("button", "link", label.trim());
   Object.assign(link.dataset, { row: index, value });
   return link;
@@ -21,7 +21,7 @@ function rowLink(index, value) {
 
 function describeValue(id) {
   const { name, type, row, users } = values[id];
-  const line = element("div", "", element("span", "value", name), ": ", element("span", "type", type), " ");
+  const line = element("div", "", element("span", "value", shortName(name)), ": ", element("span", "type", type), " ");
   if (row !== null && row !== state.row) line.append(element("span", "quiet", "from "), rowLink(row, id));
   line.append(element("span", "quiet", users.length ? "used by " : "not used"));
   line.append(...users.slice(0, MAX_LINKS).map((index) => rowLink(index, id)));
@@ -32,7 +32,7 @@ function describeValue(id) {
 function drawDetails() {
   const row = rows[state.row];
   byId("details").replaceChildren(
-    element("div", "whole", ...drawParts(row, "button")),
+    element("div", "whole", ...drawParts(row, true)),
     element("div", "quiet", `${placeOf(row)}  ${sourceOf(row)}`),
     ...(row.notes ?? []).map(([style, text]) => element("div", style, text)),
     ...(state.value === null ? row.defines : [state.value]).map(describeValue),
