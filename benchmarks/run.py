@@ -1,0 +1,63 @@
+"""Print pirx's speed beside its peers': `python -m benchmarks.run [PART ...]`. Run it on an idle machine."""
+
+import argparse
+import importlib.metadata
+import platform
+import subprocess
+import tempfile
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import chart, files, loops, models, scaling
+from benchmarks.timing import duration, table
+from pirx.native.toolchain import usable_cores
+from pirx.runtime.native import host_compiler
+
+PARTS = ("models", "decoding", "loops", "files", "scaling")
+
+
+def setting():
+    compiler = host_compiler()[0]
+    version = subprocess.run([*compiler.command, "--version"], capture_output=True, text=True).stdout.partition("\n")[0]
+    peers = (f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "onnxruntime", "numba", "paddlepaddle"))
+    machine = f"{platform.machine()} with {compiler.target.name}, {usable_cores()} cores"
+    return f"{machine}; {version}; Python {platform.python_version()}, {', '.join(peers)}"
+
+
+def cells(row):
+    goal = "" if row.goal is None else f"{row.goal:g}" + " (missed)" * (row.ratio < row.goal)
+    return [row.work, row.peer, duration(row.ours), duration(row.theirs), f"**{row.ratio:.2f}**", goal, row.note]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--paddle-models", type=Path, help="a folder with ppocrv5_mobile_{det,rec}/model.json")
+    parser.add_argument("--chart", type=Path, help="where to write the chart, as SVG")
+    arguments = parser.parse_args()
+    parts, rows, others = arguments.parts or PARTS, [], []
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"unknown part: {', '.join(sorted(unknown))}")
+    print(setting(), end="\n\n", flush=True)
+    with tempfile.TemporaryDirectory() as name, threadpool_limits(1):
+        folder = Path(name)
+        if "models" in parts:
+            rows, costs = models.measure(folder, arguments.paddle_models)
+            others.append(costs)
+        if "decoding" in parts:
+            rows.append(loops.decoding())
+        if "loops" in parts:
+            rows += [*loops.scalar_loops(), *loops.array_loops()]
+        if "files" in parts:
+            rows += [*files.programs(folder), *files.start_up(folder)]
+        if "scaling" in parts:
+            others.append(scaling.measure(folder))
+    header = ["Work", "Peer", "pirx", "Peer's time", "Ratio", "Goal", "Note"]
+    print(*[table(header, map(cells, rows))] * bool(rows), *others, sep="\n\n")
+    if arguments.chart:
+        arguments.chart.write_text(chart.svg(rows), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
