@@ -122,5 +122,6 @@ def _as_program(program_or_fn: object, specs: tuple[Any, ...]) -> Program:
     from pirx.nn import Layer
     from pirx.tracing import capture
 
-    with program_or_fn.inference() if isinstance(program_or_fn, Layer) else nullcontext():
+    owner = getattr(program_or_fn, "__self__", program_or_fn)
+    with owner.inference() if isinstance(owner, Layer) else nullcontext():
         return capture(program_or_fn, specs, {})

@@ -39,14 +39,15 @@ def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]
     sizes: dict[str, dims.Dim] = {}
     for name, shape in shapes.items():
         value = _find(inputs, name, "input")
-        wanted = tuple(dims.symbol(size) if isinstance(size, str) else int(size) for size in shape)
+        wanted: tuple[dims.Dim, ...] = tuple(
+            dims.symbol(size) if isinstance(size, str) else int(size) for size in shape
+        )
         declared = value.type
         if not isinstance(declared, TensorType):
             dtype, _, rest = str(getattr(declared, "description", "")).partition(" ")
             if rest != "of any rank":
                 raise ArgumentError(f"input {name!r} is {declared}, which has no shape")
-            declared = TensorType(as_dtype(dtype), (-1,) * len(wanted))
-            value.type = open_sizes(TensorType(declared.dtype, wanted), name, [v.type for v in program.inputs])
+            value.type = open_sizes(TensorType(as_dtype(dtype), wanted), name, [v.type for v in program.inputs])
             continue
         if len(wanted) != declared.rank:
             raise ArgumentError(f"input {name!r} is {declared}, so it takes {declared.rank} sizes, not {len(wanted)}")

@@ -21,6 +21,7 @@ from pirx.ops.control import TensorList, unwrap, wrap
 from pirx.ops.tensor import Tensor, as_tensor, building
 from pirx.passes import eliminate_dead_code
 
+NEWEST_OPSET = 29
 _PACKAGES = {"onnx": "onnx", "pd_op": "paddle", "builtin": "paddle"}
 _TERMINATORS = ("yield", "cf.yield")
 _MAX_INLINED_INTEGERS = 256
@@ -133,6 +134,10 @@ class Lowerer:
 
     def run(self) -> Program:
         builder = self.builder
+        if self.opsets.get("", 0) > NEWEST_OPSET:
+            raise UnsupportedError(
+                f"ops may mean something else in opset {self.opsets['']}: pirx knows up to {NEWEST_OPSET}"
+            )
         with building(builder):
             inputs = []
             for value in self.source.inputs:

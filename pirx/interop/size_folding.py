@@ -22,7 +22,12 @@ _FOLLOWED = (I64, DTYPES["i32"], BOOL)  # a size that a model keeps in 32 bits i
 #: The primitives that only move elements, and how many of their first operands hold those.
 _MOVES = {"reshape": 1, "ensure_shape": 1, "broadcast_to": 1, "transpose": 1, "slice": 1, "gather": 1}
 _MOVES |= {"pad": 2, "update_slice": 2, "concatenate": _MAX_ELEMENTS}
-_TOTALS = {"reduce_prod": operator.mul, "reduce_sum": operator.add, "reduce_all": min, "reduce_any": max}
+_TOTALS: dict[str, Any] = {
+    "reduce_prod": operator.mul,
+    "reduce_sum": operator.add,
+    "reduce_all": min,
+    "reduce_any": max,
+}
 
 
 def _is_followed(value: Value) -> bool:
@@ -65,7 +70,7 @@ class SizeFoldingBuilder(Builder):
             return self._elements[value]
         if op := value.produced_by("constant"):
             return np.array(op.attrs["value"].astype(I64), object)
-        return np.full(value.tensor_type.shape, value.known, object)  # type: ignore[type-var]
+        return np.full(value.tensor_type.shape, value.known, object)
 
     def emit(self, name: str, /, *operands: Value, **attrs: Any) -> Value:
         result = super().emit(name, *operands, **attrs)

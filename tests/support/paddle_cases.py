@@ -295,6 +295,15 @@ def _tensor_array(x):
     ]
 
 
+def _low_level(x):
+    """Ops that other releases of Paddle emit, and the functions of this one do not."""
+    ops, target = paddle._C_ops, x * 2
+    paddle.static.nn.control_flow.Assert(x.abs().sum() >= 0, [x])
+    paddle.assign(x + 1, output=target)
+    made = [ops.increment(x.sum(), 2.0), ops.mean_all(x), ops.fill(x, 3.0), ops.share_data(x * 3), ops.memcpy(x, 0)]
+    return [*made, ops.shape(x), paddle.shape(ops.empty_like(x, x.dtype, paddle.CPUPlace())), target * 1]
+
+
 def _assignments(x, row):
     y = x * 1
     y = paddle.static.setitem(y, 0, 2.0)
@@ -326,4 +335,4 @@ layers("bilinear", "f:n,3 f:n,4", lambda: [nn.Bilinear(3, 4, 2)])
 layers("rnn_lengths", "f:n,h,4 n:n", lambda: [_WithLengths(nn.LSTM), _WithLengths(nn.GRU)])
 layers("decoding_loop", MATRIX, lambda: [_Decoder()])
 case("assignments", "f:n,6 f:6", _assignments)
-NOT_EMITTED = set()
+case("low_level", MATRIX, _low_level)

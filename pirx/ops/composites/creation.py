@@ -89,8 +89,9 @@ def astype(x: Any, dtype: Any, order: Any = None, casting: Any = "unsafe", *, co
     return cast(x, dtype)
 
 
-for _dtype in DTYPES.values():
-    implements(_dtype.type, aliasing="maybe_view")(functools.partial(_converted, dtype=_dtype))
+_SCALAR_TYPES: list[Any] = [dtype.type for dtype in DTYPES.values()]
+for _type in _SCALAR_TYPES:
+    implements(_type, aliasing="maybe_view")(functools.partial(_converted, dtype=_type))
 
 
 @implements(np.full)

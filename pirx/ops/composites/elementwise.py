@@ -106,24 +106,24 @@ def _within(bound: Any, limited: Callable[[Tensor], Tensor]) -> Any:
 
 @implements(np.round, np.around, method="round")
 def round_(a: Any, decimals: Any = 0) -> Tensor:
-    a, places = as_array(a), static_int(decimals, "`decimals`")
-    if a.dtype.kind in "iu" and places >= 0:
-        return a
+    x, places = as_array(a), static_int(decimals, "`decimals`")
+    if x.dtype.kind in "iu" and places >= 0:
+        return x
     if places == 0:
-        return xp.rint(a)
+        return xp.rint(x)
     scale = 10.0 ** abs(places)
-    return cast(xp.rint(a * scale) / scale if places > 0 else xp.rint(a / scale) * scale, a.dtype)
+    return cast(xp.rint(x * scale) / scale if places > 0 else xp.rint(x / scale) * scale, x.dtype)
 
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
-    x = as_array(x)
-    if x.dtype.kind != "f":
-        return x
-    largest = np.finfo(x.dtype).max
-    result = select(x == np.inf, cast(largest if posinf is None else posinf, x.dtype), x)
-    result = select(x == -np.inf, cast(-largest if neginf is None else neginf, x.dtype), result)
-    return select(xp.isnan(x), cast(nan, x.dtype), result)
+    given = as_array(x)
+    if given.dtype.kind != "f":
+        return given
+    largest = np.finfo(given.dtype).max
+    result = select(given == np.inf, cast(largest if posinf is None else posinf, given.dtype), given)
+    result = select(given == -np.inf, cast(-largest if neginf is None else neginf, given.dtype), result)
+    return select(xp.isnan(given), cast(nan, given.dtype), result)
 
 
 @implements(np.isclose)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -236,7 +235,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tensor:
     return concatenate([before, added, after], axis)
 
 
-def _pairs(given: Any, rank: int) -> list[Sequence[Any]]:
+def _pairs(given: Any, rank: int) -> list[list[Any]]:
     """`given` broadcast to a value before and one after, for each axis."""
     rows = [as_list(row) for row in as_list(given)]
     if not any(map(is_sequence, as_list(given))):

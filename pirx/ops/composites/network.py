@@ -56,7 +56,7 @@ def sigmoid(x: Any) -> Tensor:
 
 def silu(x: Any) -> Tensor:
     """`x * sigmoid(x)`, also called swish."""
-    return sigmoid(x) * x
+    return sigmoid(x) * as_array(x)
 
 
 def softplus(x: Any) -> Tensor:
@@ -71,10 +71,10 @@ def erf(x: Any) -> Tensor:
 
 def gelu(x: Any, approximate: bool = False) -> Tensor:
     """`x` times the normal distribution's CDF at `x`, or with `approximate` its `tanh` form."""
-    x = _floats(x)
+    y = _floats(x)
     if approximate:
-        return 0.5 * x * (1 + xp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+        return 0.5 * y * (1 + xp.tanh(math.sqrt(2 / math.pi) * (y + 0.044715 * y * y * y)))
+    return 0.5 * y * (1 + erf(y * math.sqrt(0.5)))
 
 
 def softmax(x: Any, axis: int = -1) -> Tensor:

@@ -78,7 +78,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
 def dot(a: Any, b: Any) -> Tensor:
     a, b = in_common_dtype(a, b)
     if not a.ndim or not b.ndim:
-        return a * b
+        return xp.multiply(a, b)
     return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 

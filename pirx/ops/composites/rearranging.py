@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from pirx.ops import basic
-from pirx.ops.composites.arguments import axis_of, part, product, xp
-from pirx.ops.composites.subscripts import update
+from pirx.ops.composites.arguments import axis_of, larger, part, product, smaller, xp
+from pirx.ops.composites.subscripts import FAR, update
 from pirx.ops.tensor import Size, Tensor, apply
 
 
@@ -76,6 +76,10 @@ def scan(name: str, x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Ten
 
 def open_slice(start: Size, stop: Size, step: Size = 1) -> slice:
     """A slice from a file, in which the limits of 32 or 64 bits stand for an open end."""
-    far = 2**31 - 1
-    bounds = (b if not isinstance(b, int) or abs(b) < far else 2**62 if b > 0 else -(2**62) for b in (start, stop))
-    return slice(*bounds, step)
+
+    def bound(given: Size) -> Size:
+        if isinstance(given, int):
+            return given if abs(given) < 2**31 - 1 else FAR if given > 0 else -FAR
+        return given if given.known is not None else larger(smaller(given, FAR), -FAR)
+
+    return slice(bound(start), bound(stop), step)

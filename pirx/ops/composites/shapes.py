@@ -184,39 +184,39 @@ implements(np.fliplr, aliasing="view")(lambda m: flip(m, 1))
 
 @implements(np.rot90, aliasing="view")
 def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tensor:
-    m = as_array(m)
-    first, second = axes_of(axes, m.ndim)
+    x = as_array(m)
+    first, second = axes_of(axes, x.ndim)
     for _ in range(static_int(k, "`k`") % 4):
-        m = swapaxes(flip(m, second), first, second)
-    return m
+        x = swapaxes(flip(x, second), first, second)
+    return x
 
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
-    a = as_array(a)
+    x = as_array(a)
     if axis is None:
-        return basic.reshape(roll(flat(a), shift, 0), a.shape)
+        return basic.reshape(roll(flat(x), shift, 0), x.shape)
     shifts, axes = as_list(shift), as_list(axis)
     count = max(len(shifts), len(axes))
     for amount, given in zip(*(side * count if len(side) == 1 else side for side in (shifts, axes)), strict=True):
-        a, position = along(a, given)
-        size = a.shape[position]
-        a = pick(a, (basic.iota(size) - as_size(amount)) % size, position)
-    return a
+        x, position = along(x, given)
+        size = x.shape[position]
+        x = pick(x, (basic.iota(size) - as_size(amount)) % size, position)
+    return x
 
 
 @implements(np.lib.stride_tricks.sliding_window_view, aliasing="view")
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
-    x, windows = as_array(x), as_shape(window_shape)
-    axes = range(x.ndim) if axis is None else [axis_of(given, x.ndim) for given in as_list(axis)]
+    view, windows = as_array(x), as_shape(window_shape)
+    axes = range(view.ndim) if axis is None else [axis_of(given, view.ndim) for given in as_list(axis)]
     if len(axes) != len(windows):
         raise ArgumentError(f"got {len(windows)} window sizes for {len(axes)} axes")
     for position, window in zip(axes, windows, strict=True):
-        size = x.shape[position]
+        size = view.shape[position]
         require(window <= size, "a window of {} is larger than the input's size, {}", window, size)
-        x = pick(x, basic.iota(size - window + 1)[:, None] + basic.iota(window), position)
-        x = basic.move_axis(x, position + 1, x.ndim - 1)
-    return x
+        view = pick(view, basic.iota(size - window + 1)[:, None] + basic.iota(window), position)
+        view = basic.move_axis(view, position + 1, view.ndim - 1)
+    return view
 
 
 implements(np.shape)(lambda a: as_array(a).shape)

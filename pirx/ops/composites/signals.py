@@ -38,17 +38,17 @@ def _neighbours(x: Tensor, axis: int, distance: int = 1) -> tuple[Tensor, Tensor
 
 @implements(np.diff)
 def diff(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
-    a, order = as_array(a), static_int(n, "the order of a difference")
+    y, order = as_array(a), static_int(n, "the order of y difference")
     if order < 0:
         raise ArgumentError(f"order must be non-negative but got {order}")
-    axis = axis_of(axis, a.ndim)
-    parts = (as_array(item) for item in (prepend, a, append) if item is not None)
+    axis = axis_of(axis, y.ndim)
+    parts = (as_array(item) for item in (prepend, y, append) if item is not None)
     if order:
-        a = xp.concatenate([x if x.ndim else basic.broadcast_to(x, resized(a.shape, axis, 1)) for x in parts], axis)
+        y = xp.concatenate([x if x.ndim else basic.broadcast_to(x, resized(y.shape, axis, 1)) for x in parts], axis)
     for _ in range(order):
-        earlier, later = _neighbours(a, axis)
-        a = later != earlier if a.dtype == BOOL else later - earlier
-    return a
+        earlier, later = _neighbours(y, axis)
+        y = later != earlier if y.dtype == BOOL else later - earlier
+    return y
 
 
 implements(np.ediff1d)(lambda ary: diff(flat(as_array(ary))))
@@ -105,7 +105,8 @@ implements(np.correlate)(lambda a, v, mode="valid": _convolved(a, v, mode, True)
 
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tensor:
-    return _interpolated(*(cast(as_array(item), F64) for item in (x, xp, fp)), left, right)
+    points, knots, values = (cast(as_array(item), F64) for item in (x, xp, fp))
+    return _interpolated(points, knots, values, left, right)
 
 
 def _interpolated(x: Tensor, knots: Tensor, values: Tensor, left: Any, right: Any) -> Tensor:

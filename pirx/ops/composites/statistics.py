@@ -125,8 +125,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
     low, high = map(as_tensor, range)
     require(xp.isfinite(low) & xp.isfinite(high) & (low <= high), "the range [{}, {}] is not valid", low, high)
     dtype, margin = result_type(low, high, as_float(a)), select(low == high, 0.5, 0.0)
-    edges: Tensor = xp.linspace(low - margin, high + margin, count + 1, dtype=dtype)
-    return edges
+    return xp.linspace(low - margin, high + margin, count + 1, dtype=dtype)
 
 
 @implements(np.histogram)

@@ -18,18 +18,18 @@ from pirx.ops.control import TensorList
 from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
 
-_FAR = 2**62  # no array is this long, and sums of two such numbers still fit
+FAR = 2**62  # no array is this long, and sums of two such numbers still fit
 
 
 def _bound(item: Any) -> Size | None:
     if isinstance(item, int):
-        return max(-_FAR, min(int(item), _FAR))
+        return max(-FAR, min(int(item), FAR))
     return None if item is None else as_size(item)
 
 
 def _forward(size: Size, start: Size | None, stop: Size | None, step: Size) -> tuple[Size, Size]:
     first = 0 if start is None else by_sign(start, lambda: larger(size + start, 0), lambda: start)
-    is_open = stop is None or (isinstance(stop, int) and stop == _FAR)
+    is_open = stop is None or (isinstance(stop, int) and stop == FAR)
     end = size if stop is None or is_open else by_sign(stop, lambda: size + stop, lambda: smaller(stop, size))
     span = larger(end - first, 0)
     return first, span if isinstance(step, int) and step == 1 else (span - 1) // step + 1
@@ -37,7 +37,7 @@ def _forward(size: Size, start: Size | None, stop: Size | None, step: Size) -> t
 
 def _backward(size: Size, start: Size | None, stop: Size | None, step: Size) -> tuple[Size, Size]:
     first = size - 1 if start is None else by_sign(start, lambda: size + start, lambda: smaller(start, size - 1))
-    is_open = stop is None or (isinstance(stop, int) and stop == -_FAR)
+    is_open = stop is None or (isinstance(stop, int) and stop == -FAR)
     end = -1 if stop is None or is_open else by_sign(stop, lambda: larger(size + stop, -1), lambda: stop)
     return first, (larger(first - end, 0) - 1) // -step + 1
 

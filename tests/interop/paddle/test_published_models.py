@@ -64,6 +64,6 @@ def test_a_published_graph_agrees_with_paddle(name, backend, tmp_path):
 def test_debug_shows_the_loop_and_the_branch_of_slanet(tmp_path):
     with_random_weights("slanet", tmp_path)
     status, report, _ = command("debug", str(tmp_path / "m.json"), "--random-inputs", "--input-shape", "x=1,3,64,64")
-    print(report)
     assert status == 0
-    assert "501 iterations" in report
+    assert "501 trips" in report
+    assert "then 0  else 501" in report

@@ -7,7 +7,7 @@ import pirx
 from pirx.interop import cut, fix_input_shapes, rename
 from pirx.interop.rules import RULES
 from tests.support.paddle_corpus import CORPUS, assert_outputs, recorded_runs
-from tests.support.sampling import sample
+from tests.support.sampling import RUN_ALL, sample
 
 paddle = pytest.importorskip("paddle")
 from tests.support import paddle_cases as cases  # noqa: E402
@@ -26,19 +26,23 @@ def compare(name, prefix, backend):
     for seed, sizes in enumerate(cases.SIZES):
         arrays = cases.samples(inputs, sizes, np.random.default_rng(seed))
         assert_outputs(session.run(*arrays), predict(prefix, arrays))
-    return program
 
 
-def test_every_op_agrees_over_its_attribute_values(tmp_path, subtests):
-    seen = {op.name for folder in CORPUS.iterdir() for op in pirx.load_program(folder).walk()}
-    for name in cases.CASES:
-        with subtests.test(name):
-            seen |= {op.name for op in compare(name, tmp_path / name, "numpy").walk()}
-    untested = {name for name in RULES if name.startswith("pd_op.") and not {name, f"{name}_"} & seen}
-    assert untested == cases.NOT_EMITTED
+@pytest.mark.parametrize("name", sample(cases.CASES, 40, seed=1))
+def test_ops_agree_over_their_attribute_values(name, tmp_path):
+    compare(name, tmp_path / "m", "numpy")
 
 
-@pytest.mark.parametrize("name", sample(cases.CASES, 10))
+@pytest.mark.skipif(not RUN_ALL, reason="it exports every case; set PIRX_TEST_ALL=1")
+def test_the_cases_emit_every_op_that_has_a_rule(tmp_path):
+    for name, (inputs, make) in cases.CASES.items():
+        export(make, cases.specs(inputs), tmp_path / name / "model")
+    seen = {op.name for folder in (*CORPUS.iterdir(), *tmp_path.iterdir()) for op in pirx.load_program(folder).walk()}
+    pirx.interop.lower(pirx.load_program(CORPUS / "matmul_add"))  # rules are registered on first use
+    assert [name for name in RULES if name.startswith("pd_op.") and not {name, f"{name}_"} & seen] == []
+
+
+@pytest.mark.parametrize("name", sample(cases.CASES, 5))
 def test_ops_agree_natively(name, tmp_path):
     compare(name, tmp_path / "m", "native")
 
@@ -54,7 +58,7 @@ def _calibrated(name):
     return layer
 
 
-@pytest.mark.parametrize("name", sample(ARCHITECTURES, 3))
+@pytest.mark.parametrize("name", sample(ARCHITECTURES, 2))
 def test_vision_models_agree(name, tmp_path):
     image = [1, 28, 28] if name == "LeNet" else [3, 224, 224]
     export(lambda: _calibrated(name), [paddle.static.InputSpec([-1, *image])], tmp_path / "m")

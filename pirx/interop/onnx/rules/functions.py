@@ -37,7 +37,7 @@ def _body(node: Node, operands: tuple[Any, ...], attrs: dict[str, Any]) -> tuple
 
     domain, op_type = _domain_and_type(node.op)
     try:
-        schema = onnx.defs.get_schema(op_type, node.opset, domain)
+        schema: Any = onnx.defs.get_schema(op_type, node.opset, domain)
     except onnx.defs.SchemaError:
         raise UnsupportedError(f"opset {node.opset} has no such op") from None
     if unknown := sorted(attrs.keys() - schema.attributes.keys()):
@@ -56,7 +56,7 @@ def _body(node: Node, operands: tuple[Any, ...], attrs: dict[str, Any]) -> tuple
     call = onnx.helper.make_node(op_type, inputs, outputs, domain=domain)
     for name, value in attrs.items():
         value = onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-        call.attribute.append(onnx.helper.make_attribute(name, value, attr_type=int(schema.attributes[name].type)))
+        call.attribute.append(onnx.helper.make_attribute(name, value, attr_type=schema.attributes[name].type.value))
     types = [_type_proto(operand).SerializeToString() for operand in operands]
     data = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
     if not data:

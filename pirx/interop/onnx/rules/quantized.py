@@ -80,8 +80,18 @@ def _conv_integer(x: Tensor, w: Tensor, x_zero: Any = None, w_zero: Any = None, 
 
 
 @rule("QLinearConv", "kernel_shape")
-def _quantized_conv(x: Tensor, x_scale: Tensor, x_zero: Tensor, w: Tensor, *rest: Any, **attrs: Any) -> Tensor:
-    w_scale, w_zero, scale, zero, bias = (*rest, None)[:5]
+def _quantized_conv(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+    bias: Tensor | None = None,
+    **attrs: Any,
+) -> Tensor:
     total = _conv_integer(x, w, x_zero, w_zero, **attrs)
     total = total if bias is None else total + _spread(bias, total, 1)
     return _saturated(total * _spread(x_scale * w_scale / scale, total, 1), _spread(zero, total, 1), zero.dtype)

@@ -36,8 +36,8 @@ def _sum(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
 
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "Sum": _sum,
-    "Prod": lambda x, axes, keepdims: xp.prod(x, axes, x.dtype, keepdims=keepdims),
-    "Mean": lambda x, axes, keepdims: xp.mean(x, axes, keepdims=keepdims),
+    "Prod": lambda x, axes, kept: xp.prod(x, axes, x.dtype, keepdims=kept),
+    "Mean": lambda x, axes, kept: xp.mean(x, axes, keepdims=kept),
     "Max": _extreme(xp.max, True),
     "Min": _extreme(xp.min, False),
     "L1": lambda x, *how: _sum(abs(x), *how),

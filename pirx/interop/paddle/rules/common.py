@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pirx.interop.rules import choice, integers, rules_of
-from pirx.ir.types import DTYPES, DType
+from pirx.ir.types import DTYPES, DType, as_dtype
 from pirx.ops.composites.arguments import axes_of, xp
 from pirx.ops.tensor import Tensor, as_tensor
 
@@ -19,7 +19,7 @@ _DTYPE_NAMES = [dtype.name for dtype in DTYPES.values()]
 def dtype_of(name: str, default: DType | None = None) -> DType:
     if default is not None and name.startswith("Undefined"):
         return default
-    return np.dtype(choice("dtype", name, *_DTYPE_NAMES))
+    return as_dtype(choice("dtype", name, *_DTYPE_NAMES))
 
 
 def numbers(values: Any, dtype: DType) -> Tensor:

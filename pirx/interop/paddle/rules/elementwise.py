@@ -70,7 +70,7 @@ rule("elu")(lambda x, *, alpha: network.elu(x, alpha))
 rule("celu")(lambda x, *, alpha: select(x < 0, alpha * xp.expm1(xp.minimum(x, 0) / alpha), x))
 rule("selu")(lambda x, *, scale, alpha: scale * network.elu(x, alpha))
 rule("stanh")(lambda x, *, scale_a, scale_b: scale_b * xp.tanh(scale_a * x))
-rule("mish")(lambda x, *, lambda_: x * xp.tanh(_softplus(x, beta=1, threshold=lambda_)))
+rule("mish")(lambda x, *, lambda_: x * xp.tanh(select(x > lambda_, x, network.softplus(x))))
 
 
 @rule("softplus")

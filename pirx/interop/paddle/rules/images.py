@@ -50,8 +50,8 @@ def _interpolate(
         space = x.shape[2:]
         given = [] if size_vector else as_list(scale if scale_tensor is None else xp.ravel(scale_tensor))
         scales: list[Any] = [cast(factor, F32) for factor in given * len(space)][: len(space)] or [None] * len(space)
-        counts = sizes(size_vector) or sizes(out_size) or (list(map(_scaled, space, scales)) if given else None)
-        counts = counts or [out_d, out_h, out_w][-len(space) :]
+        counts = sizes(size_vector) or sizes(out_size) or (list(map(_scaled, space, scales)) if given else [])
+        counts = counts or sizes([out_d, out_h, out_w][-len(space) :])
         is_kept = xp.all(xp.array(space) == xp.array(counts))  # Paddle copies then, whatever the scales are
         for axis, (size, count, factor) in enumerate(zip(space, counts, scales, strict=True), 2):
             ratio = select(is_kept, 1, _ratio(size, count, factor, align_corners))

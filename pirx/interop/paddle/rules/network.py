@@ -217,7 +217,7 @@ def _rnn(
     choice("is_test", is_test or not dropout_prob, True)
     directions = 1 + is_bidirec
     count = 2 * num_layers * directions
-    projections = list(map(Projection, weights[:count], weights[count:] or [None] * count))
+    projections = list(map(Projection, weights[:count], [*weights[count:], *[None] * count]))
     finals = []
     for layer in range(num_layers):
         outputs = []

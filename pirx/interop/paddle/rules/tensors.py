@@ -39,7 +39,7 @@ rule("empty_like")(lambda x, *, dtype: basic.full(x.shape, 0, dtype_of(dtype, x.
 rule("fill")(lambda x, value: basic.full(x.shape, scalar(value), x.dtype))
 rule("assign share_data")(lambda x: x)
 rule("assign_out_")(lambda x, overwritten: x)
-rule("memcpy memcpy_d2h memcpy_h2d", "dst_place_type")(lambda x: x)
+rule("memcpy", "dst_place_type")(lambda x: x)
 rule("shape")(lambda x: cast(xp.array(x.shape, I64), "int32"))
 rule("shape64")(lambda x: xp.array(x.shape, I64))
 rule("numel")(lambda x: cast(x.size, I64))
