@@ -2,7 +2,7 @@
 
     python examples/gpt2.py "The meaning of life is" [FOLDER]
 
-It needs `huggingface_hub` and `tokenizers`, and downloads `distilbert/distilgpt2` (350 MB).
+It needs `huggingface_hub` and `tokenizers` 1, and downloads `distilbert/distilgpt2` (350 MB).
 """
 
 import sys
@@ -81,7 +81,7 @@ def load_tokenizer():
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
-    return Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    return Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 
 
 def main(prompt="The meaning of life is", folder="out"):

@@ -6,6 +6,7 @@ Division and remainder follow NumPy: they round down, and a zero divisor gives z
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -56,18 +57,10 @@ class Expr:
         return isinstance(other, Expr) and self.text == other.text
 
     def __add__(self, other: Dim) -> Dim:
-        terms = dict(self.terms)
-        for monomial, coefficient in _terms(other).items():
-            terms[monomial] = terms.get(monomial, 0) + coefficient
-        return _from_terms(terms)
+        return _add(self, other)
 
     def __mul__(self, other: Dim) -> Dim:
-        terms: dict[Monomial, int] = {}
-        for left, a in self.terms.items():
-            for right, b in _terms(other).items():
-                monomial = tuple(sorted(left + right))
-                terms[monomial] = terms.get(monomial, 0) + a * b
-        return _from_terms(terms)
+        return _multiply(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -92,6 +85,23 @@ class Expr:
 
     def __rmod__(self, other: Dim) -> Dim:
         return remainder(other, self)
+
+
+@lru_cache(maxsize=1 << 14)
+def _add(a: Expr, b: Dim) -> Dim:
+    terms = dict(a.terms)
+    for monomial, coefficient in _terms(b).items():
+        terms[monomial] = terms.get(monomial, 0) + coefficient
+    return _from_terms(terms)
+
+
+@lru_cache(maxsize=1 << 14)
+def _multiply(a: Expr, b: Dim) -> Dim:
+    terms: dict[Monomial, int] = {}
+    for (left, x), (right, y) in itertools.product(a.terms.items(), _terms(b).items()):
+        monomial = tuple(sorted(left + right))
+        terms[monomial] = terms.get(monomial, 0) + x * y
+    return _from_terms(terms)
 
 
 def _terms(dim: Dim) -> Mapping[Monomial, int]:

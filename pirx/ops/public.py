@@ -37,5 +37,6 @@ def public(composite: Callable[..., Any]) -> Callable[..., Any]:
         with building(None):
             return _to_numpy(composite(*args, **kwargs))
 
+    function.__module__ = "pirx.ops"  # where pickle finds it
     implements(function)(composite)
     return function

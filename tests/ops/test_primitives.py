@@ -9,9 +9,14 @@ from pirx.ops.interpreter import interpret, run_primitive
 from pirx.ops.primitive import all_primitives, definition_of
 from pirx.ops.tensor import Tensor
 from pirx.passes.rebuild import rebuild
+from tests.support import primitive_table
 from tests.support.samples import SIZES, sample_cases
 
 CASES = sample_cases()
+
+
+def test_the_reference_page_is_current():
+    assert primitive_table.PAGE.read_text(encoding="utf-8") == primitive_table.page(), "run `make docs`"
 
 
 def test_every_primitive_has_samples():

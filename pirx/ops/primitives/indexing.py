@@ -35,7 +35,7 @@ def _index(x: Array, indices: Sequence[Array], axis: int) -> tuple[Any, ...]:
 
 @primitive("gather")
 class Gather(Primitive):
-    """`x[:, :, i, j]`, where `axis` colons come first. Indices have one shape or rank 0."""
+    """`x[:, :, i, j]`, where `axis` colons come first. Indices are i64, of one shape or rank 0, and may be negative."""
 
     effect = Effect.MAY_FAULT
     is_linear = True
@@ -65,7 +65,7 @@ class Gather(Primitive):
 class Scatter(Primitive):
     """`x` with `updates` combined, in order, into the elements that `gather` would pick. With "set" the last wins.
 
-    `updates` has the shape that `gather` would give, or rank 0.
+    `updates` has the shape that `gather` would give, or rank 0. `mode` is set, add, multiply, minimum or maximum.
     """
 
     effect = Effect.MAY_FAULT

@@ -29,7 +29,7 @@ def _require_elements(rule: Rule, name: str, type_: TensorType, axes: Ints) -> N
 
 
 class Reduction(Primitive):
-    """Combines the elements along `axes`, which the result lacks."""
+    """Combines the elements along the ascending `axes`, which the result lacks. An extreme of none is a fault."""
 
     def __init__(self, ufunc: np.ufunc, kinds: str, vjp: Callable[..., Tensor] | None = None) -> None:
         super().__init__()
@@ -79,7 +79,7 @@ register("reduce_all", Reduction(np.logical_and, "b"))
 
 
 class AlongAxis(Primitive):
-    """NumPy's function of the same name, along `axis`."""
+    """A running sum, product or extreme along `axis`, or a stable ascending sort with NaN last."""
 
     def __init__(self, function: Callable[..., Any], kinds: str, vjp: Callable[..., Tensor] | None = None) -> None:
         super().__init__()

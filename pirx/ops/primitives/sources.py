@@ -33,7 +33,7 @@ class Constant(Primitive):
 
 @primitive("parameter")
 class ReadParameter(Primitive):
-    """The program's parameter `name`. It has no kernel: whoever runs the program holds the parameters."""
+    """The program's parameter `name`."""
 
     def infer(self, rule: Rule, *, name: str, dtype: DTypeName, shape: Ints) -> TensorType:
         return TensorType(np.dtype(dtype), shape)

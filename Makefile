@@ -1,0 +1,53 @@
+# Each target sets up what it needs in .venv. It takes Python 3.11 or later, and a C compiler to run natively.
+PYTHON ?= python3
+VENV ?= .venv
+RUN := $(VENV)/bin/python -m
+INSTALL := $(RUN) pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test test-sample test-all lint bench docs
+
+demo: $(VENV)/.core
+	$(VENV)/bin/python examples/demo.py out
+	$(RUN) pirx debug out/settle.json --inputs out/inputs.npz
+
+test: $(VENV)/.test
+	$(RUN) pytest -q -n auto -m "not slow"
+
+# The tests that need peers, downloads, a browser or an emulator: a seeded sample of each suite.
+test-sample: $(VENV)/.peers
+	$(RUN) pytest -q -n auto -m slow
+
+test-all: $(VENV)/.peers
+	PIRX_TEST_ALL=1 $(RUN) pytest -q -n auto
+
+lint: $(VENV)/.lint
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy --strict
+	$(VENV)/bin/lint-imports
+
+bench: $(VENV)/.peers
+	$(INSTALL) --no-deps paddle2onnx # it pins an older onnx than it needs
+	$(RUN) benchmarks.run $(ARGS)
+
+# The tables in docs/ that come from the code.
+docs: $(VENV)/.peers
+	$(RUN) tests.support.op_tables
+	$(RUN) tests.support.primitive_table
+
+$(VENV)/.core: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) -e .
+	touch $@
+
+$(VENV)/.test: $(VENV)/.core
+	$(INSTALL) -e ".[test]"
+	touch $@
+
+$(VENV)/.lint: $(VENV)/.core
+	$(INSTALL) -e ".[lint,onnx]"
+	touch $@
+
+$(VENV)/.peers: $(VENV)/.test
+	$(INSTALL) -e ".[peers]"
+	touch $@
