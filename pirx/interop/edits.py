@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from pirx.errors import ArgumentError, UnsupportedError
-from pirx.interop.inputs import open_sizes
+from pirx.interop.inputs import as_declared, open_sizes
 from pirx.interop.lowerer import lower
 from pirx.interop.paddle import boundary
 from pirx.ir import ABSENT, Operation, Program, Signature, TensorType, Value, assign_names, dims
@@ -65,8 +65,7 @@ def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]
     with suppress(UnsupportedError):  # the outputs of a model that cannot be lowered keep their declared types
         for value, inferred in zip(program.outputs, lower(program).outputs, strict=True):
             if isinstance(inferred.type, TensorType) and value.op is not None and value.op.is_foreign:
-                shape = tuple(dim if isinstance(dim, int) else -1 for dim in inferred.type.shape)
-                value.type = TensorType(inferred.type.dtype, shape)
+                value.type = as_declared(inferred.type)
     program.verify()
     return program
 

@@ -24,3 +24,8 @@ def open_sizes(declared: Type, name: str, others: Iterable[Type]) -> Type:
 
     shape = (fresh(axis) if isinstance(dim, int) and dim < 0 else dim for axis, dim in enumerate(declared.shape))
     return TensorType(declared.dtype, tuple(shape))
+
+
+def as_declared(type_: TensorType) -> TensorType:
+    """`type_` as a foreign file declares it, with -1 for each dynamic size."""
+    return TensorType(type_.dtype, tuple(dim if isinstance(dim, int) else -1 for dim in type_.shape))

@@ -28,7 +28,7 @@ _MAX_INLINED_INTEGERS = 256
 _MISSING = object()
 """Stands for the result of an op that could not be lowered."""
 # A rule meets these when a damaged model gives it operands or attributes of the wrong kind.
-_INVALID = (PirxError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError)
+_INVALID = (PirxError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError, MemoryError)
 
 
 def lower(program: Program) -> Program:

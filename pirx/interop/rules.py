@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pirx.errors import ArgumentError, UnsupportedError
+from pirx.errors import ArgumentError, LimitError, UnsupportedError
 from pirx.interop.size_folding import at_least
 from pirx.ir import Value
 from pirx.ir.types import Array
@@ -21,6 +21,7 @@ from pirx.ops.composites.arguments import as_list, at_most, flat, static_int, xp
 from pirx.ops.tensor import Size, Tensor, current_builder
 
 F = TypeVar("F", bound=Callable[..., Any])
+_MAX_LISTED = 4096
 #: Attributes that say where or how fast an op runs, or how it is trained.
 _WITHOUT_EFFECT = ("place", "stop_gradient", "persistable", "struct_name", "use_mkldnn", "use_onednn", "use_cudnn")
 
@@ -114,6 +115,8 @@ def scalar(x: Tensor) -> Tensor:
 def sizes(given: Any) -> list[Size]:
     """The integers in an attribute, a tensor or a vector of tensors. They may be known only at run time."""
     if isinstance(given, Tensor):
+        if isinstance(given.size, int) and given.size > _MAX_LISTED:
+            raise LimitError(f"a list of sizes has {given.size} items; the limit is {_MAX_LISTED}")
         return [as_size(cast(item, "int64")) for item in as_list(flat(given), "the length of a list of sizes")]
     if isinstance(given, list | tuple):
         return [size for item in given for size in sizes(item)]

@@ -81,6 +81,8 @@ class SizeFoldingBuilder(Builder):
             return result
         if _are_numbers(found):
             return self.constant(found.astype(I64).astype(result.tensor_type.dtype))
+        if result.tensor_type.dtype != I64 and any(isinstance(item, int) and abs(item) >= 2**31 for item in found.flat):
+            return result  # it wraps around
         if result.type == INDEX and found.item() is not None and self.sees_dim(found.item()):
             return self.size(found.item())
         self._elements[result] = found

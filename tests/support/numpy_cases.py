@@ -70,6 +70,12 @@ class Routed:
         if isinstance(self.target, np.ufunc):
             return FUNCTIONS[self.target, name].function
         found = getattr(self.target, name)
+        if named := FUNCTIONS.get(f"{self.target.__name__}.{name}"):
+            return (
+                named.function
+                if callable(found)
+                else type("Subscripted", (), {"__getitem__": staticmethod(named.function)})()
+            )
         return Routed(found) if callable(found) or isinstance(found, type(np)) else found
 
     def __call__(self, *args, **options):
@@ -85,7 +91,7 @@ def composed(expression, tensors):
         return getattr(target, function)(*args) if isinstance(function, str) else function(target, *args, **options)
 
     helpers = {"written": written, "put": Routed(operator.setitem), "at": lambda ufunc, *args: ufunc.at(*args)}
-    return eval(expression, helpers | {"np": Routed(np), "S": np.s_, "special": scipy.special} | tensors)
+    return eval(expression, helpers | {"np": Routed(np), "S": np.s_, "special": Routed(scipy.special)} | tensors)
 
 
 def as_program(function, types):

@@ -33,7 +33,8 @@ def numpy_functions():
     groups = {name: groups[name] for name in ("`numpy`", "ufuncs")}
     for module in (np.linalg, np.lib.stride_tricks):
         groups[f"`{module.__name__}`"] = [name for name, function in vars(module).items() if _is_registered(function)]
-    groups["`scipy.special`"] = [key.rpartition(".")[2] for key in FUNCTIONS if isinstance(key, str)]
+    for module, _, name in (key.rpartition(".") for key in FUNCTIONS if isinstance(key, str)):
+        groups.setdefault(f"`{module}`", []).append(name)
     methods = [key for key in FUNCTIONS if isinstance(key, tuple) and key[1] != "outer"]
     groups["ufunc methods, besides `outer`"] = [f"{ufunc.__name__}.{method}" for ufunc, method in methods]
     groups |= {"array methods": METHODS, "array attributes": PROPERTIES}

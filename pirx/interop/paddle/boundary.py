@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pirx.ir import Operation, Program, TensorType, Value
+from pirx.interop.inputs import as_declared
+from pirx.ir import Operation, Program, Value
 
 _TAGS = {
     "pd_op.data": {"name": "0.a_str", "shape": "1.a_intarray", "dtype": "1.a_dtype", "place": "1.a_place"},
@@ -34,9 +35,8 @@ def declare_inputs(program: Program) -> None:
             value.replace_uses(op.result())
             op.set_operands([value])
             block.insert(op, next(iter(block.ops), None))
-        shape = tuple(dim if isinstance(dim, int) else -1 for dim in value.tensor_type.shape)
-        op.attrs |= {"name": value.name, "shape": shape, "dtype": value.tensor_type.dtype.name}
-        op.result().type = TensorType(value.tensor_type.dtype, shape)
+        declared = op.result().type = as_declared(value.tensor_type)
+        op.attrs |= {"name": value.name, "shape": declared.shape, "dtype": declared.dtype.name}
 
 
 def declare_outputs(program: Program) -> None:

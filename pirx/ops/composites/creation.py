@@ -1,4 +1,4 @@
-"""Making arrays. `order` and `device` are taken and not read: values do not depend on them."""
+"""Making arrays. `order`, `subok` and `device` are taken and not read: values do not depend on them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError, ArgumentTypeError, fault
+from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError, fault
 from pirx.ir import Value
 from pirx.ir.types import DTYPES, F64, I64, as_dtype
 from pirx.ops import basic
@@ -21,6 +21,7 @@ from pirx.ops.composites.arguments import (
     axis_of,
     common_dtype,
     flat,
+    in_common_dtype,
     larger,
     one_of,
     part,
@@ -61,7 +62,9 @@ def _converted(item: Any, dtype: Any) -> Tensor:
 
 
 @implements(np.array)
-def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: int = 0) -> Tensor:
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, subok: Any = False, ndmin: int = 0
+) -> Tensor:
     result = _converted(object, dtype)
     return basic.expand_dims(result, range(ndmin - result.ndim)) if ndmin > result.ndim else result
 
@@ -102,7 +105,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = None, *, d
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = None, *, shape: Any = None) -> Tensor:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = None, subok: Any = True, shape: Any = None
+) -> Tensor:
     a = as_array(a)
     return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
 
@@ -113,7 +118,7 @@ def _register_filled(value: int, functions: tuple[Any, ...], likes: tuple[Any, .
         return full(shape, value, F64 if dtype is None else dtype)
 
     @implements(*likes)
-    def filled_like(a: Any, dtype: Any = None, order: Any = None, *, shape: Any = None) -> Tensor:
+    def filled_like(a: Any, dtype: Any = None, order: Any = None, subok: Any = True, shape: Any = None) -> Tensor:
         return full_like(a, value, dtype, shape=shape)
 
 
@@ -214,6 +219,10 @@ _register_triangle(np.tril, np.tril_indices, lambda offsets, k: offsets <= k)
 _register_triangle(np.triu, np.triu_indices, lambda offsets, k: offsets >= k)
 
 
+implements(np.tril_indices_from)(lambda arr, k=0: xp.nonzero(xp.tril(xp.ones_like(arr, bool), k)))
+implements(np.triu_indices_from)(lambda arr, k=0: xp.nonzero(xp.triu(xp.ones_like(arr, bool), k)))
+
+
 @implements(np.diag_indices)
 def diag_indices(n: Any, ndim: int = 2) -> tuple[Tensor, ...]:
     return (arange(n),) * ndim
@@ -283,3 +292,48 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Tensor:
     exponents = basic.iota(x.shape[0] if N is None else N)
     powers = cast(x, np.promote_types(x.dtype, I64))[:, None] ** exponents
     return powers if increasing else basic.flip(powers, [1])
+
+
+@implements(np.result_type)
+def _result_type(*arrays_and_dtypes: Any) -> Any:
+    def stand_in(item: Any) -> Any:
+        return item if not isinstance(item, Tensor) else item.dtype.type().item() if item.weak else item.dtype
+
+    return np.result_type(*map(stand_in, arrays_and_dtypes))
+
+
+implements(np.iscomplexobj)(lambda x: False)
+implements(np.isrealobj)(lambda x: True)
+
+
+def _grid_axis(cut: Any) -> Tensor:
+    if not isinstance(cut, slice):
+        raise ArgumentTypeError("a grid is indexed by slices")
+    start, step = 0 if cut.start is None else cut.start, 1 if cut.step is None else cut.step
+    result: Tensor = (
+        linspace(start, cut.stop, int(abs(step))) if isinstance(step, complex) else arange(start, cut.stop, step)
+    )
+    return result
+
+
+def _grid(index: Any, sparse: bool) -> Any:
+    if not isinstance(index, tuple):
+        return _grid_axis(index)
+    grids = meshgrid(*in_common_dtype(*map(_grid_axis, index)), sparse=sparse, indexing="ij")
+    return grids if sparse else xp.stack(grids)
+
+
+def _joined(index: Any, as_columns: bool) -> Tensor:
+    given = index if isinstance(index, tuple) else (index,)
+    if any(isinstance(item, str) for item in given):
+        raise UnsupportedError("np.r_ and np.c_ are supported without directives")
+    items = [_grid_axis(item) if isinstance(item, slice) else as_tensor(item) for item in given]
+    parts = [xp.atleast_1d(convert(item, result_type(*items))) for item in items]
+    return xp.concatenate([x if x.ndim > 1 else x[:, None] for x in parts], -1) if as_columns else xp.concatenate(parts)
+
+
+# These are subscripted, not called, so each is keyed by its name and takes the index.
+implements("numpy.mgrid")(functools.partial(_grid, sparse=False))
+implements("numpy.ogrid")(functools.partial(_grid, sparse=True))
+implements("numpy.r_")(functools.partial(_joined, as_columns=False))
+implements("numpy.c_")(functools.partial(_joined, as_columns=True))

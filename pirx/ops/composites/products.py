@@ -125,6 +125,10 @@ def trace(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = 
     return xp.sum(xp.diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
+implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
+implements(np.linalg.diagonal, aliasing="view")(lambda x, *, offset=0: xp.diagonal(x, offset, -2, -1))
+
+
 @implements(np.linalg.multi_dot)
 def multi_dot(arrays: Any) -> Tensor:
     return functools.reduce(dot, map(as_array, as_list(arrays)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError, ArgumentTypeError, AxisError
+from pirx.errors import ArgumentError, ArgumentTypeError, AxisError, UnsupportedError
 from pirx.ir.types import BOOL, I64
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert, result_type
@@ -179,3 +179,15 @@ def resize(a: Any, new_shape: Any) -> Tensor:
     a, sizes = flat(as_array(a)), as_shape(new_shape)
     padded = basic.pad(a, {0: (0, 1)})  # an empty array gives zeros
     return basic.reshape(apply("gather", padded, basic.iota(product(sizes)) % a.size, axis=0), sizes)
+
+
+@implements(np.trim_zeros, aliasing="maybe_view")
+def trim_zeros(filt: Any, trim: str = "fb") -> Tensor:
+    one_of("trim", trim, "fb", "bf", "f", "b")
+    x = as_array(filt)
+    if x.ndim != 1:
+        raise UnsupportedError("trim_zeros is supported for vectors")
+    kept = flatnonzero(x)
+    return x[
+        xp.min(kept, initial=x.size) if "f" in trim else None : xp.max(kept, initial=-1) + 1 if "b" in trim else None
+    ]

@@ -117,6 +117,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
     return basic.transpose(a, order)
 
 
+@implements(np.rollaxis, aliasing="view")
+def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
+    rank = as_array(a).ndim
+    source, before = axis_of(axis, rank), start if start == rank else axis_of(start, rank)
+    return moveaxis(a, source, before - (source < before))
+
+
 @implements(np.expand_dims, aliasing="view")
 def expand_dims(a: Any, axis: Any) -> Tensor:
     a, listed = as_array(a), as_list(axis)

@@ -103,6 +103,7 @@ def unique(
     axis: Any = None,
     *,
     equal_nan: bool = True,
+    sorted: bool = True,
 ) -> Any:
     given = as_array(ar)
     x, position = along(given, axis)
@@ -167,6 +168,11 @@ def intersect1d(ar1: Any, ar2: Any) -> Tensor:
 def setdiff1d(ar1: Any, ar2: Any) -> Tensor:
     first: Tensor = unique(ar1)
     return first[~isin(first, ar2)]
+
+
+@implements(np.setxor1d)
+def setxor1d(ar1: Any, ar2: Any) -> Tensor:
+    return xp.sort(xp.concatenate([setdiff1d(ar1, ar2), setdiff1d(ar2, ar1)]))
 
 
 @implements(np.bincount)

@@ -35,6 +35,16 @@ def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return basic.expand_dims(result, axes) if keepdims else result
 
 
+@implements(np.nanmedian)
+def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    a = as_float(as_array(a))
+    axes = axes_of(axis, a.ndim)
+    ordered = basic.pad(_ordered(a, axes)[0], {0: (0, 1)}, np.nan)
+    count = xp.count_nonzero(~xp.isnan(ordered), 0, keepdims=True)
+    middles = xp.take_along_axis(ordered, xp.concatenate([(count - 1) // 2, count // 2]), 0)
+    return basic.expand_dims(median(middles, 0), axes if keepdims else ())
+
+
 @implements(np.quantile)
 def quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Tensor:
     one_of("method", method, "linear", "lower", "higher", "nearest", "midpoint")

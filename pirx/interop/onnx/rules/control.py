@@ -45,6 +45,9 @@ def _loop(limit: Tensor | None = None, condition: Tensor | None = None, *inits: 
 
     def body(index: Tensor, *carried: Any) -> list[Any]:
         wish, *results = node.run_body(index, first, *carried)
+        if condition is None:
+            message = "the standard and ONNX Runtime differ on whether the body can stop a Loop that has no condition"
+            basic.require(scalar(wish) | ~goes_on(index + 1, wish), message, error="NotImplementedError")
         return [goes_on(index + 1, wish), index + 1, *results]
 
     first = basic.full(() if condition is None else condition.shape, True, BOOL)  # the body runs only while it holds

@@ -34,10 +34,18 @@ def _sum(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
     return xp.sum(x, axes, x.dtype, keepdims=keepdims)
 
 
+def _product(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
+    return xp.prod(x, axes, x.dtype, keepdims=keepdims)
+
+
+def _mean(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
+    return xp.mean(x, axes, keepdims=keepdims)
+
+
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "Sum": _sum,
-    "Prod": lambda x, axes, kept: xp.prod(x, axes, x.dtype, keepdims=kept),
-    "Mean": lambda x, axes, kept: xp.mean(x, axes, keepdims=kept),
+    "Prod": _product,
+    "Mean": _mean,
     "Max": _extreme(xp.max, True),
     "Min": _extreme(xp.min, False),
     "L1": lambda x, *how: _sum(abs(x), *how),
