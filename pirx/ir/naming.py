@@ -25,6 +25,21 @@ def unique_names(program: Program) -> dict[Value, str]:
     return names
 
 
+def output_names(program: Program) -> list[str]:
+    """A distinct name for each flat output: the file's, its key in the result, or that of the input it updates."""
+    signature = program.signature
+    paths = signature.output_names or [
+        f"output_{path}".rstrip("_") if not path or path[0].isdigit() else path
+        for path in program.result_structure.paths()
+    ]
+    names: dict[str, None] = {}
+    for name in (*paths, *(program.inputs[index].name for index in signature.updates)):
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)
+
+
 def assign_names(program: Program) -> None:
     for value, name in unique_names(program).items():
         value.name = name
