@@ -83,6 +83,19 @@ def return_array_from_while_true(x, k):
 
 
 @case(V)
+def else_of_an_endless_loop_never_runs(x):
+    for v in x:
+        unused = v
+        while True:
+            x = x / 2
+            if np.abs(x).sum() < 4:
+                break
+        else:
+            x = x + unused
+    return x
+
+
+@case(V)
 def walrus_in_conditions(x):
     steps = 0
     while (size := np.abs(x).sum()) > 1 and (half := size / 2) > 0:

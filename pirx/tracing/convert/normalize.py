@@ -37,6 +37,11 @@ class _Normalizer(ast.NodeTransformer):
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         return ast.copy_location(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node)
 
+    def visit_While(self, node: ast.While) -> ast.AST:
+        if isinstance(node.test, ast.Constant) and node.test.value:
+            node.orelse = []  # it never runs
+        return self.generic_visit(node)
+
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         if not __debug__:
             return ast.copy_location(ast.Pass(), node)
