@@ -155,24 +155,34 @@ class _Reader:
         return program
 
     def define(self, text: str, owner: Operation | Block, index: int) -> Value:
+        reference, _, declared = text.partition(":")
+        name, marked = reference[1:], self.types.get(declared)
+        if not (marked and reference[:1] == "%" and name.isalnum() and name.isascii()):
+            reference, name, marked = self.parse_definition(text)
+        value = Value(marked[0], owner, index, name)
+        if self.values.setdefault(reference, value) is not value:
+            raise FileFormatError(f"{_shown(reference)} is defined twice")
+        value.needs_gradient = marked[1]
+        return value
+
+    def parse_definition(self, text: str) -> tuple[str, str, tuple[Type, bool]]:
+        """The reference, the name, and the type with its gradient mark."""
         found = _DEFINITION.fullmatch(text)
         if found is None:
             raise FileFormatError(f"expected a definition such as `%x: f32[n,3]`, not {quote(text):.100}")
         reference, declared = found.groups()
-        if reference in self.values:
-            raise FileFormatError(f"{_shown(reference)} is defined twice")
         if declared not in self.types:
             marked = declared.rstrip()
             self.types[declared] = parse_type(marked.removesuffix(" grad")), marked.endswith(" grad") and self.trainable
-        type_, needs_gradient = self.types[declared]
-        name = Scanner(reference[1:]).string() if reference[1] == '"' else reference[1:]
-        value = self.values[reference] = Value(type_, owner, index, name)
-        value.needs_gradient = needs_gradient
-        return value
+        return (
+            reference,
+            Scanner(reference[1:]).string() if reference[1] == '"' else reference[1:],
+            self.types[declared],
+        )
 
-    def uses(self, references: Iterable[str | None]) -> list[Value]:
+    def uses(self, references: Iterable[str | None]) -> tuple[Value, ...]:
         try:
-            return list(map(self.values.__getitem__, references))
+            return tuple(map(self.values.__getitem__, references))
         except KeyError as error:
             raise FileFormatError(f"it uses {_shown(error.args[0])}, which is not defined before it") from None
 
@@ -198,30 +208,33 @@ class _Reader:
         _check_keys(data, _REGION_KEYS)
         block = Block()
         if "args" in data:
-            with _naming(place):
+            try:
                 self.arguments(block, data["args"])
+            except PirxError as error:
+                raise _located(error, place) from None
         self.fill(block, data["ops"], depth, place + ".ops")
         return Region(block)
 
     def fill(self, block: Block, ops: Iterable[Mapping[str, Any]], depth: int, place: str) -> None:
         for position, data in enumerate(ops):
-            _check_keys(data, _OP_KEYS)
+            name, uses, out, loc = data["op"], data.get("in", ()), data.get("out", ()), data.get("loc")
+            is_usual = len(data) == 4 and type(name) is type(loc) is str and type(uses) is type(out) is list
             regions: Sequence[Region] = ()
-            if "regions" in data:
-                numbered = enumerate(data["regions"])
-                regions = [self.region(inner, depth + 1, f"{place}[{position}].regions[{n}]") for n, inner in numbered]
+            if not is_usual:
+                _check_keys(data, _OP_KEYS)
+                if "regions" in data:
+                    inside = f"{place}[{position}].regions"
+                    regions = [self.region(part, depth + 1, f"{inside}[{n}]") for n, part in enumerate(data["regions"])]
             try:
                 attrs = self.attributes(data["attrs"]) if "attrs" in data else None
-                location = parse_location(data["loc"]) if "loc" in data else UNKNOWN
-                op = Operation(data["op"], self.uses(data["in"]) if "in" in data else (), (), attrs, regions, location)
-                out = data.get("out", ())
+                op = Operation(name, self.uses(uses), (), attrs, regions, parse_location(loc) if loc else UNKNOWN)
                 if len(out) == 1:
                     op.results = (self.define(out[0], op, 0),)
                 elif out:
                     op.results = tuple([self.define(text, op, index) for index, text in enumerate(out)])
             except PirxError as error:
-                source = f" from {_shown(data['loc'])}" if data.get("loc") else ""
-                raise _located(error, f"{data['op']!r} op at {place}[{position}]{source}") from None
+                source = f" from {_shown(loc)}" if loc else ""
+                raise _located(error, f"{name!r} op at {place}[{position}]{source}") from None
             block.insert(op)
 
 
