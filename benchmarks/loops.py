@@ -125,6 +125,19 @@ def _compiled(function, shapes, arguments):
     return lambda: session.run(*arguments)
 
 
+def decoding():
+    from examples.gpt2 import SPECS, load_model
+
+    model, prompt = load_model(), np.array([464, 3616, 286, 1204, 318])
+    session = pirx.Session(pirx.trace(model.generate, *SPECS), "native", threads=1)
+    contenders = [lambda run=run: run(prompt, 64, -1) for run in (session.run, model.generate)]
+    np.testing.assert_array_equal(contenders[0](), contenders[1]())
+    ours, theirs = race(*contenders, least_rounds=4)
+    weights = sum(array.nbytes for name, array in model.weights.items() if name.endswith("weight"))
+    note = f"reads its weights at {weights * 64 / ours / 1e9:.0f} GB/s"
+    return Row("DistilGPT-2, 64 tokens", "NumPy", ours, theirs, 1.5, note)
+
+
 def _floats(array):
     return np.asarray(array, np.float32)
 

@@ -126,7 +126,7 @@ def measure(folder, paddle_models):
     rows, threaded, costs = [], [], []
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, PIRX_CACHE_DIR=cache):
         start = time.perf_counter()
-        host_compiler()[0].library([path.name for path in sorted(SOURCES.glob("*.c")) if path.name != "device.c"])
+        host_compiler()[0].library([path.name for path in sorted(SOURCES.glob("*.c"))])
         kernels, (spin, spun) = time.perf_counter() - start, _peak_meter()
         for model in all_models(folder, paddle_models):
             program, theirs = pirx.load_program(model.path), open_onnx(model.onnx, 1)(*model.inputs)

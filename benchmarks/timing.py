@@ -26,7 +26,8 @@ def race(*contenders, seconds=3.0, least_rounds=5, pause=0.0):
     A turn is one untimed call that refills the caches, unless a call takes long, and then about 20 ms of timed ones.
     `pause` lets the threads of the one before stop spinning.
     """
-    estimates = [min(_timed(contender, 1) for _ in range(2)) for contender in contenders]
+    estimates = [_timed(contender, 1) for contender in contenders]
+    estimates = [first if first > 0.2 else _timed(each, 1) for first, each in zip(estimates, contenders, strict=True)]
     samples = [[] for _ in contenders]
     deadline = time.perf_counter() + seconds
     while len(samples[0]) < least_rounds or time.perf_counter() < deadline:

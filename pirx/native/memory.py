@@ -93,7 +93,8 @@ class Memory:
         writer, name = self.writer, self.writer.name("p")
         writer.require_memory_for(shape)
         sizes = writer.sizes([dims.product(shape) * dtype.itemsize, kept * dtype.itemsize])
-        writer.line(f"{stored_type(dtype)} *const {name} = px_reserve({slot_code(slot)}, {sizes});")
+        function = "px_reserve" if writer.is_hot else "px_provide"
+        writer.line(f"{stored_type(dtype)} *const {name} = {function}({slot_code(slot)}, {sizes});")
         writer.require_success(name)
         return Buffer(name, dtype, slot)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -13,6 +14,7 @@ from pirx.native.scalars import assignment, held_type, loaded, stored_type
 from pirx.native.writer import Writer
 
 _TASK_PARAMETERS = "const void *arguments, i64 begin, i64 end, int worker"
+_STRIP, _FAR = 128, 32
 _WORD_FIELDS = {"f32": "f", "f64": "d", "u64": "u"}
 
 
@@ -112,7 +114,9 @@ class Nest:
             return self.place(item)
         if isinstance(item, Buffer):
             return self._argument(f"{stored_type(item.dtype)} *", item.pointer)
-        return item.code if item.constant is not None else self._argument(held_type(item.dtype), item.code)
+        # A float literal is an argument too, so that loops which differ only in it are compiled once.
+        is_inline = item.constant is not None and (item.dtype.kind != "f" or math.isnan(item.constant))
+        return item.code if is_inline else self._argument(held_type(item.dtype), item.code)
 
     def declare(self, dtype: DType, code: str) -> str:
         self._temporaries += 1
@@ -173,7 +177,7 @@ class Nest:
             writer.line(f"{'' if is_one_loop else f'if ({writer.size(work)}) '}{{ {call} }}")
 
 
-def unrolled(shape: Shape, axes: Sequence[int], *roots: Node, most: int = 8) -> Iterator[list[Node]] | None:
+def unrolled(shape: Shape, axes: Sequence[int], *roots: Node, most: int) -> Iterator[list[Node]] | None:
     """If `axes` hold only a few elements: for each of them in turn, `roots` moved to that element."""
     sizes = [size for axis in axes if isinstance(size := shape[axis], int)]
     count = dims.product(sizes)
@@ -189,14 +193,27 @@ def unrolled(shape: Shape, axes: Sequence[int], *roots: Node, most: int = 8) -> 
     return ([nodes.map_views(root, lambda view, at=at: move(view, at)) for root in roots] for at in range(count))  # type: ignore[misc]
 
 
+def _transposes(node: Node, loops: Sequence[Loop]) -> bool:
+    """Whether the innermost loop is long, and jumps through memory that an outer loop reads in order."""
+    return (
+        len(loops) > 1
+        and nodes.estimate(loops[-1].size) > _FAR
+        and any(
+            nodes.estimate(view.strides[loops[-1].axis]) > _FAR and any(view.strides[loop.axis] == 1 for loop in loops)
+            for view in nodes.views(node)
+            if view.buffer
+        )
+    )
+
+
 def store(
     writer: Writer, target: View | Pick, node: Node, shape: Shape, order: Order | None = None, overlaps: bool = False
 ) -> None:
     """Write each element of `node` to `target`. If `target` `overlaps` itself, the writes happen in `order`."""
     order = nodes.natural_order(target, shape) if order is None else order
-    elements = unrolled(shape, order, target, node)
-    if (elements is not None and len(nodes.walk(node)) * nodes.estimate(dims.product(shape)) <= 64) or not shape:
-        for to, element in elements or ():
+    elements = unrolled(shape, order, target, node, most=max(1, min(writer.unrolling, 64 // len(nodes.walk(node)))))
+    if elements is not None:
+        for to, element in elements:
             code = first_element(writer, element).code
             if isinstance(to, Pick):
                 place = f"{to.buffer.pointer}[{first_element(writer, to.position).code}]"
@@ -213,7 +230,18 @@ def store(
     nest = Nest(writer)
 
     def write(element: Node, is_vectorized: bool) -> None:
-        with nest.loops(loops, is_outermost=True, pragma="PX_SIMD" * is_vectorized):
+        pragma = "PX_SIMD" * is_vectorized
+        if overlaps or not _transposes(element, loops):
+            with nest.loops(loops, is_outermost=True, pragma=pragma):
+                nest.assign(target, element)
+            return
+        length = nest.size(loops[-1].size)  # in strips, so that each cache line that is read serves several rows
+        with (
+            nest.block(f"for (i64 j = 0; j < {length}; j += {_STRIP})"),
+            nest.loops(loops[:-1], is_outermost=True),
+            nest.block(f"{pragma} for (i64 k = j; k < px_min(j + {_STRIP}, {length}); k++)"),
+            nest.counting((loops[-1].axis, "k")),
+        ):
             nest.assign(target, element)
 
     if is_independent:

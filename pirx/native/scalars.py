@@ -85,10 +85,11 @@ _INTEGER = (
         "invert": "~{0}",
     }
 )
-_LIBRARY = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh erf floor ceil trunc rint"
+_LIBRARY = "sqrt cbrt exp2 expm1 log2 log10 log1p sin cos tan sinh cosh erf floor ceil trunc rint"
 _FLOAT = (
     _SHARED
     | {name: f"__builtin_{name}$F({{0}})" for name in _LIBRARY.split()}
+    | {name: f"px_{name}_$T({{0}})" for name in ("exp", "log", "tanh")}
     | {f"arc{name}": f"__builtin_a{name}$F({{0}})" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
     | {name: f"__builtin_{name}$F({{0}}, {{1}})" for name in ("fmod", "hypot", "copysign", "nextafter")}
     | {
@@ -108,7 +109,7 @@ _FLOAT = (
         "signbit": "px_bits_$T({0}) >> (8 * sizeof($T) - 1)",
     }
 )
-_FLOAT32 = _FLOAT | {name: f"px_{name}_f32({{0}})" for name in ("exp", "log", "tanh", "erf")}
+_FLOAT32 = _FLOAT | {"erf": "px_erf_f32({0})"}
 _GIVES_BOOL = {*_COMPARISONS, "isnan", "isinf", "signbit"}
 _WITH_CONSTANT = {  # for a float and a literal that is not NaN
     "minimum": "{0} > {1} ? {1} : {0}",

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,8 +36,23 @@ FLAGS = (
 )
 """For generated code and csrc/ alike, in gcc, clang and zig."""
 
+_MAX_OPTIMIZED_LINES = 8000  # past this, -O2 takes more than twice as long as -O1
 _LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 _DROP_UNUSED = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
+
+
+def run_tool(command: Sequence[str], cwd: Path | None = None) -> str:
+    """What a compiler or a tool of its kind prints. If it fails, `CompileError` has what it said."""
+    try:
+        done = subprocess.run(
+            command, cwd=cwd, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL
+        )
+    except OSError as error:
+        raise CompileError(f"{command[0]} does not start: {error}") from None
+    if done.returncode:
+        said = (done.stderr or done.stdout).strip()[:2000]
+        raise CompileError(f"{command[0]} failed with status {done.returncode}\n{said}".strip())
+    return done.stdout
 
 
 @dataclass(frozen=True)
@@ -56,14 +71,7 @@ class Compiler:
         return cache.digest(*self.command, *self.flags, f"{status.st_size} {status.st_mtime_ns}", _sources_digest())
 
     def run(self, *arguments: str | Path) -> None:
-        command = [*self.command, *self.flags, f"-I{SOURCES}", *map(str, arguments)]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
-        except OSError as error:
-            raise CompileError(f"{shlex.join(self.command)} does not start: {error}") from None
-        if done.returncode:
-            said = (done.stderr or done.stdout).strip()[:2000]
-            raise CompileError(f"{shlex.join(self.command)} failed with status {done.returncode}\n{said}".strip())
+        run_tool([*self.command, *self.flags, f"-I{SOURCES}", *map(str, arguments)])
 
     def _object(self, name: str) -> Path:
         return cache.fetch(
@@ -79,7 +87,9 @@ class Compiler:
             generated, compiled = to.with_name("program.c"), to.with_name("program.o")
             generated.write_text(source, encoding="ascii")
             with _progress(), ThreadPoolExecutor(usable_cores()) as workers:
-                own = workers.submit(self.run, "-c", generated, "-o", compiled)
+                own = workers.submit(
+                    self.run, *["-O1"] * (source.count("\n") > _MAX_OPTIMIZED_LINES), "-c", generated, "-o", compiled
+                )
                 objects = list(workers.map(self._object, files))
                 own.result()
                 threads = ["-pthread"] if "pool.c" in files else []
@@ -123,20 +133,24 @@ def zig_command() -> tuple[str, ...] | None:
     return (zig, "cc") if zig else None
 
 
-def _commands() -> Iterable[Sequence[str]]:
+def compiler_commands() -> Iterator[tuple[str, ...]]:
+    """CC if it is set, `cc`, and ziglang if it is installed."""
     chosen = os.environ.get("CC", "")
     try:
-        yield [chosen] if os.path.isfile(chosen) else shlex.split(chosen, posix=os.name == "posix")
+        words = [chosen] if os.path.isfile(chosen) else shlex.split(chosen, posix=os.name == "posix")
     except ValueError:
-        yield [chosen]
-    yield ["cc"]
-    yield zig_command() or ()
+        words = [chosen]
+    if words:
+        yield tuple(words)
+    yield ("cc",)
+    if zig := zig_command():
+        yield zig
 
 
 def find_compiler(target: Target, files: Sequence[str]) -> tuple[Compiler, Path]:
     """The first of CC, `cc` and ziglang that builds a library of `files` in csrc/, and that library."""
     problems = []
-    for command in filter(None, _commands()):
+    for command in compiler_commands():
         program = shutil.which(command[0])
         if program is None:
             problems.append(f"{command[0]} was not found")

@@ -18,7 +18,7 @@ _WINOGRAD = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4
 
 
 def is_fixed(op: Operation, fixed: Mapping[Value, object]) -> bool:
-    """Whether `op` can run ahead of time, given that the values in `fixed` do. It may not enlarge its operands."""
+    """Whether `op` can run ahead of time, given that the values in `fixed` do. It may not outgrow its operands."""
     if not op.operands:
         return op.name in ("constant", "parameter")
     if op.is_foreign or op.regions or len(op.results) != 1 or not all(value in fixed for value in op.operands):
@@ -26,7 +26,7 @@ def is_fixed(op: Operation, fixed: Mapping[Value, object]) -> bool:
     result = op.result().type
     if not isinstance(result, TensorType) or not all(isinstance(size, int) for size in result.shape):
         return False
-    return any(_count(op.result()) <= _count(value) for value in op.operands) and effect_of(op) is Effect.PURE
+    return _count(op.result()) <= sum(map(_count, op.operands)) and effect_of(op) is Effect.PURE
 
 
 def _count(value: Value) -> int:
@@ -135,7 +135,7 @@ class WeightPlan:
         with np.errstate(all="ignore"):
             for name, operands, attrs in self.steps:
                 if name == "parameter":
-                    results.append(parameters[attrs["name"]])
+                    results.append(np.asarray(parameters[attrs["name"]], attrs["dtype"]))
                 else:
                     results.append(definition_of(name).kernel(*(results[index] for index in operands), **attrs))
             return [LAYOUTS[layout](np.asarray(results[step]), self.target) for step, layout in self.entries]

@@ -22,6 +22,7 @@ from pirx.native.scalars import held_type, integer_literal
 
 MAX_FAULT_VALUES = 32  # as in csrc/runtime.h
 _MAX_ELEMENTS = 2**40
+_MAX_HOT_LINES = 2500
 
 
 class Site(NamedTuple):
@@ -55,6 +56,16 @@ class Writer:
         self._depth = 1
         self._numbers = itertools.count()
         self._known: dict[Hashable, Any] = {}  # what the enclosing C blocks have worked out, oldest first
+
+    @property
+    def is_hot(self) -> bool:
+        """Whether the code here is worth its time in the C compiler, which grows quickly with a function's length."""
+        return self.loop_depth > 0 and len(self.lines) < _MAX_HOT_LINES
+
+    @property
+    def unrolling(self) -> int:
+        """The most elements to write out one by one, in place of a loop."""
+        return 8 if self.is_hot else 1
 
     def line(self, text: str) -> None:
         self.lines.append("    " * self._depth + text)

@@ -158,6 +158,16 @@ def test_reductions_along_every_set_of_axes(isa):
     assert_agrees(build(reductions, "f32[a,b,c]"), *([image] for image in images), threads=2)
 
 
+def test_positions_of_extremes_and_large_transposes(isa):
+    def positions(x):
+        found = [f(y, axis) for y in (x, x.astype(float), -x) for f in (np.argmax, np.argmin) for axis in (0, 1, None)]
+        return *found, x.T + 1
+
+    ties, damaged = np.round(normal(70, 700)), normal(600, 300)
+    damaged[[5, 5, 599, 77], [299, 130, 0, 130]] = np.nan
+    assert_agrees(build(positions, "f32[n,m]"), [ties], [damaged], [normal(1, 3)], threads=2)
+
+
 def test_long_sums_stay_accurate():
     program = build(lambda x: (x.sum(), (x * 2).sum(), x.sum(0)[0], x[:, 0] @ x[:, 1]), "f32[n,2]")
     count, tenth = 5_000_000, float(np.float32(0.1))
@@ -184,6 +194,21 @@ def test_float32_functions_are_within_their_bounds(isa, name, ulps):
     with np.errstate(all="ignore"):
         exact = getattr(np, name, erf)(x.astype(float))
         rounded = exact.astype(np.float32)
+    is_finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(actual[~is_finite], rounded[~is_finite])
+    assert (abs(actual[is_finite] - exact[is_finite]) / np.spacing(abs(rounded[is_finite]))).max() <= ulps
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a wider float to compare with")
+@pytest.mark.parametrize(("name", "ulps"), [("exp", 1.5), ("log", 1.5), ("tanh", 3)])
+def test_float64_functions_are_within_their_bounds(isa, name, ulps):
+    rng = np.random.default_rng(0)
+    spread = [rng.uniform(-reach, reach, 200_000) for reach in (2, 25, 750)]
+    x = np.concatenate([*spread, rng.integers(0, 2**64, 200_000, np.uint64).view(float), [0, -0.0, np.inf, -np.inf]])
+    actual = pirx.Session(build(lambda x: apply(name, x), "f64[n]"), "native").run(x)
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(x.astype(np.longdouble))
+        rounded = exact.astype(float)
     is_finite = np.isfinite(rounded)
     np.testing.assert_array_equal(actual[~is_finite], rounded[~is_finite])
     assert (abs(actual[is_finite] - exact[is_finite]) / np.spacing(abs(rounded[is_finite]))).max() <= ulps

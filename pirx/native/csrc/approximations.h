@@ -1,4 +1,5 @@
-/* float32 functions without branches or calls, so that loops over them vectorize. The polynomials are minimax fits. */
+/* Functions without branches or calls, so that loops over them vectorize.
+ * The polynomials are minimax fits for float32, and Taylor series for float64. */
 #ifndef PX_APPROXIMATIONS_H
 #define PX_APPROXIMATIONS_H
 
@@ -6,8 +7,10 @@
 
 #if defined(__FMA__) || defined(__aarch64__)
 #define PX_FMA(a, b, c) __builtin_fmaf(a, b, c)
+#define PX_FMA64(a, b, c) __builtin_fma(a, b, c)
 #else
 #define PX_FMA(a, b, c) ((a) * (b) + (c))
+#define PX_FMA64 PX_FMA
 #endif
 
 PX_INLINE uint32_t px_bits_f32(float x) {
@@ -77,6 +80,58 @@ PX_INLINE float px_log_f32(float x) {
     const float result = PX_FMA(n, 0.693145752f, PX_FMA(PX_FMA(p, f, -0.5f), f * f, n * 1.42860677e-6f) + f);
     const float special = x == 0.0f ? -__builtin_inff() : __builtin_nanf(""), finite = x > 0.0f ? result : special;
     return x == __builtin_inff() ? x : finite;
+}
+
+PX_INLINE uint64_t px_bits_f64(double x) {
+    return (union { double value; uint64_t bits; }){.value = x}.bits;
+}
+
+PX_INLINE double px_from_bits_f64(uint64_t bits) {
+    return (union { uint64_t bits; double value; }){.bits = bits}.value;
+}
+
+#define PX_ROUNDER64 0x1.8p52
+#define PX_LN2_HIGH 0x1.62e42feep-1 /* short enough that its product with an exponent is exact */
+#define PX_LN2_LOW 0x1.a39ef35793c76p-33
+
+/* e^r - 1, where r = x - n ln 2. The even and the odd terms are summed apart, which halves the latency. */
+PX_INLINE double px_expm1_remainder(double x, double n) {
+    const double r = PX_FMA64(n, -PX_LN2_LOW, PX_FMA64(n, -PX_LN2_HIGH, x)), s = r * r;
+    double even = PX_FMA64(PX_FMA64(1.0 / 479001600, s, 1.0 / 3628800), s, 1.0 / 40320);
+    double odd = PX_FMA64(PX_FMA64(1.0 / 6227020800, s, 1.0 / 39916800), s, 1.0 / 362880);
+    even = PX_FMA64(PX_FMA64(PX_FMA64(even, s, 1.0 / 720), s, 1.0 / 24), s, 0.5);
+    odd = PX_FMA64(PX_FMA64(PX_FMA64(odd, s, 1.0 / 5040), s, 1.0 / 120), s, 1.0 / 6);
+    return PX_FMA64(PX_FMA64(odd, r, even), s, r);
+}
+
+PX_INLINE double px_exp_f64(double x) {
+    const double bounded = x > 710.0 ? 710.0 : x, kept = x < -746.0 ? 0.0 : bounded;
+    const double rounded = PX_FMA64(kept, 1.4426950408889634, PX_ROUNDER64);
+    const uint64_t n = px_bits_f64(rounded) - px_bits_f64(PX_ROUNDER64) + 2046, half = n >> 1;
+    const double first = px_from_bits_f64(half << 52), second = px_from_bits_f64((n - half) << 52);
+    return (px_expm1_remainder(kept, rounded - PX_ROUNDER64) + 1.0) * first * (x < -746.0 ? 0.0 : second);
+}
+
+PX_INLINE double px_tanh_f64(double x) {
+    const double size = __builtin_fabs(x), twice = size > 20.0 ? 40.0 : size + size;
+    const double rounded = PX_FMA64(twice, 1.4426950408889634, PX_ROUNDER64);
+    const double power = px_from_bits_f64((px_bits_f64(rounded) + 1023) << 52);
+    const double less_one = PX_FMA64(px_expm1_remainder(twice, rounded - PX_ROUNDER64), power, power - 1.0);
+    return __builtin_copysign(less_one / (less_one + 2.0), x);
+}
+
+PX_INLINE double px_log_f64(double x) {
+    const uint64_t root_of_half = UINT64_C(0x3fe6a09e667f3bcd);
+    const uint64_t shifted = px_bits_f64(x < 0x1p-1022 ? x * 0x1p52 : x) + (px_bits_f64(1.0) - root_of_half);
+    const double n = px_from_bits_f64(px_bits_f64(0x1p52) + (shifted >> 52)) - (x < 0x1p-1022 ? 0x1p52 + 1075 : 0x1p52 + 1023);
+    const double f = px_from_bits_f64((shifted << 12 >> 12) + root_of_half) - 1.0;
+    const double s = f / (2.0 + f), z = s * s, w = z * z, half_square = 0.5 * f * f; /* log(1 + f) is 2 atanh(s) */
+    const double odd = PX_FMA64(PX_FMA64(PX_FMA64(PX_FMA64(2.0 / 19, w, 2.0 / 15), w, 2.0 / 11), w, 2.0 / 7), w, 2.0 / 3);
+    const double even = PX_FMA64(PX_FMA64(PX_FMA64(PX_FMA64(2.0 / 21, w, 2.0 / 17), w, 2.0 / 13), w, 2.0 / 9), w, 2.0 / 5);
+    const double rest = PX_FMA64(s, PX_FMA64(PX_FMA64(even, z, odd), z, half_square), n * PX_LN2_LOW);
+    const double result = PX_FMA64(n, PX_LN2_HIGH, f - (half_square - rest));
+    const double special = x == 0.0 ? -__builtin_inf() : __builtin_nan(""), finite = x > 0.0 ? result : special;
+    return x == __builtin_inf() ? x : finite;
 }
 
 #endif

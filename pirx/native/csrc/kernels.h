@@ -95,6 +95,10 @@ double px_sum_f64(const double *x, int64_t count);
 double px_largest_f64(const double *x, int64_t count);
 double px_smallest_f64(const double *x, int64_t count);
 
+/* The position of the first element that is `wanted` or a NaN. There must be one. */
+int64_t px_find_f32(const float *x, int64_t count, float wanted);
+int64_t px_find_f64(const double *x, int64_t count, double wanted);
+
 /* Along each contiguous row. `y` may be `x`. */
 void px_softmax_f32(px_context *context, const float *x, float *y, int64_t rows, int64_t length);
 void px_layer_norm_f32(px_context *context, const float *x, float *y, int64_t rows, int64_t length, const float *scale,

@@ -1,14 +1,22 @@
+#define _DEFAULT_SOURCE /* for madvise */
 #include "runtime.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 /* Aligned memory from plain malloc: the byte before it holds the distance back to the start of the block. */
 static char *allocate(int64_t bytes) {
     if (bytes < 0 || (uint64_t)bytes > SIZE_MAX / 2) return NULL;
     char *block = malloc((size_t)bytes + PX_ALIGNMENT);
     if (!block) return NULL;
+#ifdef MADV_HUGEPAGE /* as NumPy does: page faults would cost a large, fresh array more than computing it */
+    const size_t skipped = 4096 - (uintptr_t)block % 4096;
+    if (bytes >= 4 << 20) madvise(block + skipped, (size_t)bytes - skipped, MADV_HUGEPAGE);
+#endif
     int distance = PX_ALIGNMENT - (int)((uintptr_t)block % PX_ALIGNMENT);
     block[distance - 1] = (char)distance;
     return block + distance;
@@ -32,6 +40,8 @@ void *px_grow(px_slot *slot, int64_t bytes, int64_t kept) {
     slot->capacity = capacity;
     return slot->data = data;
 }
+
+void *px_provide(px_slot *slot, int64_t bytes, int64_t kept) { return px_reserve(slot, bytes, kept); }
 
 px_context *px_context_new(const px_program *program) {
     px_context *context = calloc(1, sizeof(px_context) + (size_t)program->slot_count * sizeof(px_slot));

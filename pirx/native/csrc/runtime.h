@@ -77,7 +77,9 @@ PX_INLINE void *px_reserve(px_slot *slot, int64_t bytes, int64_t kept) {
     return PX_UNLIKELY(bytes >= slot->capacity) ? px_grow(slot, bytes, kept) : slot->data;
 }
 
-PX_INLINE void px_swap(px_slot *a, px_slot *b) {
+void *px_provide(px_slot *slot, int64_t bytes, int64_t kept); /* the same, as a call */
+
+static inline void px_swap(px_slot *a, px_slot *b) {
     px_slot held = *a;
     *a = *b;
     *b = held;
@@ -96,7 +98,7 @@ __attribute__((cold)) px_status px_fault(px_context *context, int32_t site, int 
 /* Work is counted in elements or vector operations. Less than PX_PARALLEL_WORK does not pay for a second thread. */
 enum { PX_PARALLEL_WORK = 1 << 15, PX_POLL_WORK = 1 << 20 };
 
-PX_INLINE void px_parallel(px_context *context, px_task task, const void *arguments, int64_t count, int64_t work) {
+static inline void px_parallel(px_context *context, px_task task, const void *arguments, int64_t count, int64_t work) {
     if (context->threads > 1 && count > 1 && work >= PX_PARALLEL_WORK)
         context->parallel(context->threads, task, arguments, count);
     else

@@ -15,14 +15,6 @@ typedef int64_t i64;
 typedef float f32;
 typedef double f64;
 
-PX_INLINE u64 px_bits_f64(f64 x) {
-    return (union { f64 value; u64 bits; }){.value = x}.bits;
-}
-
-PX_INLINE f64 px_from_bits_f64(u64 bits) {
-    return (union { u64 bits; f64 value; }){.bits = bits}.value;
-}
-
 /* A float16 is a u16 in memory, and an f32 that holds the same number in a variable. */
 PX_INLINE f32 px_from_half(u16 half) {
     const u32 size = half & 0x7fffu, sign = (u32)(half >> 15) << 31;

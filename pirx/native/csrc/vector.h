@@ -20,7 +20,9 @@ enum { LANES = PX_VECTOR_BYTES / sizeof(real), PANEL = LANES * PX_PANEL_VECTORS 
 typedef real vector __attribute__((vector_size(PX_VECTOR_BYTES)));
 typedef lane_bits mask __attribute__((vector_size(PX_VECTOR_BYTES)));
 
-#if defined(__clang__)
+#if defined(__SANITIZE_ADDRESS__) /* instrumenting the unrolled kernels takes minutes */
+#define UNROLLED
+#elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 32")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import reduce
 
 from pirx.ir import Operation, Value, dims
@@ -24,6 +25,7 @@ _COMBINERS = {
 _RUN_KERNELS = {"add": "px_sum", "maximum": "px_largest", "minimum": "px_smallest"}
 _SIMD_OPERATORS = {"add": "+", "maximum": "max", "minimum": "min", "logical_or": "|", "logical_and": "&"}
 _BLOCK = 512
+_SHORT_RUN = 64
 U64 = DTYPES["u64"]
 
 
@@ -31,6 +33,30 @@ def _identity(combiner: str, dtype: DType) -> Scalar:
     if combiner in ("maximum", "minimum"):
         return scalars.extreme(dtype, lowest=combiner == "maximum")
     return literal(combiner in ("multiply", "logical_and"), dtype)
+
+
+Each = Callable[[], AbstractContextManager[None]]
+"""Opens a vectorized loop over the `count` elements of a block, whose counter is `k`."""
+
+
+@contextmanager
+def _blocks(nest: Nest, loop: Loop, is_outermost: bool = False) -> Iterator[Each]:
+    """Cut `loop` into blocks that fit on the stack."""
+
+    @contextmanager
+    def each() -> Iterator[None]:
+        with nest.block("PX_SIMD for (i64 k = 0; k < count; k++)"), nest.counting((loop.axis, "(j + k)")):
+            yield
+
+    first, last = ("begin", "end") if is_outermost else ("0", nest.size(loop.size))
+    with nest.block(f"for (i64 j = {first}, count; (count = px_min({_BLOCK}, {last} - j)) > 0; j += {_BLOCK})"):
+        yield each
+
+
+@contextmanager
+def _column_blocks(nest: Nest, kept: Sequence[Loop]) -> Iterator[Each]:
+    with nest.loops(kept[:-1], is_outermost=True), _blocks(nest, kept[-1], is_outermost=len(kept) == 1) as each:
+        yield each
 
 
 class _Reduction:
@@ -49,10 +75,6 @@ class _Reduction:
         else:
             combined = elementwise(self.combiner, local(self.dtype, total), part)
             self.nest.line(f"{total} = {self.nest.value(combined)};")
-
-    def _blocks(self, loop: Loop, first: str = "0", last: str = "") -> str:
-        last = last or self.nest.size(loop.size)
-        return f"for (i64 j = {first}, count; (count = px_min({_BLOCK}, {last} - j)) > 0; j += {_BLOCK})"
 
     def along_rows(self, kept: Sequence[Loop], reduced: Sequence[Loop]) -> None:
         """For when the elements that are combined are the neighbours in memory."""
@@ -75,23 +97,22 @@ class _Reduction:
         if isinstance(node, View) and node.strides[loop.axis] == 1:
             self._add("total", local(node.dtype, f"{kernel}(&{nest.place(node)}, {nest.size(loop.size)})"))
             return
-        with nest.block(self._blocks(loop)):
+        with _blocks(nest, loop) as each:
             nest.line(f"_Alignas(PX_ALIGNMENT) {c_type} run[{_BLOCK}];")
-            with nest.block("PX_SIMD for (i64 k = 0; k < count; k++)"), nest.counting((loop.axis, "(j + k)")):
+            with each():
                 nest.line(f"run[k] = {nest.value(node)};")
             self._add("total", local(node.dtype, f"{kernel}(run, count)"))
 
     def down_columns(self, kept: Sequence[Loop], reduced: Sequence[Loop]) -> None:
         """For when neighbours in memory belong to neighbouring results."""
-        nest, across = self.nest, kept[-1]
-        each = "PX_SIMD for (i64 k = 0; k < count; k++)"
-        bounds = ("begin", "end") if len(kept) == 1 else ()
-        with nest.loops(kept[:-1], is_outermost=True), nest.block(self._blocks(across, *bounds)):
+        nest = self.nest
+        with _column_blocks(nest, kept) as each_column:
             nest.line(f"_Alignas(PX_ALIGNMENT) {held_type(self.dtype)} totals[{_BLOCK}];")
-            nest.line(f"{each} totals[k] = {self.identity};")
-            with nest.loops(reduced), nest.block(each), nest.counting((across.axis, "(j + k)")):
+            with each_column():
+                nest.line(f"totals[k] = {self.identity};")
+            with nest.loops(reduced), each_column():
                 self._add("totals[k]", self.node)
-            with nest.block(each), nest.counting((across.axis, "(j + k)")):
+            with each_column():
                 nest.assign(self.target, cast(local(self.dtype, "totals[k]"), self.target.dtype))
 
 
@@ -111,7 +132,8 @@ def _loops_around(node: Node, target: View, shape: Shape, axes: Sequence[int]) -
 def reduced(g: Generator, combiner: str, node: Node, shape: Shape, axes: Sequence[int]) -> Node:
     """`node` combined along `axes` by the elementwise primitive `combiner`."""
     kept = [axis for axis in range(len(shape)) if axis not in axes]
-    elements = nests.unrolled(shape, axes, scalars.widened(node), most=9)
+    is_in_a_loop = g.writer.is_hot or any(shape[axis] != 1 for axis in kept)
+    elements = nests.unrolled(shape, axes, scalars.widened(node), most=9 if is_in_a_loop else 1)
     if elements is not None and len(nodes.walk(node)) <= 16:
         parts = [nodes.rearrange(part, kept) for (part,) in elements] or [_identity(combiner, node.dtype)]
         if combiner == "add" and node.dtype.kind == "f":
@@ -141,15 +163,39 @@ def reduction(g: Generator, op: Operation) -> Node:
 def find_extreme(g: Generator, op: Operation) -> Node:
     node, shape, axis = g.node(op.operands[0]), g.shape(op.operands[0]), op.attrs["axis"]
     result, target = _allocate_without(g, I64, node, shape, [axis])
-    outer, nest = _loops_around(node, target, shape, [axis]), Nest(g.writer)
-    with nest.loops(outer, is_outermost=True):
-        nest.line(f"{held_type(node.dtype)} best = {nest.value(node)};")
-        nest.line("i64 found = 0;")
-        header = f"for (i64 k = 1; k < {nest.size(shape[axis])} && best == best; k++)"  # the first NaN ends the search
-        with nest.block(header), nest.counting((axis, "k")):
+    outer, nest, c_type = _loops_around(node, target, shape, [axis]), Nest(g.writer), held_type(node.dtype)
+    order, length, is_max = nodes.natural_order(node, shape), nest.size(shape[axis]), op.name == "argmax"
+
+    def consider(best: str, found: str) -> None:
+        """The first NaN wins. There is no branch to mispredict."""
+        with nest.counting((axis, "at")):
             value = nest.value(node)
-            nest.line(f"if (!({value} {'<=' if op.name == 'argmax' else '>='} best)) best = {value}, found = k;")
-        nest.assign(target, local(I64, "found"))
+        wins = nest.declare(BOOL, f"!({value} {'<=' if is_max else '>='} {best}) & ({best} == {best})")
+        nest.line(f"{found} = {wins} ? at : {found};")
+        nest.line(f"{best} = {wins} ? {value} : {best};")
+
+    if outer and order.index(outer[-1].axis) > order.index(axis):
+        with _column_blocks(nest, outer) as each_column:
+            nest.line(f"{c_type} best[{_BLOCK}];")
+            nest.line(f"i64 found[{_BLOCK}];")
+            with each_column():
+                nest.line(f"best[k] = {nest.value(node)}, found[k] = 0;")
+            with nest.block(f"for (i64 at = 1; at < {length}; at++)"), each_column():
+                consider("best[k]", "found[k]")
+            with each_column():
+                nest.assign(target, local(I64, "found[k]"))
+    else:
+        with nest.loops(outer, is_outermost=True):
+            nest.line(f"{c_type} best = {nest.value(node)};")
+            nest.line("i64 found = 0;")
+            if isinstance(node, View) and node.dtype in (F32, F64) and node.strides[axis] == 1:
+                g.writer.files[f"reduce_{c_type}.c"] = None
+                run, kernel = f"&{nest.place(node)}, {length}", "px_largest" if is_max else "px_smallest"
+                nest.line(f"if ({length} > {_SHORT_RUN}) found = px_find_{c_type}({run}, {kernel}_{c_type}({run}));")
+                nest.line("else")
+            with nest.block(f"for (i64 at = 1; at < {length}; at++)"):
+                consider("best", "found")
+            nest.assign(target, local(I64, "found"))
     nest.call(outer, dims.product(shape))
     return result
 
