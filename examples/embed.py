@@ -1,6 +1,6 @@
 """Ranks sentences by meaning with all-MiniLM-L6-v2: an ONNX file from Hugging Face, run as native code by pirx.
 
-pip install ".[onnx]" huggingface_hub tokenizers
+pip install ".[onnx]" huggingface_hub "tokenizers>=1"
 python examples/embed.py ["a query" ["a sentence" ...]]
 """
 
@@ -25,8 +25,7 @@ SENTENCES = [
 
 def embed(sentences):
     """A unit vector for each sentence: the mean of its tokens' states."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()  # it pads each text to 128
     session = pirx.Session(pirx.load_program(hf_hub_download(MODEL, "onnx/model.onnx")))
     encodings = tokenizer.encode_batch(sentences)
     ids = np.array([encoding.ids for encoding in encodings], np.int64)

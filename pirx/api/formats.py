@@ -16,6 +16,7 @@ from pirx.serialize import read_program, write_program
 from pirx.serialize.files import PathLike, as_path, parse_json, read_bytes
 
 FORMATS = ("JSON", "ONNX", "PADDLE", "LITE")
+_FORMAT_OF_ENDING = {".json": "JSON", ".onnx": "ONNX", ".tar.gz": "LITE"}
 _SUFFIXES = {"JSON": ".json", "ONNX": ".onnx", "PADDLE": ".json"}
 
 
@@ -67,9 +68,9 @@ def load_program(path: PathLike) -> Program:
     return read_program(path)
 
 
-def format_of(path: Path) -> str:
-    """The format that a file's extension stands for."""
-    return "ONNX" if path.suffix.lower() == ".onnx" else "JSON"
+def format_of(path: Path) -> str | None:
+    """The format that a file's extension stands for, if any."""
+    return next((name for end, name in _FORMAT_OF_ENDING.items() if path.name.lower().endswith(end)), None)
 
 
 def export(
@@ -82,11 +83,11 @@ def export(
 ) -> None:
     """Write a program, or a function or layer traced with `specs`, as "JSON", "ONNX", "PADDLE" or "LITE".
 
-    The default format is ONNX for a `.onnx` name, and otherwise JSON. A name with no extension gets the format's.
-    `opset` is for ONNX (11 and up; 18 by default), and `target` for LITE.
+    The default is ONNX for a `.onnx` name, LITE for a `.tar.gz`, and otherwise JSON. A file's name with no extension
+    gets the format's. `opset` is for ONNX (11 and up; 18 by default), and `target` for LITE.
     """
     path = as_path(file_name)
-    chosen = format_of(path) if file_format is None else str(file_format).upper()
+    chosen = (format_of(path) or "JSON") if file_format is None else str(file_format).upper()
     if chosen not in FORMATS:
         raise ArgumentError(f"`file_format` should be one of {', '.join(FORMATS)}, not {file_format!r}")
     for option, given, owner in (("opset", opset, "ONNX"), ("target", target, "LITE")):
@@ -105,7 +106,10 @@ def export(
 
         write_onnx(program, path, opset)
     else:
-        raise UnsupportedError(f"the {chosen} format cannot be written")
+        from pirx.native.device import write_package
+        from pirx.runtime import as_primitives
+
+        write_package(as_primitives(program), path, target)
 
 
 def _as_program(program_or_fn: object, specs: tuple[Any, ...]) -> Program:

@@ -60,10 +60,10 @@ def convert(
         Path | None, typer.Option(help="An .npz of inputs for --check. By default they are random.")
     ] = None,
 ) -> None:
-    """Convert a model between pirx JSON, Paddle and ONNX."""
-    if to is None and destination.suffix.lower() not in (".json", ".onnx"):
-        raise ArgumentError(f"the extension of {destination} names no format; end it in .json or .onnx, or give --to")
-    file_format = (to or format_of(destination)).upper()
+    """Convert a model between pirx JSON, Paddle and ONNX, or to a device package."""
+    file_format = to.upper() if to else format_of(destination)
+    if file_format is None:
+        raise ArgumentError(f"{destination} does not end in .json, .onnx or .tar.gz, so give its format with --to")
     if (check and file_format != "ONNX") or (inputs and not check):
         raise ArgumentError("--check is for ONNX output, and --inputs is for --check")
     if check:

@@ -12,6 +12,7 @@ from pirx.interop.inputs import as_declared, open_sizes
 from pirx.interop.lowerer import lower
 from pirx.interop.paddle import boundary
 from pirx.ir import ABSENT, Operation, Program, Signature, TensorType, Value, assign_names, dims
+from pirx.ir.naming import output_names
 from pirx.ir.types import as_dtype
 from pirx.passes import simplify
 
@@ -25,8 +26,8 @@ def _find(values: Mapping[str, Value], name: str, what: str) -> Value:
 
 
 def _named_outputs(program: Program) -> dict[str, Value]:
-    names = program.signature.output_names or [value.name for value in program.outputs]
-    return dict(zip(names, program.outputs, strict=False))
+    returned = program.outputs[: program.result_structure.leaf_count]
+    return dict(zip(output_names(program), returned, strict=False))
 
 
 def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]) -> Program:
@@ -73,8 +74,6 @@ def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]
 def rename(program: Program, names: Mapping[str, str]) -> Program:
     """`program` with inputs and outputs renamed, from the keys of `names` to its values."""
     program = program.clone()
-    if not program.signature.output_names:
-        assign_names(program)
     inputs, outputs = {value.name: value for value in program.inputs}, _named_outputs(program)
     for name in names:
         _find(inputs | outputs, name, "input or output")
@@ -89,9 +88,7 @@ def rename(program: Program, names: Mapping[str, str]) -> Program:
         keys = tuple(names.get(str(key), key) for key in signature.arguments.keys)
         signature = dataclasses.replace(signature, arguments=dataclasses.replace(signature.arguments, keys=keys))
     if names.keys() & outputs.keys():
-        returned = program.outputs[: len(program.outputs) - len(signature.updates)]
-        old = signature.output_names or [value.name for value in returned]
-        signature = dataclasses.replace(signature, output_names=tuple(names.get(name, name) for name in old))
+        signature = dataclasses.replace(signature, output_names=tuple(names.get(name, name) for name in outputs))
     program.signature = signature
     boundary.declare_inputs(program)
     boundary.declare_outputs(program)

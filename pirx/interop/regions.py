@@ -45,6 +45,13 @@ def branch(condition: Tensor, then: Callable[[], list[Any]], otherwise: Callable
     for scope, fill in zip(scopes, (then, otherwise), strict=True):
         with builder.inside(scope):
             sides.append(fill())
+    if any(isinstance(a, Tensor) and isinstance(b, Tensor) and a.ndim != b.ndim for a, b in zip(*sides, strict=True)):
+        # Exporters write a squeeze of a dynamic size as a branch, whose first side is the one that the model takes.
+        for scope in scopes:
+            scope.block.discard()
+        message = "these branches give different ranks, so only the first is supported"
+        basic.require(condition, message, error="NotImplementedError")
+        return then()
     is_kept = [_is_value(a) or _is_value(b) for a, b in zip(*sides, strict=True)]
     bodies = []
     for scope, own, other in zip(scopes, sides, sides[::-1], strict=True):

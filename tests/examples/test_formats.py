@@ -21,5 +21,5 @@ def test_embed_ranks_the_sentences_about_speeding_up_code_above_bread():
     pytest.importorskip("tokenizers")
     example = runpy.run_path(str(EXAMPLES / "embed.py"))
     ranked = [sentence for _, sentence in example["rank"](example["QUERY"], example["SENTENCES"])]
-    assert "NumPy" in ranked[0]
-    assert not any("dough" in sentence for sentence in ranked[:3])
+    assert {sentence.split()[0] for sentence in ranked[:2]} == {"Profile", "Vectorizing"}
+    assert "dough" in ranked[-1]

@@ -336,3 +336,51 @@ layers("rnn_lengths", "f:n,h,4 n:n", lambda: [_WithLengths(nn.LSTM), _WithLength
 layers("decoding_loop", MATRIX, lambda: [_Decoder()])
 case("assignments", "f:n,6 f:6", _assignments)
 case("low_level", MATRIX, _low_level)
+case("running", "i:n,6", lambda x, axis: [paddle.cummax(x, axis), paddle.cummin(x, axis, "int32")], axis=(0, -1))
+case("logcumsumexp", MATRIX, lambda x, axis: paddle.logcumsumexp(x * 50, axis), axis=(None, 0, 1))
+case(
+    "median",
+    MATRIX,
+    lambda x, **o: [paddle.median(x, **o), paddle.nanmedian(x.log(), **o)],
+    axis=(None, 0),
+    keepdim=BOTH,
+)
+case("unique_consecutive", "k:h", paddle.unique_consecutive, return_inverse=(True,), return_counts=(True,))
+case("diag_embed", MATRIX, paddle.diag_embed, offset=(-1, 0, 2), dim1=(-2, 0))
+case("crop", "f:4,6", paddle.crop, shape=([2, 3], [-1, 2]), offsets=([0, 0], [1, 3]))
+case(
+    "index_tables",
+    MATRIX,
+    lambda x: [x * 2, paddle.tril_indices(3, 4, 1), paddle.triu_indices(4, 3, -1), paddle.logspace(0, 2, 4, 3.0)],
+)
+case("multiplex", "f:n,6 k:n,1", lambda x, i: paddle.multiplex([x, x * 2, x * 3], i.astype("int32")))
+case(
+    "shifts",
+    "i:n,6 n:6",
+    lambda x, y, o: [paddle.bitwise_left_shift(x, y, o), paddle.bitwise_right_shift(x, y, o)],
+    o=BOTH,
+)
+case(
+    "linalg_more",
+    "f:4,4",
+    lambda x: [paddle.linalg.solve(x, x.T), paddle.linalg.matrix_power(x, 3), paddle.linalg.multi_dot([x, x.T, x])],
+)
+case("baddbmm", "f:2,3,3", lambda x: paddle.baddbmm(x, x, x, 0.5, 2.0))
+case("fold", "f:2,12,12", F.fold, output_sizes=([4, 4],), kernel_sizes=([2, 3],), paddings=([0, 1],))
+case("lp_pool", "p:n,4,h,w", F.lp_pool2d, norm_type=(1, 3), kernel_size=(3,), stride=(2,), padding=(0, 1))
+case(
+    "unpool",
+    "f:n,4,6,8",
+    lambda x, size: F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2, output_size=size),
+    size=(None, [7, 9]),
+)
+case(
+    "temporal_shift", "f:6,8,h,8", F.temporal_shift, seg_num=(3,), shift_ratio=(0.25, 0.2), data_format=("NCHW", "NHWC")
+)
+case("cross_entropy", "f:n,6 k:n", F.cross_entropy, ignore_index=(-100, 1), reduction=("none", "sum"))
+case(
+    "soft_labels",
+    "f:n,6 u:n,6",
+    lambda x, y: [F.cross_entropy(x, y, soft_label=True), F.label_smooth(y), F.label_smooth(y, y[:1])],
+)
+layers("weight_norm", MATRIX, lambda: [nn.utils.weight_norm(nn.Linear(6, 2))])

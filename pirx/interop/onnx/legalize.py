@@ -16,8 +16,8 @@ from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
 from pirx.ops.composites import windows
 from pirx.ops.composites.arguments import at_most, flat, part, pick, product, resized, xp
-from pirx.ops.composites.rearranging import merge_axes
-from pirx.ops.control import TensorList, counted_loop, loop, unwrap, wrap
+from pirx.ops.composites.rearranging import merge_axes, running
+from pirx.ops.control import TensorList, loop, unwrap, wrap
 from pirx.ops.primitive import definition_of
 from pirx.ops.tensor import Tensor, apply
 from pirx.passes.rebuild import Rebuilder
@@ -92,7 +92,8 @@ def _widened(name: str, operands: list[Tensor], attrs: dict[str, Any]) -> Tensor
     if dtype in _NATIVE or (dtype == BOOL and name in _ON_BOOLS) or (dtype == _U64 and name in _UNSIGNED):
         return None
     if dtype.kind == "f" and name in ("cumsum", "cumprod"):
-        return _rounding_scan("add" if name == "cumsum" else "multiply", operands[0], attrs["axis"])
+        # NumPy rounds a running total of float16 at every step, which a wider scan would not.
+        return running(xp.add if name == "cumsum" else xp.multiply, operands[0], attrs["axis"])
     # Adding the lowest int64 turns the order of unsigned numbers into that of signed ones.
     is_shifted = dtype == _U64 and (name in _ORDERING or attrs.get("mode") in _ORDERING)
     wide: DType = F32 if dtype.kind == "f" else I64
@@ -287,17 +288,6 @@ _REWRITES: dict[str, Any] = FORMULAS | {
 
 def _layer_norm(opset: int, x: Tensor, *vectors: Tensor, **attrs: Any) -> Tensor | None:
     return None if opset >= 17 and at_most(1, x.shape[-1]) else _expanded("layer_norm", x, *vectors, **attrs)
-
-
-def _rounding_scan(combine: str, x: Tensor, axis: int) -> Tensor:
-    """NumPy rounds a running total of float16 at every step, which a wider scan would not."""
-
-    def step(done: Tensor, totals: Tensor) -> list[Tensor]:
-        total = apply(combine, pick(totals, done, axis), pick(x, done + 1, axis))
-        return [apply("scatter", totals, total, done + 1, axis=axis, mode="set")]
-
-    result: Tensor = counted_loop(x.shape[axis] - 1, [x], step)[0]
-    return result
 
 
 def _softmax_before_13(x: Tensor, *, axis: int) -> Tensor | None:

@@ -15,6 +15,7 @@ from pirx.interop.onnx.graph import Graph, prune, value_info
 from pirx.interop.onnx.legalize import legalize
 from pirx.interop.onnx.nodes import WRITERS, Operand
 from pirx.ir import Block, ListType, Operation, Program, Value, assign_names
+from pirx.ir.naming import output_names
 from pirx.ir.types import INDEX, PREDICATE, Array
 from pirx.ops.primitive import definition_of
 from pirx.ops.primitives.elementwise import Elementwise
@@ -42,20 +43,6 @@ def write_onnx(program: Program, path: Path, opset: int | None = None) -> None:
     imports = [helper.make_opsetid("", opset)]
     version = helper.find_min_ir_version_for(imports)
     _save(helper.make_model(graph, opset_imports=imports, ir_version=version, producer_name="pirx"), arrays, path)
-
-
-def output_names(program: Program) -> list[str]:
-    """The file's own names, a result's keys or fields, or the names of the variables that were returned."""
-    signature, structure = program.signature, program.result_structure
-    if signature.output_names:
-        names = list(signature.output_names)
-    elif structure.keys:
-        names = structure.paths()
-    else:
-        returned = program.outputs[: structure.leaf_count]
-        stems = [value.name.partition(".")[0] for value in returned]
-        names = [stem if stem.isidentifier() else "output" + f"_{i}" * (len(stems) > 1) for i, stem in enumerate(stems)]
-    return names + [f"{program.inputs[index].name}_updated" for index in signature.updates]
 
 
 def _save(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> None:

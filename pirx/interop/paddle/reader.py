@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 from pathlib import Path
 from typing import Any
 
 from pirx.errors import FileFormatError, LimitError, PirxError, UnsupportedError
 from pirx.interop.inputs import open_sizes
 from pirx.interop.paddle import encoding, weights
-from pirx.ir import ABSENT, Block, Location, Operation, Program, Region, Signature, Value
+from pirx.ir import ABSENT, Block, Location, Operation, Program, Region, Signature, TensorType, Type, Value
 from pirx.ir.limits import MAX_NESTING
 from pirx.ir.program import gc_paused
+from pirx.ir.types import DTYPES
 from pirx.serialize.files import read_bytes
 
 VERSIONS = range(1, 5)
@@ -65,6 +67,9 @@ class _Reader:
         return program
 
     def define(self, value: Value, number: Any) -> None:
+        if not isinstance(number, int | float) or number != int(number):
+            raise ValueError(f"{number!r:.40} is not the id of a value")
+        number = int(number)
         if number in self.values:
             raise ValueError(f"value {number} is defined twice")
         if number != 0:  # a result that is absent
@@ -88,7 +93,7 @@ class _Reader:
             if op.name == "pd_op.data" and not weights.is_stored(op):
                 name = _text(op.attrs["name"])
                 taken = [value.type for value in self.program.inputs]
-                source = self.program.global_block().add_arg(open_sizes(op.result().type, name, taken), name)
+                source = self.program.global_block().add_arg(open_sizes(_input_type(op), name, taken), name)
                 source.needs_gradient = op.result().needs_gradient
                 op.set_operands([source])
         return block
@@ -137,6 +142,14 @@ class _Reader:
         if overrides:
             op.attrs[encoding.OVERRIDES] = overrides
         return op
+
+
+def _input_type(data: Operation) -> Type:
+    """A layout or a level of detail makes the declared type opaque, and means nothing to the ops that pirx runs."""
+    declared, dtypes = data.result().type, {dtype.name: dtype for dtype in DTYPES.values()}
+    if isinstance(declared, TensorType) or data.attrs.get("dtype") not in dtypes:
+        return declared
+    return TensorType(dtypes[data.attrs["dtype"]], tuple(map(operator.index, data.attrs["shape"])))
 
 
 def usual_marks(op: Operation, is_trainable: bool) -> dict[str, Any] | None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pirx.ops import basic
-from pirx.ops.composites.arguments import axis_of, larger, part, product, smaller, xp
+from pirx.ops.composites.arguments import axis_of, larger, part, pick, product, smaller, xp
 from pirx.ops.composites.subscripts import FAR, update
+from pirx.ops.control import counted_loop
 from pirx.ops.tensor import Size, Tensor, apply
 
 
@@ -72,6 +73,17 @@ def scan(name: str, x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Ten
     if exclusive:
         totals = part(basic.pad(totals, {axis: (1, 0)}, int(name == "cumprod")), axis, 0, x.shape[axis])
     return basic.flip(totals, turned)
+
+
+def running(combine: Callable[..., Tensor], x: Tensor, axis: int) -> Tensor:
+    """The running total of `x` under any `combine`, one element after another."""
+
+    def step(done: Tensor, totals: Tensor) -> list[Tensor]:
+        total = combine(pick(totals, done, axis), pick(x, done + 1, axis))
+        return [apply("scatter", totals, total, done + 1, axis=axis, mode="set")]
+
+    result: Tensor = counted_loop(x.shape[axis] - 1, [x], step)[0]
+    return result
 
 
 def open_slice(start: Size, stop: Size, step: Size = 1) -> slice:

@@ -12,8 +12,20 @@ import numpy as np
 from pirx.errors import ArgumentError
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast
-from pirx.ops.composites.arguments import as_list, at_most, is_sequence, larger, part, pick, smaller, static_int, xp
+from pirx.ops.composites.arguments import (
+    as_list,
+    at_most,
+    is_sequence,
+    larger,
+    part,
+    pick,
+    product,
+    smaller,
+    static_int,
+    xp,
+)
 from pirx.ops.composites.shapes import sliding_window_view
+from pirx.ops.composites.subscripts import update
 from pirx.ops.tensor import Size, Tensor, apply
 
 Pads = Sequence[tuple[Size, Size]]
@@ -149,6 +161,17 @@ def patches(x: Tensor, sliding: Sliding, pads: Pads, fill: Any = 0) -> Tensor:
     """`[batch, channels, *positions, *window]`."""
     views = sliding_window_view(basic.pad(x, dict(enumerate(pads, 2)), fill), sliding.extents, range(2, x.ndim))
     return views[(..., *(slice(None, None, step) for step in (*sliding.strides, *sliding.dilations)))]
+
+
+def fold(columns: Tensor, space: Sequence[Size], sliding: Sliding, pads: Pads) -> Tensor:
+    """Adds up the windows in `[batch, channels * window, positions]` into an image."""
+    batch, channels, count = columns.shape[0], columns.shape[1] // product(sliding.window), product(space)
+    # What falls in the padding goes to one spare element.
+    targets = patches(basic.reshape(basic.iota(count), (1, 1, *space)), sliding, pads, count)
+    targets = xp.transpose(basic.reshape(targets, (columns.shape[2], product(sliding.window))))
+    image = basic.full((batch, channels, count + 1), 0, columns.dtype)
+    image = update(image, (..., targets), basic.reshape(columns, (batch, channels, *targets.shape)), "add")
+    return basic.reshape(image[..., :-1], (batch, channels, *space))
 
 
 def max_pool_positions(x: Tensor, numbers: Tensor, sliding: Sliding, pads: Pads, overhang: Sequence[Size]) -> Tensor:

@@ -1,5 +1,8 @@
 """Whole programs, exported, checked by ONNX, run in ONNX Runtime and imported again."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -41,6 +44,13 @@ def test_paddle_models_give_paddles_results(name, tmp_path):
             assert_outputs(run(*(inputs[value.name] for value in program.inputs)), outputs)
 
 
+def test_grouped_attention_serves_every_length(tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "grouped_attention.py"))
+    for run in runners(pirx.trace(example["attention"], *example["SPECS"]), tmp_path / "m.onnx"):
+        for arguments in example["samples"]():
+            assert capture_cases.matches(run(*arguments), example["attention"](*arguments))
+
+
 def test_names_dynamic_sizes_and_the_opset_are_kept(tmp_path):
     def step(image, state):
         state += 1
@@ -50,7 +60,7 @@ def test_names_dynamic_sizes_and_the_opset_are_kept(tmp_path):
     model = onnx.load(tmp_path / "m.onnx")
     assert model.opset_import[0].version == 11
     assert [entry.name for entry in model.graph.input] == ["image", "state"]
-    assert [entry.name for entry in model.graph.output] == ["scores", "image_out", "state_updated"]
+    assert [entry.name for entry in model.graph.output] == ["scores", "image_out", "state_out"]
     assert [dim.dim_param or dim.dim_value for dim in model.graph.output[0].type.tensor_type.shape.dim] == ["batch", 2]
 
 

@@ -54,6 +54,9 @@ def test_an_if_that_shapes_decide_folds_away(tmp_path):
     program = agrees(model("float[n, 1] x", "y", body), tmp_path, [(3, 1)])
     assert str(program.outputs[0].type) == "f32[n]"
     assert "if" not in {op.name for op in program.walk()}
+    program = agrees(model("float[n, m] x", "y", body), tmp_path, [(3, 1)])
+    with pytest.raises(pirx.PirxError, match="different ranks"):
+        pirx.Session(program, backend="numpy").run(np.zeros((3, 2), np.float32))
 
 
 def test_a_loop_carries_a_growing_value_and_stacks_its_scan_outputs(tmp_path):

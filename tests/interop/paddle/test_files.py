@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import pirx
 from pirx.ir import first_difference, parse_program
-from tests.support.paddle_corpus import CORPUS, NAMES
+from tests.support.paddle_corpus import CORPUS, NAMES, assert_outputs, recorded_runs
 
 
 @pytest.fixture
@@ -48,6 +48,12 @@ def test_a_file_saved_again_by_an_editor_reads_the_same(model, encoding):
     wanted = pirx.load_program(model)
     model.write_text(json.dumps(json.loads(model.read_text()), indent=4), encoding=encoding, newline="\r\n")
     assert first_difference(pirx.load_program(model), wanted, exact=True) is None
+
+
+def test_a_layout_in_the_types_does_not_stop_a_model_running(model):
+    model.write_text(model.read_text().replace('"NCHW"', '"NHWC"'))
+    for inputs, outputs in recorded_runs(model.parent):
+        assert_outputs(pirx.Session(pirx.load_program(model), backend="numpy").run(**inputs), outputs)
 
 
 def test_a_model_with_no_weights_opens(model):

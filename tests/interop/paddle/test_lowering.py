@@ -117,6 +117,18 @@ def test_a_cut_keeps_the_loop_that_fills_a_tensor_array():
         assert_outputs(session.run(**inputs), outputs[1:2])
 
 
+def test_a_traced_program_is_renamed_and_cut_by_its_variables():
+    def layers(x, unused):
+        hidden = np.tanh(x)
+        return hidden * 2
+
+    program = pirx.trace(layers, pirx.Spec(["n"]), pirx.Spec([]))
+    renamed = rename(program, {"x": "a", "output": "b"})
+    assert renamed.signature.output_names == ("b",)
+    assert pirx.Session(renamed, backend="numpy").run(a=[0.0], unused=0.0).tolist() == [0]
+    assert pirx.Session(cut(program, inputs=["hidden"]), backend="numpy").run(hidden=[3.0]).tolist() == [6]
+
+
 def test_renaming_reaches_the_written_file(tmp_path):
     renamed = rename(load("matmul_add"), {"x": "image", "fetch_name_0": "scores"})
     pirx.export(renamed, file_name=tmp_path / "m.json", file_format="PADDLE")

@@ -113,14 +113,7 @@ rule("GlobalLpPool")(lambda x, *, p=2: linalg.vector_norm(x, axis=range(2, x.ndi
 @rule("Col2Im")
 def _columns_to_image(columns: Tensor, image_shape: Tensor, block_shape: Tensor, **attrs: Any) -> Tensor:
     space, window = sizes(image_shape), sizes(block_shape)
-    sliding, pads = geometry(space, window, **attrs)
-    batch, channels, count = columns.shape[0], columns.shape[1] // product(window), product(space)
-    # What falls in the padding goes to one spare element.
-    targets = windows.patches(basic.reshape(basic.iota(count), (1, 1, *space)), sliding, pads, count)
-    targets = xp.transpose(basic.reshape(targets, (columns.shape[2], product(window))))
-    image = basic.full((batch, channels, count + 1), 0, columns.dtype)
-    image = scattered(image, (..., targets), basic.reshape(columns, (batch, channels, *targets.shape)), "add")
-    return basic.reshape(image[..., :-1], (batch, channels, *space))
+    return windows.fold(columns, space, *geometry(space, window, **attrs))
 
 
 @rule("MaxUnpool")

@@ -33,8 +33,8 @@ def _parameter(*, name: str, node: Node) -> Tensor | None:
         return None  # a buffer for training, such as the dropout state of an LSTM
     if name not in node.lowerer.source.parameters:
         raise UnsupportedError("the model has no weights: its .pdiparams file should be beside its .json file")
-    if str(node.op.result().type).startswith("opaque"):
-        raise UnsupportedError("its dtype is not supported")
+    if node.lowerer.source.parameters[name].dtype == "uint16":  # the bits of a bfloat16
+        raise UnsupportedError("bfloat16 is not supported")
     return node.parameter(name)
 
 

@@ -136,3 +136,12 @@ def _dropout(
     choice("is_test", is_test or _is(rate, 0), True)
     is_scaled = choice("mode", mode, "upscale_in_train", "downgrade_in_infer") == "downgrade_in_infer"
     return x * (1 - rate) if is_scaled and not _is(rate, 0) else x
+
+
+@rule("bitwise_right_shift")
+def _right_shift(x: Tensor, y: Tensor, *, is_arithmetic: bool) -> Tensor:
+    dtype = x.dtype if is_arithmetic else f"u{x.dtype.itemsize}"
+    return cast(cast(x, dtype) >> cast(y, dtype), x.dtype)
+
+
+rule("bitwise_left_shift", "is_arithmetic")(binary(xp.left_shift))

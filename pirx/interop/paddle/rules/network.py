@@ -146,6 +146,87 @@ def _unfold(x: Tensor, *, kernel_sizes: Any, strides: Any, paddings: Any, dilati
     return merge_axes(merge_axes(basic.transpose(seen, (0, 1, 4, 5, 2, 3)), 4, 6), 1, 4)
 
 
+@rule("fold")
+def _fold(x: Tensor, *, output_sizes: Any, kernel_sizes: Any, strides: Any, paddings: Any, dilations: Any) -> Tensor:
+    return windows.fold(x, output_sizes, Sliding(kernel_sizes, strides, dilations), [paddings[::2], paddings[1::2]])
+
+
+@rule("lp_pool2d", "pooling_type exclusive")
+def _lp_pool(
+    x: Tensor,
+    *,
+    norm_type: float,
+    kernel_size: Any,
+    strides: Any,
+    paddings: Any,
+    ceil_mode: bool,
+    data_format: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+) -> Tensor:
+    for name, flag in (("global_pooling", global_pooling), ("adaptive", adaptive), ("ceil_mode", ceil_mode)):
+        choice(name, flag, False)
+
+    def pooled(x: Tensor) -> Tensor:
+        geometry = _geometry(x.shape[2:], kernel_size, strides, paddings, None, padding_algorithm)
+        return (windows.avg_pool(x**norm_type, *geometry) * product(kernel_size)) ** (1 / norm_type)
+
+    return channels_first(data_format, x, pooled)
+
+
+@rule("unpool")
+def _unpool(
+    x: Tensor, indices: Tensor, output_size: Any, *, ksize: Any, strides: Any, padding: Any, data_format: str
+) -> Tensor:
+    choice("data_format", data_format, "NCHW")
+    rows = zip(sizes(output_size)[-2:], x.shape[2:], ksize, strides, padding, strict=True)
+    space = [
+        basic.select(given < 0, (size - 1) * stride - 2 * pad + window, given)
+        for given, size, window, stride, pad in rows
+    ]
+    planes = basic.full((*x.shape[:2], product(space)), 0, x.dtype)
+    return basic.reshape(
+        xp.put_along_axis(planes, merge_axes(indices, 2, 4), merge_axes(x, 2, 4), 2), (*x.shape[:2], *space)
+    )
+
+
+@rule("temporal_shift")
+def _temporal_shift(x: Tensor, *, seg_num: int, shift_ratio: float, data_format: str) -> Tensor:
+    def shifted(x: Tensor) -> Tensor:
+        first, second = (int(np.float32(shift_ratio) * np.float32(int(x.shape[1]) * count)) for count in (1, 2))
+        clips = basic.pad(basic.reshape(x, (x.shape[0] // seg_num, seg_num, *x.shape[1:])), {1: (1, 1)})
+        parts = clips[:, :-2, :first], clips[:, 2:, first:second], clips[:, 1:-1, second:]
+        return basic.reshape(xp.concatenate(parts, 2), x.shape)
+
+    return channels_first(data_format, x, shifted)
+
+
+@rule("label_smooth")
+def _label_smooth(labels: Tensor, prior: Tensor | None, *, epsilon: float) -> Tensor:
+    return (1 - epsilon) * labels + epsilon * (1 / labels.shape[-1] if prior is None else xp.ravel(prior))
+
+
+@rule("cross_entropy_with_softmax", "numeric_stable_mode")
+def _cross_entropy(
+    x: Tensor, labels: Tensor, *, soft_label: bool, use_softmax: bool, ignore_index: int, axis: int
+) -> tuple[Tensor, Tensor]:
+    choice("use_softmax", use_softmax, True)
+    scores = network.log_softmax(x, axis)
+    if soft_label:
+        return xp.exp(scores), -xp.sum(labels * scores, axis, keepdims=True)
+    is_ignored = labels == ignore_index
+    return xp.exp(scores), basic.select(
+        is_ignored, 0, -xp.take_along_axis(scores, basic.select(is_ignored, 0, labels), axis)
+    )
+
+
+@rule("norm", "is_test")
+def _normalize(x: Tensor, *, axis: int, epsilon: float) -> tuple[Tensor, Tensor]:
+    norm = xp.sqrt(xp.sum(x * x, axis, keepdims=True) + epsilon)
+    return x / norm, norm
+
+
 @rule("maxout")
 def _maxout(x: Tensor, *, groups: int, axis: int) -> Tensor:
     axis = axis_of(axis, x.ndim)

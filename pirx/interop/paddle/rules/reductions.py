@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from pirx.interop.paddle.rules.common import dtype_of, reduced_axes, rule
-from pirx.interop.rules import binary, integers, sizes, unary
+from pirx.interop.rules import binary, choice, integers, sizes, unary
 from pirx.ir.types import I64
-from pirx.ops.basic import cast
+from pirx.ops import basic
+from pirx.ops.basic import cast, select
 from pirx.ops.composites import linalg, network, rearranging
 from pirx.ops.composites.arguments import along, axis_of, flat, part, xp
 from pirx.ops.composites.sorting import descending_order
-from pirx.ops.tensor import Tensor
+from pirx.ops.tensor import Tensor, apply
 
 
 def _register_reduction(names: str, reduce: Callable[..., Tensor]) -> None:
@@ -127,8 +129,55 @@ def _cross(x: Tensor, y: Tensor, *, axis: int) -> Tensor:
 rule("bmm mv")(binary(xp.matmul))
 rule("dot")(binary(xp.vecdot))
 rule("kron")(binary(xp.kron))
-rule("addmm")(lambda added, x, y, *, beta, alpha: beta * added + alpha * (x @ y))
+rule("addmm baddbmm")(lambda added, x, y, *, beta, alpha: beta * added + alpha * (x @ y))
 rule("einsum")(lambda xs, *, equation: xp.einsum(equation, *xs))
 rule("inverse")(unary(linalg.inv))
 rule("det")(unary(linalg.det))
 rule("cholesky")(lambda x, *, upper: linalg.cholesky(x, upper=upper))
+
+
+rule("solve")(binary(linalg.solve))
+rule("matrix_power")(lambda x, *, n: linalg.matrix_power(x, n))
+rule("multi_dot")(lambda xs: functools.reduce(xp.matmul, xs))
+
+
+def _register_running_extreme(name: str) -> None:
+    @rule(name)
+    def lowered(x: Tensor, *, axis: int, dtype: str) -> tuple[Tensor, Tensor]:
+        """Of equal extremes, the last gives its position."""
+        axis = axis_of(axis, x.ndim)
+        extremes = apply(name, x, axis=axis)
+        reached = select((x == extremes) | xp.isnan(x), basic.positions(x, axis), 0)
+        return extremes, cast(apply("cummax", reached, axis=axis), dtype_of(dtype))
+
+
+def _register_median(name: str, median: Callable[..., Tensor]) -> None:
+    @rule(name)
+    def lowered(x: Tensor, *, axis: Any, keepdim: bool, mode: str) -> Tensor:
+        choice("mode", mode, "avg")
+        choice("dtype", x.dtype.name, "float16", "float32", "float64")
+        return median(x, reduced_axes(x, axis), keepdims=keepdim)
+
+
+_register_running_extreme("cummax")
+_register_running_extreme("cummin")
+_register_median("median", xp.median)
+_register_median("nanmedian", xp.nanmedian)
+
+
+@rule("logcumsumexp")
+def _log_cumsum_exp(x: Tensor, *, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> Tensor:
+    choice("exclusive", exclusive, False)
+    rows, at = along(x, None if flatten else axis)
+    totals = rearranging.running(xp.logaddexp, basic.flip(rows, [at] * reverse), at)
+    return basic.flip(totals, [at] * reverse)
+
+
+@rule("unique_consecutive", "return_inverse return_counts")
+def _unique_consecutive(x: Tensor, *, axis: Any, dtype: str) -> tuple[Tensor, ...]:
+    choice("axis", axis, ())
+    x = flat(x)
+    is_first = (x != xp.roll(x, 1)) | (basic.iota(x.size) == 0)
+    starts = xp.flatnonzero(is_first)
+    numbers = xp.cumsum(is_first) - 1, xp.diff(starts, append=x.size)
+    return x[starts], *(cast(item, dtype_of(dtype)) for item in numbers)

@@ -173,3 +173,31 @@ def _channel_shuffle(x: Tensor, *, groups: int, data_format: str) -> Tensor:
         return basic.reshape(xp.swapaxes(grouped, 1, 2), x.shape)
 
     return channels_first(data_format, x, shuffled)
+
+
+@rule("crop")
+def _crop(x: Tensor, shape: Any, offsets: Any) -> Tensor:
+    rows = enumerate(zip(sizes(offsets), sizes(shape), x.shape, strict=True))
+    return basic.take_window(x, {axis: (at, basic.select(n < 0, size - at, n), 1) for axis, (at, n, size) in rows})
+
+
+@rule("diag_embed")
+def _diag_embed(x: Tensor, *, offset: int, dim1: int, dim2: int) -> Tensor:
+    size, steps = x.shape[-1] + abs(offset), basic.iota(x.shape[-1])
+    index = ..., steps + max(-offset, 0), steps + max(offset, 0)
+    matrices = rearranging.scattered(basic.full((*x.shape[:-1], size, size), 0, x.dtype), index, x, "set")
+    return xp.moveaxis(matrices, (-2, -1), (dim1, dim2))
+
+
+@rule("logspace")
+def _logspace(start: Tensor, stop: Tensor, count: Tensor, base: Tensor, *, dtype: str) -> Tensor:
+    return cast(cast(scalar(base), F64) ** _linspace(start, stop, count, dtype="float64"), dtype_of(dtype))
+
+
+rule("tril_indices")(
+    lambda *, rows, cols, offset, dtype: cast(xp.stack(xp.tril_indices(rows, offset, cols)), dtype_of(dtype))
+)
+rule("triu_indices")(
+    lambda *, row, col, offset, dtype: cast(xp.stack(xp.triu_indices(row, offset, col)), dtype_of(dtype))
+)
+rule("multiplex")(lambda xs, index: xp.stack(xs)[flat(index), basic.iota(index.size)])
