@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from pirx.api.saving import deserialize_program, serialize_program
 from pirx.errors import ArgumentTypeError
 from pirx.ir import Program, first_difference, format_program, parse_program
-from pirx.ir.structure import flatten
+from pirx.ir.structure import arguments_of, flatten
 
 __all__ = ["assert_round_trip", "assert_same_program"]
 
@@ -58,8 +58,7 @@ def _assert_same_results(program: Program, loaded: Program, samples: Iterable[An
     for number, sample in enumerate(samples):
         results = []
         for session in sessions:
-            given = copy.deepcopy(sample)  # a program may write to its arguments
-            positional = () if isinstance(given, Mapping) else given if isinstance(given, tuple | list) else (given,)
-            results.append(flatten(session.run(*positional, **(given if isinstance(given, Mapping) else {})))[1])
+            positional, named = arguments_of(copy.deepcopy(sample))  # a program may write to its arguments
+            results.append(flatten(session.run(*positional, **named))[1])
         for expected, actual in zip(*results, strict=True):
             np.testing.assert_array_equal(actual, expected, f"sample {number} differs after loading", strict=True)

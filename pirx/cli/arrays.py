@@ -160,27 +160,16 @@ def _side_by_side(program: Program, given: Mapping[str, Any]) -> list[str]:
     return table([("input", "expected", "given"), *rows], "  ")
 
 
-def output_names(program: Program) -> list[str]:
-    """A distinct name for each flat output: the file's, its key in the result, or that of the input it updates."""
-    signature = program.signature
-    paths = signature.output_names or [
-        f"output_{path}".rstrip("_") if not path or path[0].isdigit() else path
-        for path in program.result_structure.paths()
-    ]
-    names: dict[str, None] = {}
-    for path in (*paths, *(program.inputs[index].name for index in signature.updates)):
-        name = re.sub(r"\.\.|^/|\\", "_", printable(path))  # it names a file inside an archive
-        while name in names:
-            name += "_"
-        names[name] = None
-    return list(names)
-
-
 def write_arrays(path: Path, outputs: Mapping[str, Any]) -> None:
     """A .npz file, with a list's items as `name.0`, `name.1`; or a .npy file of the only output."""
     arrays: dict[str, Array] = {}
     for name, output in outputs.items():
-        arrays |= {f"{name}.{n}": item for n, item in enumerate(output)} if isinstance(output, list) else {name: output}
+        items = {f"{name}.{n}": item for n, item in enumerate(output)} if isinstance(output, list) else {name: output}
+        for key, array in items.items():
+            member = re.sub(r"\.\.|^/|\\", "_", printable(key))  # it names a file inside an archive
+            while member in arrays:
+                member += "_"
+            arrays[member] = array
     if path.suffix == ".npy" and len(arrays) != 1:
         raise ArgumentError(f"there are {len(arrays)} outputs, and {path.name} can hold one: write a .npz file")
     with replacing(path) as file:
@@ -189,5 +178,5 @@ def write_arrays(path: Path, outputs: Mapping[str, Any]) -> None:
             return
         with zipfile.ZipFile(file, "w") as archive:  # `np.savez` would take an output named `file` for its own argument
             for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, array)

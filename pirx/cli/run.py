@@ -11,11 +11,13 @@ from typer import Option
 
 import pirx
 from pirx.cli import options
-from pirx.cli.arrays import InputOptions, output_names, write_arrays
+from pirx.cli.arrays import InputOptions, write_arrays
 from pirx.cli.output import emit, emit_json, note
 from pirx.errors import ArgumentError
+from pirx.inspector.text import printable
 from pirx.inspector.values import stats_of, to_json
 from pirx.ir import Signature
+from pirx.ir.naming import output_names
 from pirx.ir.structure import LEAF, Structure
 from pirx.runtime import Session, as_primitives
 
@@ -53,7 +55,7 @@ def run(
         write_arrays(output, outputs)
         note(f"wrote {output}")
     report: dict[str, Any] = {"backend": session.backend}
-    lines = [f"{name} = {stats_of(content).text}" for name, content in outputs.items()]
+    lines = [f"{printable(name)} = {stats_of(content).text}" for name, content in outputs.items()]
     if profile:
         from pirx.inspector import compiler
 

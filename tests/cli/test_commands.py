@@ -35,6 +35,14 @@ def test_run_takes_inputs_in_each_form(inputs):
     np.testing.assert_array_equal(np.load("out/o.npz")["output_0"], X / 4, strict=True)
 
 
+def test_an_outputs_name_stays_inside_the_archive_and_out_of_the_terminal():
+    program = parse_program(HALVE)
+    program.signature = pirx.ir.Signature(output_names=("../\x1by", "file"))
+    pirx.serialize_program(program, "m.json")
+    assert "\x1b" not in command(*RUN, "--inputs", "in.npz", "-o", "o.npz").out
+    assert list(np.load("o.npz")) == ["_/_x1by", "file"]
+
+
 def test_random_inputs_are_seeded_and_shaped():
     def drawn(*more):
         arguments = ["--random-inputs", "--input-shape", "x=7", "--input", "limit=0", "--json"]
