@@ -15,7 +15,7 @@ import numpy as np
 def main(runtime, path, inputs):
     inputs = list(np.load(inputs).values())
     if runtime == "pirx":
-        import pirx.interop
+        import pirx.interop.onnx.reader  # imports are not timed, on either side
         import pirx.runtime.native
 
         load, start = pirx.load_program, time.perf_counter()

@@ -42,7 +42,7 @@ def clear() -> None:
         _remove(path)
 
 
-def fetch(key: str, suffix: str, build: Callable[[Path], None]) -> Path:
+def fetch(key: str, suffix: str, build: Callable[[Path], object]) -> Path:
     """The entry `key`. If it is missing or damaged, `build` writes it, to a path in an empty folder."""
     name = f"{_PREFIX}{key}{suffix}"
     folder = directory()
@@ -76,7 +76,7 @@ def _is_whole(path: Path) -> bool:
         return False
 
 
-def _fetch(path: Path, build: Callable[[Path], None]) -> Path:
+def _fetch(path: Path, build: Callable[[Path], object]) -> Path:
     if _is_whole(path):
         with contextlib.suppress(OSError):
             os.utime(path)

@@ -19,7 +19,7 @@ from pirx.ir import ListType, Location, Program, Value
 from pirx.ir.types import I64, Array, DType
 from pirx.native.target import host_target
 from pirx.native.toolchain import Compiler, find_compiler, usable_cores
-from pirx.native.translation import ENTRY, translate
+from pirx.native.translation import ENTRY, translate, translate_through_cache
 from pirx.native.writer import MAX_FAULT_VALUES, Site
 
 _HOST_FILES = ("python_entry.c", "pool.c", "runtime.c")
@@ -94,7 +94,8 @@ class Executable:
 
     def __init__(self, program: Program, threads: int | None, returns_one: bool, profiles: bool = False) -> None:
         compiler, self._host = host_compiler()
-        translation = translate(program, compiler.target, profiles)
+        target = compiler.target
+        translation = translate(program, target, profiles) if profiles else translate_through_cache(program, target)
         library = _load(compiler.library(translation.files, translation.source))
         self._inputs, self._outputs = program.inputs, program.outputs
         self._plan, self._profiled = translation.weights, translation.profiled
