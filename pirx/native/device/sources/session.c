@@ -1,0 +1,268 @@
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef __AVX2__
+#include <cpuid.h>
+#endif
+
+#pragma GCC visibility push(default)
+#include "pirx_MODEL.h"
+#pragma GCC visibility pop
+
+#include "description.h"
+#include "pool.h"
+
+enum { FORMAT_VERSION = 1, MESSAGE_BYTES = 1024 };
+
+/* The start of model.bin, which is little-endian. The weights follow, at offsets that the library knows. */
+typedef struct {
+    char magic[8];
+    uint32_t version, checksum;
+    uint64_t weight_bytes;
+    unsigned char identity[PX_IDENTITY_BYTES], unused[8];
+} header;
+
+typedef struct {
+    px_slot memory;
+    int64_t shape[PX_MAX_RANK];
+} held_input;
+
+struct pirx_MODEL_session {
+    px_context *context;
+    px_slot weight_memory;
+    const void **weights;
+    held_input *held;
+    px_input *inputs; /* one has no data until it is set */
+    px_output *outputs;
+    int has_outputs;
+};
+
+static _Thread_local char message[MESSAGE_BYTES];
+static atomic_int open_sessions;
+
+const char *pirx_MODEL_message(void) { return message; }
+
+__attribute__((format(printf, 2, 3))) static PirxStatus fail(PirxStatus status, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    return status;
+}
+
+#define REQUIRE_POINTER(pointer) \
+    if (!(pointer)) return fail(PIRX_INVALID_ARGUMENT, "`%s` is null", #pointer)
+
+/* zlib's CRC-32, eight bytes at a time. */
+static uint32_t checksum(const unsigned char *data, size_t bytes) {
+    uint32_t table[8][256], sum = UINT32_MAX;
+    for (int row = 0; row < 8; row++)
+        for (uint32_t byte = 0; byte < 256; byte++) {
+            uint32_t entry = row ? table[row - 1][byte] : byte;
+            for (int bit = 0; bit < 8; bit++) entry = entry >> 1 ^ (entry & 1 ? 0xEDB88320u : 0);
+            table[row][byte] = entry;
+        }
+    for (; bytes >= 8; bytes -= 8, data += 8) {
+        uint64_t word;
+        memcpy(&word, data, 8);
+        word ^= sum;
+        sum = 0;
+        for (int byte = 0; byte < 8; byte++) sum ^= table[7 - byte][word >> 8 * byte & 255];
+    }
+    for (; bytes; bytes--) sum = sum >> 8 ^ table[0][(sum ^ *data++) & 255];
+    return ~sum;
+}
+
+static PirxStatus check_model(const unsigned char *buffer, size_t bytes) {
+    header start = {0};
+    memcpy(&start, buffer, bytes < sizeof start ? bytes : sizeof start);
+    if (!bytes) return fail(PIRX_INVALID_MODEL, "model.bin is empty");
+    if (!memcmp(start.magic, "version ", 8)) return fail(PIRX_INVALID_MODEL, "model.bin is a Git LFS pointer");
+    if (memcmp(start.magic, "PIRXLITE", bytes < 8 ? bytes : 8)) return fail(PIRX_INVALID_MODEL, "this is not a model.bin");
+    if (bytes < sizeof start) return fail(PIRX_INVALID_MODEL, "model.bin is truncated");
+    if (start.version != FORMAT_VERSION)
+        return fail(PIRX_INVALID_MODEL, "model.bin has version %" PRIu32 ", and this library reads version %d",
+                    start.version, FORMAT_VERSION);
+    if (memcmp(start.identity, px_model.identity, PX_IDENTITY_BYTES) || start.weight_bytes != px_model.weight_bytes)
+        return fail(PIRX_INVALID_MODEL, "model.bin belongs to another model, another target or another pirx");
+    if (bytes - sizeof start != start.weight_bytes)
+        return fail(PIRX_INVALID_MODEL, "model.bin is %s: it has %zu bytes, not %" PRIu64,
+                    bytes - sizeof start < start.weight_bytes ? "truncated" : "too long", bytes,
+                    start.weight_bytes + sizeof start);
+    if (checksum(buffer + sizeof start, bytes - sizeof start) != start.checksum || memcmp(start.unused, (char[8]){0}, 8))
+        return fail(PIRX_INVALID_MODEL, "model.bin is corrupted: its checksum does not match");
+    return PIRX_OK;
+}
+
+static int cpu_fits(void) {
+#ifdef __AVX2__
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_FMA) || !(c & bit_OSXSAVE)) return 0;
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_AVX2 && b & bit_BMI2;
+#else
+    return 1;
+#endif
+}
+
+/* Not inlined, so that no vector instruction runs before `cpu_fits`. */
+__attribute__((noinline)) static PirxStatus create(const unsigned char *buffer, size_t bytes, int threads,
+                                                   pirx_MODEL_session **created) {
+    PirxStatus status = check_model(buffer, bytes);
+    if (status != PIRX_OK) return status;
+    pirx_MODEL_session *session = calloc(1, sizeof *session);
+    if (!session) return fail(PIRX_OUT_OF_MEMORY, "there is no memory for a session");
+    atomic_fetch_add(&open_sessions, 1);
+    session->context = px_context_new(&px_compiled);
+    session->weights = calloc((size_t)px_compiled.weight_count + 1, sizeof *session->weights);
+    session->held = calloc((size_t)px_compiled.input_count + 1, sizeof *session->held);
+    session->inputs = calloc((size_t)px_compiled.input_count + 1, sizeof *session->inputs);
+    session->outputs = calloc((size_t)px_compiled.output_count + 1, sizeof *session->outputs);
+    char *weights = px_reserve(&session->weight_memory, (int64_t)px_model.weight_bytes, 0);
+    if (!session->context || !session->weights || !session->held || !session->inputs || !session->outputs || !weights) {
+        pirx_MODEL_destroy(session);
+        return fail(PIRX_OUT_OF_MEMORY, "there is no memory for the weights");
+    }
+    memcpy(weights, buffer + sizeof(header), (size_t)px_model.weight_bytes);
+    for (int index = 0; index < px_compiled.weight_count; index++)
+        session->weights[index] = weights + px_model.weight_offsets[index];
+    session->context->threads = (int)px_min(px_max(threads, 1), 256);
+    session->context->parallel = px_pool_run;
+    *created = session;
+    return PIRX_OK;
+}
+
+PirxStatus pirx_MODEL_create(const void *buffer, size_t bytes, const PirxContext *context, pirx_MODEL_session **session) {
+    REQUIRE_POINTER(session);
+    *session = NULL;
+    REQUIRE_POINTER(buffer);
+    if (!cpu_fits()) return fail(PIRX_UNSUPPORTED_CPU, "this library needs a processor with AVX2 and FMA");
+    if (context && context->threads < 0) return fail(PIRX_INVALID_ARGUMENT, "`threads` is %d", context->threads);
+    return create(buffer, bytes, context ? context->threads : 1, session);
+}
+
+void pirx_MODEL_destroy(pirx_MODEL_session *session) {
+    if (!session) return;
+    for (int index = 0; session->held && index < px_compiled.input_count; index++) px_free(session->held[index].memory.data);
+    px_context_free(session->context);
+    px_free(session->weight_memory.data);
+    free(session->weights);
+    free(session->held);
+    free(session->inputs);
+    free(session->outputs);
+    free(session);
+    if (atomic_fetch_sub(&open_sessions, 1) == 1) px_pool_stop(); /* the library may now be unloaded */
+}
+
+int pirx_MODEL_input_count(void) { return px_compiled.input_count; }
+int pirx_MODEL_output_count(void) { return px_compiled.output_count; }
+
+static PirxStatus describe(const PirxTensor *all, int count, int index, PirxTensor *description) {
+    REQUIRE_POINTER(description);
+    if (index < 0 || index >= count) return fail(PIRX_INVALID_ARGUMENT, "index %d is out of range: there are %d", index, count);
+    *description = all[index];
+    return PIRX_OK;
+}
+
+PirxStatus pirx_MODEL_describe_input(int index, PirxTensor *description) {
+    return describe(px_model.inputs, px_compiled.input_count, index, description);
+}
+
+PirxStatus pirx_MODEL_describe_output(int index, PirxTensor *description) {
+    return describe(px_model.outputs, px_compiled.output_count, index, description);
+}
+
+static int find(const PirxTensor *all, int count, const char *name) {
+    while (count-- && strcmp(all[count].name, name)) continue;
+    return count;
+}
+
+static size_t bytes_of(PirxDtype dtype, int rank, const int64_t *shape) {
+    size_t bytes = pirx_dtype_bytes(dtype);
+    for (int axis = 0; axis < rank; axis++) bytes *= (size_t)shape[axis];
+    return bytes;
+}
+
+static PirxStatus check_input(const PirxTensor *input, const PirxTensor *wanted) {
+    const char *name = wanted->name;
+    if (input->dtype != wanted->dtype)
+        return fail(PIRX_INVALID_ARGUMENT, "input `%s` should be %s, not %s", name, pirx_dtype_name(wanted->dtype),
+                    pirx_dtype_name(input->dtype));
+    if (input->rank != wanted->rank)
+        return fail(PIRX_INVALID_ARGUMENT, "input `%s` should have rank %d, not %d", name, wanted->rank, input->rank);
+    if (input->rank) REQUIRE_POINTER(input->shape);
+    for (int axis = 0; axis < input->rank; axis++)
+        if (input->shape[axis] < 0 || (wanted->shape[axis] >= 0 && input->shape[axis] != wanted->shape[axis]))
+            return fail(PIRX_INVALID_ARGUMENT, "input `%s` has size %" PRId64 " along axis %d; the inputs are %s", name,
+                        input->shape[axis], axis, px_model.input_types);
+    if (px_too_big(input->rank, input->shape)) return fail(PIRX_INVALID_ARGUMENT, "the shape of input `%s` is too big", name);
+    size_t bytes = bytes_of(input->dtype, input->rank, input->shape);
+    if (input->bytes != bytes)
+        return fail(PIRX_INVALID_ARGUMENT, "input `%s` has %zu bytes, but its shape takes %zu", name, input->bytes, bytes);
+    if (bytes) REQUIRE_POINTER(input->data);
+    return PIRX_OK;
+}
+
+PirxStatus pirx_MODEL_set_input(pirx_MODEL_session *session, const PirxTensor *input) {
+    REQUIRE_POINTER(session);
+    REQUIRE_POINTER(input);
+    REQUIRE_POINTER(input->name);
+    int index = find(px_model.inputs, px_compiled.input_count, input->name);
+    if (index < 0)
+        return fail(PIRX_INVALID_ARGUMENT, "there is no input `%s`; the inputs are %s", input->name, px_model.input_types);
+    session->inputs[index].data = NULL; /* after a failure, a run must not go on with the data from before */
+    PirxStatus status = check_input(input, &px_model.inputs[index]);
+    if (status != PIRX_OK) return status;
+    held_input *held = &session->held[index];
+    unsigned char *data = px_reserve(&held->memory, (int64_t)input->bytes, 0);
+    if (!data) return fail(PIRX_OUT_OF_MEMORY, "there is no memory for input `%s`", input->name);
+    if (input->bytes) memcpy(data, input->data, input->bytes);
+    for (size_t at = 0; input->dtype == PIRX_BOOL && at < input->bytes; at++) data[at] = data[at] != 0;
+    for (int axis = 0; axis < input->rank; axis++) held->shape[axis] = input->shape[axis];
+    session->inputs[index] = (px_input){data, held->shape};
+    return PIRX_OK;
+}
+
+static PirxStatus report_fault(const px_context *context) {
+    const px_site *site = &px_model.sites[context->site];
+    const int64_t *value = context->values;
+    size_t length = 0;
+    for (const char *next = site->message; *next && length + 32 < sizeof message; next++) {
+        px_word word = {.i = *next >= 1 && *next <= 3 ? *value++ : 0};
+        if (*next == 1) length += (size_t)snprintf(message + length, 32, "%" PRId64, word.i);
+        else if (*next == 2) length += (size_t)snprintf(message + length, 32, "%" PRIu64, word.u);
+        else if (*next == 3) length += (size_t)snprintf(message + length, 32, "%g", word.d);
+        else message[length++] = *next;
+    }
+    message[length] = 0;
+    return site->status;
+}
+
+PirxStatus pirx_MODEL_run(pirx_MODEL_session *session) {
+    REQUIRE_POINTER(session);
+    session->has_outputs = 0;
+    for (int index = 0; index < px_compiled.input_count; index++)
+        if (!session->inputs[index].data) return fail(PIRX_INVALID_ARGUMENT, "input `%s` is not set", px_model.inputs[index].name);
+    px_status status = px_compiled.run(session->context, session->weights, session->inputs, session->outputs);
+    if (status == PX_FAULT) return report_fault(session->context);
+    if (status != PX_OK)
+        return fail(PIRX_INVALID_ARGUMENT, "the sizes of the inputs do not agree with %s", px_model.input_types);
+    session->has_outputs = 1;
+    return PIRX_OK;
+}
+
+PirxStatus pirx_MODEL_get_output(const pirx_MODEL_session *session, const char *name, PirxTensor *output) {
+    REQUIRE_POINTER(session);
+    REQUIRE_POINTER(name);
+    REQUIRE_POINTER(output);
+    int index = find(px_model.outputs, px_compiled.output_count, name);
+    if (index < 0) return fail(PIRX_INVALID_ARGUMENT, "there is no output `%s`", name);
+    if (!session->has_outputs) return fail(PIRX_INVALID_ARGUMENT, "there are no outputs until a run succeeds");
+    *output = px_model.outputs[index];
+    output->shape = session->outputs[index].shape;
+    output->data = session->outputs[index].slot->data;
+    output->bytes = bytes_of(output->dtype, output->rank, output->shape);
+    return PIRX_OK;
+}

@@ -1,0 +1,73 @@
+"""Packages for arm64, under qemu."""
+
+import itertools
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import pirx
+from pirx.runtime import as_primitives
+from tests.support import capture_cases
+from tests.support.device import ARM, Package
+from tests.support.native import merge
+from tests.support.paddle_corpus import CORPUS, NAMES, assert_outputs, recorded_runs
+from tests.support.samples import SIZES, sample_cases
+from tests.support.sampling import sample
+
+pytestmark = pytest.mark.slow
+SAMPLES = sample_cases()
+GROUPS = 12
+
+
+@pytest.mark.parametrize("group", range(GROUPS))
+def test_every_primitives_samples(group, tmp_path):
+    cases = SAMPLES[group::GROUPS]
+    package = Package(merge(case.program for case in cases), tmp_path / "model", ARM)
+    for n, special in itertools.product(SIZES, (False, True)):
+        package.assert_agrees([array for case in cases for array in case.inputs(n, special)])
+
+
+@pytest.mark.parametrize("name", ["kv_cache", "greedy_decode"])
+def test_a_decoding_loop_with_a_growing_cache(name, tmp_path):
+    case = next(case for case in capture_cases.CASES if case.name == name)
+    program = pirx.trace(case.fn, *(pirx.Spec(*spec) for spec in case.specs))
+    Package(program, tmp_path / "model", ARM).assert_agrees(*case.samples)
+
+
+@pytest.mark.parametrize("name", sample([name for name in NAMES if (CORPUS / name / "io.npz").exists()], 3))
+def test_a_paddle_model(name, tmp_path):
+    program = pirx.load_program(CORPUS / name)
+    package = Package(program, tmp_path / "model", ARM)
+    package.program = as_primitives(program)
+    for inputs, outputs in recorded_runs(CORPUS / name):
+        assert_outputs(package.run(*(inputs[value.name] for value in program.inputs)), outputs)
+
+
+def test_the_tuned_kernels_on_two_threads_built_by_zig(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    shapes = (32, 3, 3, 3), (32, 32, 3, 3), (32, 1, 3, 3), (48, 32, 1, 1), (48, 48)
+    stem, wide, depthwise, pointwise, dense = (rng.normal(0, 0.15, shape).astype("float32") for shape in shapes)
+
+    def network(x):
+        for filters, groups in ((stem, 1), (wide, 1), (depthwise, 32), (pointwise, 1)):
+            x = pirx.ops.relu(pirx.ops.conv(x, filters, padding=filters.shape[2] // 2, groups=groups))
+        tokens = pirx.ops.max_pool(x, 2).reshape(len(x), 48, -1).mT @ dense
+        return pirx.ops.gelu(pirx.ops.softmax(tokens @ tokens.mT / 7, axis=-1) @ tokens)
+
+    program = pirx.trace(network, pirx.Spec(["n", 3, 28, 28]))
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "")
+        package = Package(program, tmp_path / "model", ARM)
+    x = rng.normal(size=(2, 3, 28, 28)).astype("float32")
+    np.testing.assert_allclose(package.run(x, threads=2)[0], network(x), rtol=1e-3, atol=1e-3)
+
+
+def test_lenet_from_its_checkpoint_to_a_cpp_program(tmp_path):
+    subprocess.run([sys.executable, "examples/lenet.py", "train", tmp_path], check=True)
+    printed = subprocess.check_output([sys.executable, "-m", "examples.device.run", tmp_path], text=True)
+    assert "on 200 of 200 digits" in printed
+    assert float(re.search(r"([\d.]+)% are right", printed)[1]) > 93
+    assert int(re.search(r"(\d+) bytes", printed)[1]) <= 100_000
