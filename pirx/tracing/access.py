@@ -22,7 +22,7 @@ from pirx.tracing.calls import call, user_method
 from pirx.tracing.iteration import Comprehension, StepIterator, iterate
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, to_tensors
 from pirx.tracing.locations import is_user_file
-from pirx.tracing.markers import UNBOUND, UNUSED, Conflict, Marker, Maybe
+from pirx.tracing.markers import UNBOUND, UNUSED, Marker, Maybe
 from pirx.tracing.outer import root_of
 from pirx.tracing.refusals import refusal
 from pirx.tracing.slots import about_to_change, variables_of
@@ -39,12 +39,9 @@ def load(value: Any) -> Any:
         if isinstance(value, Maybe) and value.otherwise is UNBOUND:
             basic.require(value.is_set, f"`{value.name}` is read before it is set", error="UnboundLocalError")
             return load(value.value)
-        if value is UNUSED or isinstance(value, Conflict):
+        if value is UNUSED:
             value.refuse()
-    nodes = current().nodes
-    if id(value) in nodes:
-        nodes[id(value)][1].read()
-    return value
+    return value if isinstance(value, Maybe) else present(value)
 
 
 def new(made: Any) -> Any:
@@ -187,6 +184,10 @@ def get_item(container: Any, key: Any) -> Any:
         if lists.is_growing(container):
             return lists.state_of(container).item(basic.as_size(to_tensors(key)))  # type: ignore[arg-type]
         return _pick(container, key)
+    if id(container) in prelude.INDEX_TRICKS and holds_traced(key):
+        return call(prelude.INDEX_TRICKS[id(container)], key)
+    if not isinstance(container, dict | list | tuple | str | np.ndarray) and holds_traced(key):
+        raise refusal(f"a {type(container).__name__} is indexed by a traced value")
     if isinstance(container, defaultdict) and key not in container:
         about_to_change(container)
         container[key] = new(call(container.default_factory))

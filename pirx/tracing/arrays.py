@@ -11,6 +11,7 @@ import numpy as np
 from pirx import tracing
 from pirx.errors import ArgumentTypeError, PirxError, UnsupportedError
 from pirx.ir import Value, dims
+from pirx.ir.types import I64
 from pirx.ops import basic
 from pirx.ops.dispatch import FUNCTIONS, METHODS, Composite, find_ufunc
 from pirx.ops.tensor import Tensor, as_tensor
@@ -220,11 +221,27 @@ def _store(target: Traced, result: Tensor, mask: Any = True) -> None:
     target.write(content if mask is True else basic.select(to_tensor(mask), content, old))
 
 
+def _is_int_to_negated_int(base: Any, exponent: Any) -> bool:
+    """As in `2 ** -i`, which Python makes a float. To any other traced power, an int stays an int."""
+    if not all(
+        type(side) is int or (isinstance(side, Traced) and side.is_weak and side.dtype == I64)
+        for side in (base, exponent)
+    ):
+        return False
+    content = to_tensor(exponent).content
+    negation = content.produced_by("checked_subtract") if isinstance(content, Value) else None
+    return negation is not None and negation.operands[0].known == 0
+
+
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """One of Python's operators."""
     operands = tuple(map(present, operands))
     if not all(is_numeric(item) or isinstance(item, tuple | list | range) for item in operands):
         return NotImplemented
+    if function is operator.pow and _is_int_to_negated_int(*operands):
+        power = operate(function, tracing.numbers.to_float(operands[0]), operands[1])
+        power.narrowest = I64  # to the power 0, it is an int
+        return power
     unsettled = [item for item in operands if isinstance(item, Traced) and item.is_number is not None]
     if not unsettled or function is np.matmul:
         return call_composite("operator", FUNCTIONS[function], operands, {})

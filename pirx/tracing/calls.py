@@ -194,9 +194,9 @@ def call_from_hook(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 def _call_container_method(container: Any, method: Any, args: Arguments, kwargs: Keywords) -> Any:
     name = method.__name__
     if lists.is_growing(container):
-        return lists.call_method(container, name, (*args, *kwargs.values()))
+        return lists.call_method(container, name, args, kwargs)
     if type(container) is list and name in tracing.prelude.LIST_METHODS:
-        is_traced_search = name in ("index", "count") and holds_traced(container, args)
+        is_traced_search = name in ("index", "count", "remove") and holds_traced(container, args)
         if name == "extend" or is_traced_search or (name in ("pop", "insert") and holds_traced(args[:1])):
             return call(tracing.prelude.LIST_METHODS[name], container, *args)
     if name == "sort":

@@ -194,10 +194,8 @@ def _flatten_result(result: Any, outputs: list[Value]) -> Structure:
     result = present(runtime.load(result))
     if lists.is_growing(result):
         state = lists.state_of(result)
-        if state.item_type.structure != LEAF:
-            raise refusal(
-                "a list of tuples or dicts is returned, and its length is traced", "Return a list for each part."
-            )
+        if state.item_type.structure != LEAF or state.item_type.columns[0].nesting:
+            raise refusal("a list of containers is returned, and its length is traced", "Return a list for each part.")
         outputs.append(state.columns[0].value)
         return LEAF
     if is_numeric(result):

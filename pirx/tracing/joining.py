@@ -174,7 +174,8 @@ class Join:
         for part, value in parts.values.items():
             if part[0] in self.slots and "is set" not in part and (name := self.slots[part[0]].name)[:1] != ".":
                 value.name = name
-        for key, slot in self.slots.items():
+        # Containers come last, since one that cannot be joined spoils its node, which is a slot too.
+        for key, slot in sorted(self.slots.items(), key=lambda entry: isinstance(entry[1], Container)):
             template = self.templates[key]
             if not isinstance(slot, Variable) and (template is NOTHING or _is_kept(template, slot)):
                 continue

@@ -42,7 +42,13 @@ def is_traced(item: Any) -> bool:
     if isinstance(item, np.ndarray):
         is_weight = item.dtype.kind == "f" and _is_parameter(item)
         return is_weight or (id(root_of(item)) in current().stand_ins and item not in current().outer)
-    return isinstance(item, Traced | Marker | Value)
+    return isinstance(item, Traced | Marker | Value) or spoilt_by(item) is not None
+
+
+def spoilt_by(container: Any) -> Conflict | None:
+    """Why a container's real content is no longer what the program holds, if it is not."""
+    found = current().nodes.get(id(container))
+    return found[1].content if found and isinstance(found[1].content, Conflict) else None
 
 
 def holds_traced(*items: Any, into_objects: bool = False) -> bool:
@@ -54,7 +60,8 @@ def present(item: Any) -> Any:
     if isinstance(item, Maybe):
         basic.require(item.is_set, f"`{item.name}` is None here", error="TypeError")
         return present(item.value)
-    return item.refuse() if isinstance(item, Conflict) else item
+    conflict = item if isinstance(item, Conflict) else spoilt_by(item)
+    return item if conflict is None else conflict.refuse()
 
 
 def scattering(get: Callable[[Tensor], Tensor]) -> Lens:

@@ -6,7 +6,7 @@ Such a list keeps its identity, so that aliases see it change. Its one real item
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,11 @@ from pirx.ops.dispatch import FUNCTIONS
 from pirx.ops.tensor import Size, Tensor, as_tensor, from_dim
 from pirx.tracing.containers import reachable
 from pirx.tracing.lifting import is_numeric, lift, present
-from pirx.tracing.markers import Marker
+from pirx.tracing.markers import Marker, Maybe
 from pirx.tracing.refusals import refusal
-from pirx.tracing.slots import about_to_change
+from pirx.tracing.slots import about_to_change, node_of
 from pirx.tracing.state import current
-from pirx.tracing.storage import INTACT, Storage
+from pirx.tracing.storage import INNER_CONTAINER, INTACT, Storage
 from pirx.tracing.traced import Traced
 
 
@@ -41,23 +41,25 @@ class Column:
     stacked_dtype: DType
     """What `np.array` makes of the items, to which a Python float counts as float64."""
     narrowest: DType
-
-    @classmethod
-    def of(cls, leaf: Traced) -> Column:
-        return cls(leaf.dtype, leaf.read().dims, leaf.is_weak, leaf.dtype, leaf.narrowest)
+    nesting: int = 0
+    """How many of the leading axes were traced lists. Lists never nest in the IR, so an inner one is stacked."""
 
     def merged(self, other: Column) -> Column | None:
         strong = {column.dtype for column in (self, other) if not column.is_weak}
         widest = np.promote_types(self.stacked_dtype, other.stacked_dtype)
         dtype = next(iter(strong), widest)
-        if len(self.dims) != len(other.dims) or len(strong) > 1 or (dtype.kind != "f" and dtype.kind != widest.kind):
+        if (
+            (len(self.dims), self.nesting) != (len(other.dims), other.nesting)
+            or len(strong) > 1
+            or (dtype.kind != "f" and dtype.kind != widest.kind)
+        ):
             return None
         shared = (
             a if a is not None and b is not None and dims.equal(a, b) else None
             for a, b in zip(self.dims, other.dims, strict=True)
         )
         narrowest = dtype if strong else min(self.narrowest, other.narrowest, key=lambda kind: "bif".index(kind.kind))
-        return Column(dtype, tuple(shared), not strong, widest, narrowest)
+        return Column(dtype, tuple(shared), not strong, widest, narrowest, self.nesting)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,12 +75,32 @@ class ItemType:
         return ItemType(self.structure, tuple(columns)) if len(columns) == len(self.columns) else None
 
 
-def split_item(item: Any) -> tuple[ItemType | None, list[Traced]]:
-    structure, leaves = flatten(present(item))
-    if not leaves or not all(is_numeric(present(leaf)) for leaf in leaves):
+def split_item(item: Any) -> tuple[ItemType | None, list[Tensor]]:
+    structure, leaves = flatten(present(item), lambda part: is_growing(part) or isinstance(part, Marker))
+    parts = [part for leaf in leaves if (part := _split_leaf(present(leaf)))]
+    if not leaves or len(parts) < len(leaves):
         return None, []
-    traced = [lift(leaf) for leaf in leaves]
-    return ItemType(structure, tuple(map(Column.of, traced))), traced
+    return ItemType(structure, tuple(column for column, _ in parts)), [tensor for _, tensor in parts]
+
+
+def _split_leaf(leaf: Any) -> tuple[Column, Tensor] | None:
+    if is_growing(leaf) and leaf[0].item_type.structure == LEAF:
+        (inner,), stacked = leaf[0].item_type.columns, state_of(leaf).stacked(0)
+        return dataclasses.replace(inner, dims=stacked.dims, nesting=inner.nesting + 1), stacked
+    if not is_numeric(leaf):
+        return None
+    traced = lift(leaf)
+    return Column(traced.dtype, traced.read().dims, traced.is_weak, traced.dtype, traced.narrowest), traced.read()
+
+
+def _memory_of(item: Any) -> Iterator[Storage]:
+    """Whatever could later change `item`."""
+    for part in reachable(item):
+        part = part.value if isinstance(part, Maybe) else part
+        if isinstance(part, Traced | np.ndarray | ListState):
+            yield from filter(None, [part.node if isinstance(part, ListState) else lift(part).storage])
+        elif not isinstance(part, tuple | np.generic):
+            yield node_of(part)
 
 
 MIXED_ITEMS = "The items of such a list are arrays or numbers of one dtype and rank, or tuples or dicts of those."
@@ -106,7 +128,8 @@ class ListState(Marker):
     def retyped(self, item_type: ItemType) -> ListState:
         columns = []
         for items, column in zip(self.columns, item_type.columns, strict=True):
-            columns.append(items if items.type.dtype == column.dtype else _converted(items, column.dtype))
+            is_kept = items.type.dtype == column.dtype
+            columns.append(items if is_kept else _built(items.length, column.dtype, items.type.rank, items.get))
         return dataclasses.replace(self, item_type=item_type, columns=tuple(columns))
 
     def holding(self, item: Any, index: Size | None = None) -> ListState:
@@ -116,11 +139,11 @@ class ListState(Marker):
         if item_type is None:
             raise refusal("this item is unlike the others in a list whose length depends on the inputs", MIXED_ITEMS)
         node = Storage(INTACT)
-        for storage in (*self.node.links(), *(leaf.storage for leaf in leaves if leaf.storage)):
+        for storage in (*self.node.links(), *_memory_of(item)):
             node.overlap(storage)
         columns = []
         for items, leaf in zip(self.retyped(item_type).columns, leaves, strict=True):
-            tensor = convert(leaf.read(), items.type.dtype)
+            tensor = convert(leaf, items.type.dtype)
             columns.append(items.appended(tensor) if index is None else items.replaced(index, tensor))
         return ListState(item_type, tuple(columns), node)
 
@@ -131,13 +154,22 @@ class ListState(Marker):
         leaves = []
         for items, column in zip(self.columns, self.item_type.columns, strict=True):
             tensor = items.get(index)
-            tensor = basic.ensure_shape(tensor, _sizes(column, tensor))
-            leaf = Traced.array(tensor) if tensor.ndim else Traced(Tensor(tensor.content, column.is_weak))
-            leaf.narrowest = column.narrowest
-            if leaf.storage:
-                leaf.storage.overlap(self.node)
-            leaves.append(leaf)
+            leaves.append(self._leaf(basic.ensure_shape(tensor, _sizes(column, tensor)), column))
         return _read_only(self.item_type.structure.build(iter(leaves)))
+
+    def _leaf(self, tensor: Tensor, column: Column) -> Any:
+        if column.nesting:
+            inner = dataclasses.replace(column, dims=column.dims[1:], nesting=column.nesting - 1)
+            rows = _built(tensor.shape[0], tensor.dtype, tensor.ndim - 1, tensor.__getitem__)
+            return [ListState(ItemType(LEAF, (inner,)), (rows,), self.node)]
+        leaf = Traced.array(tensor) if tensor.ndim else Traced(Tensor(tensor.content, column.is_weak))
+        leaf.narrowest = column.narrowest
+        if leaf.storage:
+            leaf.storage.overlap(self.node)
+        return leaf
+
+    def stacked(self, column: int) -> Tensor:
+        return self.columns[column].stack(self._item_shape(column))
 
     def _item_shape(self, column: int, skipped: int | None = None) -> list[Size]:
         known = [0 if axis == skipped else dim for axis, dim in enumerate(self.item_type.columns[column].dims)]
@@ -157,19 +189,21 @@ class ListState(Marker):
         natural = np.result_type(*(column.stacked_dtype for column in columns))
         if dtype is None and any(column.narrowest != column.dtype for column in columns) and natural.kind != "f":
             raise refusal("a list mixes bools and ints, so the dtype of its array is not known", "Pass `dtype=`.")
-        if is_row or columns[0].dims or (dtype is None and natural != np.float64):
-            message = "NumPy makes float64[0] of an empty list, which this program cannot: give dtype= or test the list"
+        message = "NumPy makes float64[0] of an empty list, which this program cannot: give dtype= or test the list"
+        has_own_dtype = dtype is None and natural != np.float64
+        if is_row or columns[0].dims or has_own_dtype:
             self.require_items(message)
-        parts = []
-        for position, items in enumerate(self.columns):
-            stacked = items.stack(self._item_shape(position))
-            parts.append(basic.cast(stacked, natural if dtype is None else dtype))
+        parts = [basic.cast(self.stacked(at), natural if dtype is None else dtype) for at in range(len(columns))]
+        for part, column in zip(parts, columns, strict=True):
+            for axis in range(1, column.nesting + 1):
+                if has_own_dtype or axis < part.ndim - 1:
+                    basic.require(as_tensor(part.shape[axis]) > 0, message)
         result: Tensor = FUNCTIONS[np.stack].function(parts, axis=1) if is_row else parts[0]
         return result
 
     def concatenated(self, axis: int) -> Tensor:
         rank = self.columns[0].type.rank
-        if self.item_type.structure != LEAF or not -rank <= axis < rank:
+        if self.item_type.structure != LEAF or self.item_type.columns[0].nesting or not -rank <= axis < rank:
             raise refusal(f"the items of this list cannot be concatenated along axis {axis}")
         self.require_items("need at least one array to concatenate")
         return self.columns[0].concatenate(axis % rank, self._item_shape(0, axis % rank))
@@ -179,19 +213,19 @@ def _sizes(column: Column, item: Tensor) -> list[Size]:
     return [own if dim is None else from_dim(dim) for dim, own in zip(column.dims, item.shape, strict=True)]
 
 
-def _converted(items: TensorList, dtype: DType) -> TensorList:
+def _built(count: Size, dtype: DType, rank: int, item_at: Callable[[Tensor], Tensor]) -> TensorList:
     def append(index: Tensor, done: TensorList) -> list[TensorList]:
-        return [done.appended(basic.cast(items.get(index), dtype))]
+        return [done.appended(basic.cast(item_at(index), dtype))]
 
-    result: TensorList = counted_loop(items.length, [TensorList.of(dtype, items.type.rank)], append)[0]
+    result: TensorList = counted_loop(count, [TensorList.of(dtype, rank)], append)[0]
     return result
 
 
 def _read_only(item: Any) -> Any:
     """A container that was read from a traced list is a copy, so a change to it would be lost."""
     for part in reachable(item):
-        if not isinstance(part, tuple | Traced):
-            current().nodes[id(part)] = part, Storage(INTACT, outer_name="an item of a list whose length is traced")
+        if not isinstance(part, tuple | Traced | ListState):
+            current().nodes[id(part)] = part, Storage(INTACT, outer_name=INNER_CONTAINER)
     return item
 
 
@@ -230,7 +264,7 @@ def change(items: list[Any], state: ListState) -> None:
     items[:] = [state]
 
 
-def call_method(items: list[Any], name: str, args: Sequence[Any]) -> Any:
+def call_method(items: list[Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     state = state_of(items)
     if name == "append":
         return change(items, state.holding(*args))
@@ -238,6 +272,8 @@ def call_method(items: list[Any], name: str, args: Sequence[Any]) -> Any:
         return change(items, state.truncated(0))
     if name == "copy":
         return tracing.runtime.new([state])
+    if name == "sort":
+        return change(items, state_of(tracing.runtime.call(sorted, items, **kwargs)))
     if name == "pop" and (not args or (isinstance(args[0], int) and args[0] == -1)):
         last = state.item(-1)
         change(items, state.truncated(state.length - 1))

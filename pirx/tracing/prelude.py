@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from pirx.tracing.lifting import present
 
@@ -35,6 +37,28 @@ def all_items(items: Any) -> bool:
         if not item:
             return False
     return True
+
+
+def combinations_of(*sources: Any, repeat: int = 1) -> Any:
+    """`itertools.product`."""
+    first, *others = [list(items) if isinstance(items, Iterator) else items for items in sources] * repeat
+    return ((item, *rest) for item in first for rest in (combinations_of(*others) if others else [()]))
+
+
+def indices_of(*shape: Any) -> Any:
+    """`np.ndindex`."""
+    return combinations_of(*map(range, shape[0] if isinstance(shape[0], tuple) else shape))
+
+
+def numbered_elements(array: Any) -> Any:
+    """`np.ndenumerate`."""
+    return ((index, array[index]) for index in indices_of(array.shape))
+
+
+def neighbours(items: Any) -> Any:
+    """`itertools.pairwise`."""
+    items = list(items) if isinstance(items, Iterator) else items
+    return ((items[at - 1], items[at]) for at in range(1, len(items)))
 
 
 def reduce(function: Callable[[Any, Any], Any], items: Any, result: Any = None) -> Any:
@@ -158,14 +182,45 @@ def _index(items: Any, wanted: Any) -> int:
     raise ValueError("the item is not in the list")
 
 
+def _remove(items: Any, wanted: Any) -> None:
+    items.pop(_index(items, wanted))
+
+
 LIST_METHODS: dict[str, Callable[..., Any]] = {
     "extend": _extend,
     "pop": _pop,
     "insert": _insert,
     "index": _index,
+    "remove": _remove,
     "count": lambda items, wanted: sum(1 for item in items if item == wanted),
     "reverse": lambda items: _refill(items, items[::-1]),
 }
+
+
+def _spread(key: Any) -> list[Any]:
+    """The parts of a key of `np.r_` and its kin, with each slice as the range that it stands for."""
+    parts = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, str):
+            raise TypeError("a string in this index is not supported with traced values; use np.concatenate")
+        if isinstance(part, slice):
+            part = np.arange(0 if part.start is None else part.start, part.stop, 1 if part.step is None else part.step)
+        parts.append(part)
+    return parts
+
+
+def _joined_rows(key: Any) -> Any:
+    parts = _spread(key)
+    dtype = np.result_type(*[np.asarray(part) if isinstance(part, list | tuple) else part for part in parts])
+    return np.concatenate([np.atleast_1d(np.asarray(part, dtype)) for part in parts])
+
+
+def _dense_grid(key: Any) -> Any:
+    return np.stack(np.meshgrid(*_spread(key), indexing="ij")) if isinstance(key, tuple) else _spread(key)[0]
+
+
+#: NumPy's objects that are indexed to build an array, by `id`.
+INDEX_TRICKS = {id(np.r_): _joined_rows, id(np.mgrid): _dense_grid}
 
 
 def gcd(*numbers: Any) -> int:

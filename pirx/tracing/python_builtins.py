@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import itertools
 import math
 import operator
 import warnings
@@ -150,6 +151,10 @@ _IN_PRELUDE: dict[Any, Callable[..., Any]] = {
     **{sum: prelude.total, any: prelude.any_item, all: prelude.all_items, math.prod: prelude.product},
     **{math.gcd: prelude.gcd, math.lcm: prelude.lcm, math.factorial: prelude.factorial, math.isqrt: prelude.isqrt},
     math.isclose: prelude.isclose,
+    itertools.product: prelude.combinations_of,
+    itertools.pairwise: prelude.neighbours,
+    np.ndindex: prelude.indices_of,
+    np.ndenumerate: prelude.numbered_elements,
     math.fsum: lambda items: call(prelude.total, call(map, float, items), 0.0),
 }
 _ON_TRACED: dict[Any, Callable[..., Any]] = {

@@ -22,7 +22,14 @@ INTACT = "intact"
 """The content of a storage that stands for a container, until a write elsewhere may have changed that."""
 
 
+INNER_CONTAINER = "\0inner"
+"""In place of a name, for the copy that reading a container from a traced list gives."""
+
+
 def refuse_outer_write(name: str) -> Exception:
+    if name == INNER_CONTAINER:
+        problem = "a list or a dict is changed inside a list whose length depends on the inputs"
+        return refusal(problem, "Keep a table in an array, such as `np.zeros((n, m))`.")
     return refusal(
         f"the function writes to `{name}`, which outlives it",
         "A program cannot change Python's objects. Work on a copy, or pass the state in and return its new value.",

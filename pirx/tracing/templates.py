@@ -20,7 +20,7 @@ from pirx.ops.control import TensorList
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing import lists
 from pirx.tracing.containers import can_remake, contents_of, remade
-from pirx.tracing.lifting import is_numeric, lift
+from pirx.tracing.lifting import is_numeric, lift, spoilt_by
 from pirx.tracing.locations import quoted
 from pirx.tracing.markers import UNBOUND, UNUSED, Conflict, Maybe
 from pirx.tracing.outer import ATOMS
@@ -240,12 +240,12 @@ def _outlives_region(value: Any, depth: int) -> bool:
 
 
 def _unusable(value: Any) -> Conflict | None:
-    node = current().nodes.get(id(value), (None, None))[1]
+    node = None
     if isinstance(value, Traced | np.ndarray) and is_numeric(value):
         node = lift(value).storage
-    elif lists.is_growing(value) and isinstance(value[0].node.content, Conflict):
+    elif lists.is_growing(value):
         node = value[0].node
-    return node.content if node and isinstance(node.content, Conflict) else None
+    return node.content if node and isinstance(node.content, Conflict) else spoilt_by(value)
 
 
 def _conflict(place: Place, problem: str, way_out: str, *lines: tuple[int, str]) -> Template:

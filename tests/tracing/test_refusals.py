@@ -238,6 +238,28 @@ def traced_list_into_a_deque(x):
     return len(collections.deque([v for v in x]))
 
 
+@refused(V, "items of different kinds")
+def comprehension_of_strings(x):
+    return np.array([["a" for _ in x]]).size
+
+
+@refused(V, "read after a write")
+def dict_changed_after_it_was_appended(x):
+    log = []
+    for v in x:
+        entry = {"v": v}
+        log.append(entry)
+        entry["v"] = v * 2
+    return log[-1]["v"]
+
+
+@refused(V, "np.zeros((n, m))")
+def table_of_lists(x):
+    table = [[0] * len(x) for _ in x]
+    table[0][0] = 1
+    return table[0][0]
+
+
 @refused(V, "returns a set")
 def returns_a_set(x):
     return {1}

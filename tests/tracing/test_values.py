@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
@@ -92,6 +93,61 @@ def sizes_feed_shapes(x, k):
         x[-k:],
         np.array([n, k]),
     )
+
+
+@case(VK)
+def index_tricks(x, k):
+    return np.r_[0, x, 1.5], np.r_[True, x[1:] != x[:-1]], np.r_[1:k, [7]], np.mgrid[:k, 1 : len(x) + 1]
+
+
+@case(SOME)
+def lists_of_lists(x):
+    table = []
+    for v in x:
+        row = []
+        for w in x:
+            row.append(v * w)
+        table.append(row)
+    return np.array(table), np.array([[i - j for j in range(3 + len(x))] for i in range(len(x))]), table[-1][0]
+
+
+@case([(a, b) for (a,), (b,) in zip(INTS, INTS[::-1])])
+def edit_distance_in_lists(a, b):
+    previous = list(range(len(b) + 1))
+    for i, left in enumerate(a, 1):
+        current = [i]
+        for j, right in enumerate(b, 1):
+            current.append(min(previous[j] + 1, current[-1] + 1, previous[j - 1] + (left != right)))
+        previous = current
+    return previous[-1]
+
+
+@case(V)
+def list_methods(x):
+    items = list(x)
+    items.sort(key=abs)
+    if len(items) > 2:
+        del items[0]
+        items.remove(items[1])
+    return np.array(items, x.dtype)
+
+
+@case(matrices())
+def loops_over_all_indices(m):
+    out = np.zeros_like(m)
+    for i, j in np.ndindex(m.shape):
+        out[i, j] += i
+    for (i, j), v in np.ndenumerate(m):
+        out[i, j] += v * j
+    pairs = sum(i * j for i, j in itertools.product(range(len(m)), repeat=2))
+    return out, pairs, sum(abs(a - b) for a, b in itertools.pairwise(m[:, 0]))
+
+
+@case(VK)
+def negative_powers_of_an_int(x, k):
+    for i in range(k):
+        x = x + 2**-i * (-1) ** i
+    return x
 
 
 @case(V)
