@@ -16,6 +16,8 @@ def main(runtime, path, inputs):
     inputs = list(np.load(inputs).values())
     if runtime == "pirx":
         import pirx.interop.onnx.reader  # imports are not timed, on either side
+        import pirx.interop.onnx.rules
+        import pirx.interop.paddle.rules
         import pirx.runtime.native
 
         load, start = pirx.load_program, time.perf_counter()

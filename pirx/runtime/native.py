@@ -27,13 +27,19 @@ _HOST_FILES = ("python_entry.c", "pool.c", "runtime.c")
 _PYTHON_FUNCTIONS = (
     "Py_IncRef Py_DecRef PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyErr_NoMemory PyTuple_New "
     "PyTuple_SetItem PyTuple_GetItem PyBytes_AsString PyCapsule_New PyCapsule_GetPointer PyCFunction_NewEx "
-    "PyObject_CallFunction"
+    "PyObject_CallFunction PyFloat_AsDouble PyLong_AsLongLongAndOverflow"
 )
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyArray_Return": 76}
 
 
 class _TensorKind(ctypes.Structure):
-    _fields_ = (("dtype", ctypes.py_object), ("rank", ctypes.c_int64), ("item_bytes", ctypes.c_int64))
+    _fields_ = (
+        ("dtype", ctypes.py_object),
+        ("scalar_type", ctypes.py_object),
+        ("rank", ctypes.c_int64),
+        ("item_bytes", ctypes.c_int64),
+        ("kind", ctypes.c_int64),
+    )
 
 
 class _Model(ctypes.Structure):
@@ -65,7 +71,7 @@ def _start_host(path: Path) -> ctypes.PyDLL:
     numpy_api = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     words = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_FUNCTIONS.split()]
     words += [numpy_api[index] for index in _NUMPY_FUNCTIONS.values()]
-    words += [id(np.ndarray), id(NotImplemented), object.__basicsize__]
+    words += [id(np.ndarray), id(float), id(int), id(NotImplemented), object.__basicsize__]
     host.px_python_start((ctypes.c_void_p * len(words))(*words))
     host.px_python_function.restype = ctypes.py_object
     return host
@@ -78,9 +84,10 @@ def host_compiler() -> tuple[Compiler, ctypes.PyDLL]:
 
 
 def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
-    return (_TensorKind * len(tensors))(
-        *(_TensorKind(np.dtype(dtype.str), rank, dtype.itemsize) for dtype, rank in tensors)
+    kinds = (
+        _TensorKind(np.dtype(dtype.str), dtype.type, rank, dtype.itemsize, ord(dtype.kind)) for dtype, rank in tensors
     )
+    return (_TensorKind * len(tensors))(*kinds)
 
 
 def _raise_fault(sites: Sequence[Site], site: int, values: int) -> NoReturn:

@@ -41,6 +41,15 @@ def test_arguments_by_position_or_name_as_arrays_or_python_numbers(session, back
         np.testing.assert_array_equal(result, X * 4, strict=True)
 
 
+def test_numbers_arrive_exactly(backend):
+    session = pirx.Session(build(lambda *numbers: numbers, "i64[]", "f32[]", "f64[]", "bool[]", "f16[]"), backend)
+    expected = np.int64(-(2**63)), np.float32(0.1), np.float64(0.1), np.True_, np.float16(-3)
+    for given in (expected, (-(2**63), 0.1, 0.1, *expected[3:]), (-(2**63), 0.1, 0.1, True, -3)):
+        assert repr(session.run(*given)) == repr(expected)
+    with pytest.raises(ArgumentError, match="holds a number that int64 cannot"):
+        session.run(2**63, *expected[1:])
+
+
 def test_any_layout_of_an_input_gives_the_same(session):
     unaligned = np.frombuffer(b"\0" + X.tobytes(), "float32", offset=1).reshape(2, 3)
     layouts = [np.asfortranarray(X), X.repeat(2, 1)[:, ::2], X[::-1].copy()[::-1], X.astype(">f4"), unaligned]

@@ -14,11 +14,19 @@
 #endif
 
 PX_INLINE uint32_t px_bits_f32(float x) {
-    return (union { float value; uint32_t bits; }){.value = x}.bits;
+    return (union {
+               float value;
+               uint32_t bits;
+           }){.value = x}
+        .bits;
 }
 
 PX_INLINE float px_from_bits_f32(uint32_t bits) {
-    return (union { uint32_t bits; float value; }){.bits = bits}.value;
+    return (union {
+               uint32_t bits;
+               float value;
+           }){.bits = bits}
+        .value;
 }
 
 #define PX_ROUNDER 12582912.0f /* adding it rounds to an integer, which is then in the low bits */
@@ -83,11 +91,19 @@ PX_INLINE float px_log_f32(float x) {
 }
 
 PX_INLINE uint64_t px_bits_f64(double x) {
-    return (union { double value; uint64_t bits; }){.value = x}.bits;
+    return (union {
+               double value;
+               uint64_t bits;
+           }){.value = x}
+        .bits;
 }
 
 PX_INLINE double px_from_bits_f64(uint64_t bits) {
-    return (union { uint64_t bits; double value; }){.bits = bits}.value;
+    return (union {
+               uint64_t bits;
+               double value;
+           }){.bits = bits}
+        .value;
 }
 
 #define PX_ROUNDER64 0x1.8p52
@@ -123,11 +139,14 @@ PX_INLINE double px_tanh_f64(double x) {
 PX_INLINE double px_log_f64(double x) {
     const uint64_t root_of_half = UINT64_C(0x3fe6a09e667f3bcd);
     const uint64_t shifted = px_bits_f64(x < 0x1p-1022 ? x * 0x1p52 : x) + (px_bits_f64(1.0) - root_of_half);
-    const double n = px_from_bits_f64(px_bits_f64(0x1p52) + (shifted >> 52)) - (x < 0x1p-1022 ? 0x1p52 + 1075 : 0x1p52 + 1023);
+    const double n =
+        px_from_bits_f64(px_bits_f64(0x1p52) + (shifted >> 52)) - (x < 0x1p-1022 ? 0x1p52 + 1075 : 0x1p52 + 1023);
     const double f = px_from_bits_f64((shifted << 12 >> 12) + root_of_half) - 1.0;
     const double s = f / (2.0 + f), z = s * s, w = z * z, half_square = 0.5 * f * f; /* log(1 + f) is 2 atanh(s) */
-    const double odd = PX_FMA64(PX_FMA64(PX_FMA64(PX_FMA64(2.0 / 19, w, 2.0 / 15), w, 2.0 / 11), w, 2.0 / 7), w, 2.0 / 3);
-    const double even = PX_FMA64(PX_FMA64(PX_FMA64(PX_FMA64(2.0 / 21, w, 2.0 / 17), w, 2.0 / 13), w, 2.0 / 9), w, 2.0 / 5);
+    const double odd =
+        PX_FMA64(PX_FMA64(PX_FMA64(PX_FMA64(2.0 / 19, w, 2.0 / 15), w, 2.0 / 11), w, 2.0 / 7), w, 2.0 / 3);
+    const double even =
+        PX_FMA64(PX_FMA64(PX_FMA64(PX_FMA64(2.0 / 21, w, 2.0 / 17), w, 2.0 / 13), w, 2.0 / 9), w, 2.0 / 5);
     const double rest = PX_FMA64(s, PX_FMA64(PX_FMA64(even, z, odd), z, half_square), n * PX_LN2_LOW);
     const double result = PX_FMA64(n, PX_LN2_HIGH, f - (half_square - rest));
     const double special = x == 0.0 ? -__builtin_inf() : __builtin_nan(""), finite = x > 0.0 ? result : special;

@@ -12,8 +12,12 @@ typedef struct {
 /* `gemm` for some rows of one item of its batch. */
 static px_gemm part_of(px_gemm gemm, int64_t item, int64_t first, int64_t rows) {
     const int64_t outer = item / gemm.batch[1], inner = item % gemm.batch[1];
-    if (gemm.a) gemm.a = (const float *)gemm.a + (outer * gemm.a_batch_step[0] + inner * gemm.a_batch_step[1] + first * gemm.a_row_step[2]);
-    if (gemm.c) gemm.c = (float *)gemm.c + (outer * gemm.c_batch_step[0] + inner * gemm.c_batch_step[1] + first * gemm.c_row_step);
+    if (gemm.a)
+        gemm.a = (const float *)gemm.a +
+                 (outer * gemm.a_batch_step[0] + inner * gemm.a_batch_step[1] + first * gemm.a_row_step[2]);
+    if (gemm.c)
+        gemm.c =
+            (float *)gemm.c + (outer * gemm.c_batch_step[0] + inner * gemm.c_batch_step[1] + first * gemm.c_row_step);
     gemm.b = (const float *)gemm.b + (outer * gemm.b_batch_step[0] + inner * gemm.b_batch_step[1]);
     gemm.batch[0] = gemm.batch[1] = 1;
     gemm.rows[2] = rows;

@@ -5,8 +5,8 @@ enum { PIXELS = 8 };
 
 /* Up to PIXELS neighbouring results, for every channel. Where `window` is a constant, each input is loaded once.
  * `rows` are the input's under the window, with NULL for padding. */
-PX_INLINE void convolve_pixels(const px_conv *conv, const float *const *rows, int64_t x, int64_t position, const int window,
-                               const int stride, const int is_inside) {
+PX_INLINE void convolve_pixels(const px_conv *conv, const float *const *rows, int64_t x, int64_t position,
+                               const int window, const int stride, const int is_inside) {
     const int64_t channels = conv->channels, pixels = px_min(PIXELS, conv->output_width - x);
     const int64_t left = x * conv->stride[1] - conv->padding[1];
     const float *weights = conv->weights;
@@ -32,7 +32,8 @@ PX_INLINE void convolve_pixels(const px_conv *conv, const float *const *rows, in
                 for (int64_t j = 0; j < conv->window[1]; j++)
                     UNROLLED for (int pixel = 0; pixel < PIXELS; pixel++) {
                         const int64_t at = pixel * conv->stride[1] + j * conv->dilation[1];
-                        sums[pixel] = multiply_add(INPUT(at, start + at * channels), load(weights + j * LANES), sums[pixel]);
+                        sums[pixel] =
+                            multiply_add(INPUT(at, start + at * channels), load(weights + j * LANES), sums[pixel]);
                     }
             }
         }
@@ -40,26 +41,35 @@ PX_INLINE void convolve_pixels(const px_conv *conv, const float *const *rows, in
         const float *scale = epilogue->scale, *shift = epilogue->shift, *residual = epilogue->residual;
 #define EACH_PIXEL UNROLLED for (int pixel = 0; pixel < PIXELS; pixel++)
 #define AT(pixel) (position + (x + pixel) * channels + channel)
-        if (scale) EACH_PIXEL sums[pixel] *= load(scale + channel);
-        if (shift) EACH_PIXEL sums[pixel] += load(shift + channel);
-        if (residual) EACH_PIXEL if (pixel < pixels) sums[pixel] += load_part(residual + AT(pixel), count);
-        if (epilogue->clamps) EACH_PIXEL sums[pixel] = at_most(at_least(sums[pixel], splat(epilogue->low)), splat(epilogue->high));
+        if (scale)
+            EACH_PIXEL sums[pixel] *= load(scale + channel);
+        if (shift)
+            EACH_PIXEL sums[pixel] += load(shift + channel);
+        if (residual)
+            EACH_PIXEL
+                if (pixel < pixels) sums[pixel] += load_part(residual + AT(pixel), count);
+        if (epilogue->clamps)
+            EACH_PIXEL sums[pixel] = at_most(at_least(sums[pixel], splat(epilogue->low)), splat(epilogue->high));
         if (pixels == PIXELS && count == LANES)
             EACH_PIXEL store(conv->output + AT(pixel), sums[pixel]);
         else
-            EACH_PIXEL if (pixel < pixels) store_part(conv->output + AT(pixel), sums[pixel], count);
+            EACH_PIXEL
+                if (pixel < pixels) store_part(conv->output + AT(pixel), sums[pixel], count);
     }
 }
 
-PX_INLINE void convolve_rows(const px_conv *conv, int64_t begin, int64_t end, int64_t ring, const int window, const int stride) {
+PX_INLINE void convolve_rows(const px_conv *conv, int64_t begin, int64_t end, int64_t ring, const int window,
+                             const int stride) {
     const int64_t length = conv->output_width * conv->channels;
     const float *rows[PX_MAX_DEPTHWISE_ROWS];
     for (int64_t row = begin; row < end; row++) {
         const int64_t base = row / conv->output_height * conv->height, position = (row - begin) * length;
         int is_padded = 0;
-        for (int64_t i = 0, y = row % conv->output_height * conv->stride[0] - conv->padding[0]; i < conv->window[0]; i++) {
+        for (int64_t i = 0, y = row % conv->output_height * conv->stride[0] - conv->padding[0]; i < conv->window[0];
+             i++) {
             const int is_outside = y < 0 || y >= conv->height;
-            rows[i] = is_outside ? NULL : conv->input + (ring ? (base + y) % ring : base + y) * conv->width * conv->channels;
+            rows[i] =
+                is_outside ? NULL : conv->input + (ring ? (base + y) % ring : base + y) * conv->width * conv->channels;
             is_padded |= is_outside;
             y += conv->dilation[0];
         }

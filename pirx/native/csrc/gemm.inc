@@ -40,7 +40,8 @@ PX_INLINE void transpose(vector *x) {
                 y[i][lane] = x[i / 2 + lane % 2 * LANES / 2][i % 2 * LANES / 2 + lane / 2];
 #else
             mask order;
-            UNROLLED for (int lane = 0; lane < LANES; lane++) order[lane] = lane % 2 * LANES + i % 2 * LANES / 2 + lane / 2;
+            UNROLLED for (int lane = 0; lane < LANES; lane++)
+                order[lane] = lane % 2 * LANES + i % 2 * LANES / 2 + lane / 2;
             y[i] = __builtin_shuffle(x[i / 2], x[i / 2 + LANES / 2], order);
 #endif
         }
@@ -76,7 +77,8 @@ static void multiply_columns(const plan *job, px_panel *panel, const real *b, in
     const int64_t limit = gemm->packed ? PACKED_DEPTH : STRIDED_DEPTH;
     const int64_t piece = run <= limit ? run : px_ceil_divide(run, px_ceil_divide(run, limit));
     /* Copying `b` pays only if many rows then use it. */
-    const int in_place = gemm->b_column_step == 1 && width == panel->columns && (panel->rows <= 16 || gemm->b_depth_step <= 2 * PANEL);
+    const int in_place =
+        gemm->b_column_step == 1 && width == panel->columns && (panel->rows <= 16 || gemm->b_depth_step <= 2 * PANEL);
     int64_t offsets[MAX_SEGMENTS], done = 0, outer = 0, middle = 0, inner = 0;
     panel->offsets = offsets;
     do {
@@ -84,7 +86,8 @@ static void multiply_columns(const plan *job, px_panel *panel, const real *b, in
         panel->segments = 0;
         int64_t depth = 0;
         while (done + depth < job->depth && depth + piece <= limit && panel->segments < MAX_SEGMENTS) {
-            offsets[panel->segments++] = outer * gemm->a_depth_step[0] + middle * gemm->a_depth_step[1] + inner * panel->a_step;
+            offsets[panel->segments++] =
+                outer * gemm->a_depth_step[0] + middle * gemm->a_depth_step[1] + inner * panel->a_step;
             depth += panel->length;
             if ((inner += panel->length) == run) {
                 inner = 0;
@@ -142,7 +145,8 @@ static void multiply_blocks(const void *arguments, int64_t begin, int64_t end, i
 }
 
 /* The products of `x` with `count` runs that lie `step` apart. */
-PX_INLINE void dots(const real *x, const real *y, int64_t step, int64_t depth, real *c, int64_t c_step, const int count) {
+PX_INLINE void dots(const real *x, const real *y, int64_t step, int64_t depth, real *c, int64_t c_step,
+                    const int count) {
     vector totals[4] = {0};
     for (int64_t k = 0; k < depth;) {
         vector sums[4] = {0};
@@ -212,7 +216,8 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
     const int64_t scratch_bytes = (int64_t)context->threads * PX_GEMM_SCRATCH_BYTES;
     if (!gemm->packed && !(job.scratch = px_reserve(&context->scratch, scratch_bytes, 0))) return 0;
     /* Small weights stay in the cache, so a few rows at a time meet them all. Large ones pass by many rows once. */
-    const int is_small = gemm->packed && job.rows > 96 && job.depth * gemm->columns <= SMALL_WEIGHTS_BYTES / (int)sizeof(real);
+    const int is_small =
+        gemm->packed && job.rows > 96 && job.depth * gemm->columns <= SMALL_WEIGHTS_BYTES / (int)sizeof(real);
     int64_t most_rows = px_max(144, A_BLOCK_BYTES / (int)sizeof(real) / px_max(job.depth, PANEL));
     if (is_small) {
         job.panels_per_unit = job.panels;

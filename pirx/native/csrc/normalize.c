@@ -28,7 +28,8 @@ PX_INLINE vector load_tail(const float *x, int count) {
 /* 2^64 e^x for x <= 0, as px_exp_f32 has it. The factor keeps every result normal, and cancels in a softmax. */
 PX_INLINE vector scaled_exp(vector x) {
     typedef uint32_t bits __attribute__((vector_size(PX_VECTOR_BYTES)));
-    const vector kept = at_least(x, splat(-104)), rounded = multiply_add(kept, splat(1.44269504f), splat(PX_ROUNDER + 191));
+    const vector kept = at_least(x, splat(-104)),
+                 rounded = multiply_add(kept, splat(1.44269504f), splat(PX_ROUNDER + 191));
     const vector n = rounded - (PX_ROUNDER + 191);
     const vector r = multiply_add(n, splat(-1.42860677e-6f), multiply_add(n, splat(-0.693145752f), kept));
     static const float coefficients[] = {PX_EXP_COEFFICIENTS};
@@ -41,7 +42,8 @@ PX_INLINE vector scaled_exp(vector x) {
  * maximum, reaches the whole row through its sum. */
 static void softmax_rows(const void *arguments, int64_t begin, int64_t end, int worker) {
     const rows_job *job = arguments;
-    const int64_t length = job->length, whole = length / LANES * LANES, together = px_max(1, px_min(TOGETHER, RUN / length));
+    const int64_t length = job->length, whole = length / LANES * LANES,
+                  together = px_max(1, px_min(TOGETHER, RUN / length));
     const int tail = (int)(length - whole);
     (void)worker;
     for (int64_t first = begin; first < end; first += together) {
@@ -105,5 +107,6 @@ void px_softmax_f32(px_context *context, const float *x, float *y, int64_t rows,
 
 void px_layer_norm_f32(px_context *context, const float *x, float *y, int64_t rows, int64_t length, const float *scale,
                        const float *bias, float epsilon) {
-    if (length) px_parallel(context, layer_norm_rows, &(rows_job){x, y, length, scale, bias, epsilon}, rows, rows * length);
+    if (length)
+        px_parallel(context, layer_norm_rows, &(rows_job){x, y, length, scale, bias, epsilon}, rows, rows * length);
 }

@@ -1,15 +1,19 @@
 /* With few filters, a vector of output channels would be mostly empty. Here vectors run along the image instead: the
- * filters are the rows of a matrix product, and each tap's shifted copy of the flattened image is a row of the other. */
+ * filters are the rows of a matrix product, and each tap's shifted copy of the flattened image is a row of the other.
+ */
 #define PX_BITS 32
 #include "tile.h"
 
 enum { MAX_SEGMENTS = 64 };
 
-static int64_t plane_length(const px_conv *conv) { return (conv->output_height - 1) * conv->width + conv->output_width; }
+static int64_t plane_length(const px_conv *conv) {
+    return (conv->output_height - 1) * conv->width + conv->output_width;
+}
 
 static void convolve_panels(const void *arguments, int64_t begin, int64_t end, int worker) {
     const px_conv *conv = arguments;
-    const int64_t length = plane_length(conv), panels = px_ceil_divide(length, PANEL), plane = conv->height * conv->width;
+    const int64_t length = plane_length(conv), panels = px_ceil_divide(length, PANEL),
+                  plane = conv->height * conv->width;
     const int64_t segments = conv->channels * conv->window[0];
     const int64_t counts[3] = {1, 1, conv->output_channels}, steps[3] = {0, 0, segments * conv->window[1]};
     int64_t a_offsets[MAX_SEGMENTS], b_offsets[MAX_SEGMENTS];

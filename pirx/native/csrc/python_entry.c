@@ -32,16 +32,18 @@ typedef struct {
     void *(*capsule_pointer)(object *, const char *);
     object *(*new_function)(void *, object *, object *);
     object *(*call_function)(object *, const char *, ...);
+    double (*float_value)(object *);
+    long long (*int_value)(object *, int *);
     object *(*new_array)(object *, object *, int, const intptr_t *, const intptr_t *, void *, int, object *);
     int (*set_base)(object *, object *);
     object *(*scalar_if_rank_0)(object *);
-    object *array_type, *declined;
+    object *array_type, *float_type, *int_type, *declined;
     intptr_t header_bytes;
 } python_api;
 
 typedef struct {
-    object *dtype;
-    int64_t rank, item_bytes;
+    object *dtype, *scalar_type;
+    int64_t rank, item_bytes, kind; /* `kind` is NumPy's letter */
 } tensor_kind;
 
 typedef struct call {
@@ -127,8 +129,9 @@ static object *to_array(const px_output *output, const tensor_kind *kind) {
     for (int axis = 0; axis < kind->rank; axis++) bytes *= output->shape[axis];
     const int is_handed_over = bytes >= HANDED_OVER_BYTES && slot->capacity < bytes + bytes / 2;
     python.increment(kind->dtype);
-    object *array = python.new_array(python.array_type, kind->dtype, (int)kind->rank, (const intptr_t *)output->shape, NULL,
-                                     is_handed_over ? slot->data : NULL, is_handed_over ? 0x400 /* writeable */ : 0, NULL);
+    object *array =
+        python.new_array(python.array_type, kind->dtype, (int)kind->rank, (const intptr_t *)output->shape, NULL,
+                         is_handed_over ? slot->data : NULL, is_handed_over ? 0x400 /* writeable */ : 0, NULL);
     if (!array) return NULL;
     if (!is_handed_over) {
         memcpy(fields(array)->data, slot->data, (size_t)bytes);
@@ -159,26 +162,56 @@ static object *decline(void) {
     return python.declined;
 }
 
+static object *type_of(object *item) { return ((object **)fields(item))[-1]; }
+
+static int is_exact_array(object *argument, const tensor_kind *wanted) {
+    if (type_of(argument) != python.array_type) return 0;
+    const array_fields *array = fields(argument);
+    const int is_plain = (array->flags & CONTIGUOUS_AND_ALIGNED) == CONTIGUOUS_AND_ALIGNED;
+    return is_plain && array->dtype == wanted->dtype && array->rank == wanted->rank;
+}
+
+/* Whether `argument` is a NumPy scalar or a Python number that needs no care, and so is now in `value`. */
+static int read_scalar(object *argument, const tensor_kind *wanted, px_word *value) {
+    if (wanted->rank) return 0;
+    if (type_of(argument) == wanted->scalar_type) {
+        memcpy(value, fields(argument), (size_t)wanted->item_bytes);
+        return 1;
+    }
+    if (type_of(argument) == python.int_type && wanted->kind == 'i' && wanted->item_bytes == 8) {
+        int overflows;
+        value->i = python.int_value(argument, &overflows);
+        return !overflows;
+    }
+    if (type_of(argument) != python.float_type || wanted->kind != 'f' || wanted->item_bytes < 4) return 0;
+    const double number = value->d = python.float_value(argument);
+    if (wanted->item_bytes == 8) return 1;
+    if (__builtin_fabs(number) > 0x1p127) return 0;
+    value->f = (float)number;
+    return 1;
+}
+
 /* Gives NotImplemented unless the arguments are exactly what the program takes; Python then converts or explains. */
 static object *run(object *bound, object *const *arguments, intptr_t count) {
     const binding *to = (const binding *)python.bytes_data(python.get_item(bound, 0));
     model *owner = to->model;
     if (count != owner->program->input_count) return decline();
     intptr_t ranks = 0;
+    px_word scalars[count + 1];
     for (intptr_t index = 0; index < count; index++) {
-        if (((object **)fields(arguments[index]))[-1] != python.array_type) return decline();
-        const array_fields *array = fields(arguments[index]);
-        if (array->dtype != owner->inputs[index].dtype || array->rank != owner->inputs[index].rank) return decline();
-        if ((array->flags & CONTIGUOUS_AND_ALIGNED) != CONTIGUOUS_AND_ALIGNED) return decline();
-        ranks += array->rank;
+        const tensor_kind *wanted = owner->inputs + index;
+        if (!is_exact_array(arguments[index], wanted) && !read_scalar(arguments[index], wanted, scalars + index))
+            return decline();
+        ranks += wanted->rank;
     }
     call *self = take_call(owner);
     if (!self) return python.no_memory();
     int64_t shapes[ranks + 1], *shape = shapes; /* copies, since another thread may reshape an array */
     for (intptr_t index = 0; index < count; index++) {
         const array_fields *array = fields(arguments[index]);
-        self->inputs[index] = (px_input){array->data, shape};
-        for (int axis = 0; axis < array->rank; axis++) *shape++ = array->shape[axis];
+        const int is_array = type_of(arguments[index]) == python.array_type;
+        self->inputs[index] = (px_input){is_array ? (void *)array->data : scalars + index, shape};
+        for (int axis = 0; axis < owner->inputs[index].rank; axis++) *shape++ = array->shape[axis];
     }
     px_context *context = self->context;
     self->polled = 0;
@@ -188,7 +221,9 @@ static object *run(object *bound, object *const *arguments, intptr_t count) {
     python.acquire_gil(self->thread);
 
     object *result = status == PX_OK ? collect(owner, self->outputs) : status == PX_BAD_INPUT ? decline() : NULL;
-    if (status == PX_FAULT) result = python.call_function(owner->raise_fault, "iL", (int)context->site, (long long)(intptr_t)context->values);
+    if (status == PX_FAULT)
+        result =
+            python.call_function(owner->raise_fault, "iL", (int)context->site, (long long)(intptr_t)context->values);
     if (status == PX_FAULT || status == PX_INTERRUPTED) { /* a run that went wrong may hold a great deal of memory */
         px_context_free(context);
         free(self);

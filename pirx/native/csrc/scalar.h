@@ -43,8 +43,12 @@ PX_INLINE f32 px_next_half(f32 from, f32 to) {
 PX_INLINE i32 px_truncate_i32(f64 x) { return (i32)(x > -2147483649.0 && x < 2147483648.0 ? x : -2147483648.0); }
 PX_INLINE i64 px_truncate_i64(f64 x) { return (i64)(__builtin_fabs(x) < 0x1p63 ? x : -0x1p63); }
 #if defined(__x86_64__) /* quicker for one value, but a loop with it does not vectorize */
-PX_INLINE i64 px_truncate_one_f32(f32 x) { return __builtin_ia32_cvttss2si64((f32 __attribute__((vector_size(16)))){x, x, x, x}); }
-PX_INLINE i64 px_truncate_one_f64(f64 x) { return __builtin_ia32_cvttsd2si64((f64 __attribute__((vector_size(16)))){x, x}); }
+PX_INLINE i64 px_truncate_one_f32(f32 x) {
+    return __builtin_ia32_cvttss2si64((f32 __attribute__((vector_size(16)))){x, x, x, x});
+}
+PX_INLINE i64 px_truncate_one_f64(f64 x) {
+    return __builtin_ia32_cvttsd2si64((f64 __attribute__((vector_size(16)))){x, x});
+}
 #else
 #define px_truncate_one_f32 px_truncate_i64
 #define px_truncate_one_f64 px_truncate_i64
@@ -121,12 +125,14 @@ PX_INLINE px_range px_range_counter(i64 first, i64 end, i64 most_turns, int *is_
 }
 
 PX_INLINE px_range px_range_add(px_range a, px_range b, int *is_safe) {
-    if (PX_UNLIKELY(__builtin_add_overflow(a.low, b.low, &a.low) || __builtin_add_overflow(a.high, b.high, &a.high))) *is_safe = 0;
+    if (PX_UNLIKELY(__builtin_add_overflow(a.low, b.low, &a.low) || __builtin_add_overflow(a.high, b.high, &a.high)))
+        *is_safe = 0;
     return a;
 }
 
 PX_INLINE px_range px_range_subtract(px_range a, px_range b, int *is_safe) {
-    if (PX_UNLIKELY(__builtin_sub_overflow(a.low, b.high, &a.low) || __builtin_sub_overflow(a.high, b.low, &a.high))) *is_safe = 0;
+    if (PX_UNLIKELY(__builtin_sub_overflow(a.low, b.high, &a.low) || __builtin_sub_overflow(a.high, b.low, &a.high)))
+        *is_safe = 0;
     return a;
 }
 
@@ -185,7 +191,7 @@ PX_INLINE int px_power_overflow(i64 a, i64 b, i64 *result) {
     } \
     PX_INLINE u64 px_sort_key_##T(T x) { \
         const U bits = px_bits_##T(x + 0), sign = (U)1 << (8 * sizeof(U) - 1); \
-        return x != x ? (U)-1 : bits & sign ? (U)~bits : bits | sign; \
+        return x != x ? (U) - 1 : bits & sign ? (U)~bits : bits | sign; \
     }
 
 PX_FLOAT(f32, f, u32)

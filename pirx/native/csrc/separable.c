@@ -22,14 +22,16 @@ static void multiply_rows(px_context *context, px_gemm gemm, int64_t first, int6
     gemm.a = a ? a : (const float *)gemm.a + first * gemm.a_row_step[2];
     gemm.c = c ? c : (float *)gemm.c + first * gemm.c_row_step;
     gemm.rows[2] = count;
-    if (gemm.epilogue.residual) gemm.epilogue.residual = (const float *)gemm.epilogue.residual + first * gemm.c_row_step;
+    if (gemm.epilogue.residual)
+        gemm.epilogue.residual = (const float *)gemm.epilogue.residual + first * gemm.c_row_step;
     px_gemm_f32(context, &gemm);
 }
 
 static void convolve_bands(const void *arguments, int64_t begin, int64_t end, int worker) {
     const plan *job = arguments;
     const px_conv *conv = job->conv;
-    const int64_t width = conv->width, across = conv->output_width, reach = (conv->window[0] - 1) * conv->dilation[0] + 1;
+    const int64_t width = conv->width, across = conv->output_width,
+                  reach = (conv->window[0] - 1) * conv->dilation[0] + 1;
     float *ring = job->scratch + worker * (job->ring_floats + job->band_floats), *band = ring + job->ring_floats;
     progress *next = job->workers + worker;
     px_context alone = {.threads = 1};
@@ -37,13 +39,15 @@ static void convolve_bands(const void *arguments, int64_t begin, int64_t end, in
         const int64_t image = row / conv->output_height, y = row % conv->output_height, base = image * conv->height;
         rows = px_min(job->band, px_min(end - row, conv->output_height - y));
         if (job->expand) {
-            const int64_t top = y * conv->stride[0] - conv->padding[0], first = base + px_min(px_max(top, 0), conv->height);
+            const int64_t top = y * conv->stride[0] - conv->padding[0],
+                          first = base + px_min(px_max(top, 0), conv->height);
             const int64_t last = base + px_min(top + (rows - 1) * conv->stride[0] + reach, conv->height);
             if (next->output != row || next->input < first) next->input = first;
             next->output = row + rows;
             while (next->input < last) {
                 const int64_t place = next->input % job->ring, count = px_min(last - next->input, job->ring - place);
-                multiply_rows(&alone, *job->expand, next->input * width, count * width, NULL, ring + place * width * conv->channels);
+                multiply_rows(&alone, *job->expand, next->input * width, count * width, NULL,
+                              ring + place * width * conv->channels);
                 next->input += count;
             }
         }
@@ -58,7 +62,8 @@ static void convolve_bands(const void *arguments, int64_t begin, int64_t end, in
 int px_separable(px_context *context, const px_conv *conv, const px_gemm *expand, const px_gemm *project) {
     const int64_t in_row = conv->width * conv->channels, out_row = conv->output_width * conv->channels;
     const int64_t in_rows = conv->batch * conv->height, out_rows = conv->batch * conv->output_height;
-    const int64_t in_floats = expand ? px_round_up(in_rows * in_row, PX_ALIGNMENT) : 0, out_floats = project ? out_rows * out_row : 0;
+    const int64_t in_floats = expand ? px_round_up(in_rows * in_row, PX_ALIGNMENT) : 0,
+                  out_floats = project ? out_rows * out_row : 0;
     if ((in_floats + out_floats) * (int)sizeof(float) <= CACHED_BYTES || conv->height * conv->width < 8 * BAND_PIXELS) {
         float *scratch = px_reserve(&context->scratch, (in_floats + out_floats) * (int)sizeof(float), 0);
         if (!scratch) return 0;
@@ -70,12 +75,14 @@ int px_separable(px_context *context, const px_conv *conv, const px_gemm *expand
         return 1;
     }
     plan job = {.expand = expand, .project = project, .conv = conv};
-    job.band = px_max(px_ceil_divide(BAND_PIXELS, conv->output_width), BAND_BYTES / (int)sizeof(float) / (in_row * conv->stride[0]));
+    job.band = px_max(px_ceil_divide(BAND_PIXELS, conv->output_width),
+                      BAND_BYTES / (int)sizeof(float) / (in_row * conv->stride[0]));
     job.ring = px_min((job.band - 1) * conv->stride[0] + (conv->window[0] - 1) * conv->dilation[0] + 1, conv->height);
     job.ring_floats = expand ? px_round_up(job.ring * in_row, PX_ALIGNMENT) : 0;
     job.band_floats = px_round_up(job.band * out_row, PX_ALIGNMENT);
     const int64_t floats = context->threads * (job.ring_floats + job.band_floats);
-    job.scratch = px_reserve(&context->scratch, floats * (int)sizeof(float) + context->threads * (int)sizeof(progress), 0);
+    job.scratch =
+        px_reserve(&context->scratch, floats * (int)sizeof(float) + context->threads * (int)sizeof(progress), 0);
     if (!job.scratch) return 0;
     job.workers = (progress *)(job.scratch + floats);
     for (int worker = 0; worker < context->threads; worker++) job.workers[worker] = (progress){-1, 0};

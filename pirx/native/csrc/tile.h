@@ -4,7 +4,8 @@
 
 #include "vector.h"
 
-/* Some rows of `a` times one panel of `b`. The depth is `segments` runs of `length`, at `offsets` from a row's start. */
+/* Some rows of `a` times one panel of `b`. The depth is `segments` runs of `length`, at `offsets` from a row's start.
+ */
 typedef struct {
     const real *a, *b;
     real *c;

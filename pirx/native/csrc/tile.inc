@@ -4,7 +4,9 @@
 #define TILE_ROWS(vectors) ((vectors) == PX_PANEL_VECTORS ? 6 : 8)
 #define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
 #define EACH_VECTOR UNROLLED for (int v = 0; v < vectors; v++)
-#define EACH_SUM EACH_ROW EACH_VECTOR
+#define EACH_SUM \
+    EACH_ROW \
+        EACH_VECTOR
 #define PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
 
 enum { STREAM_AHEAD_BYTES = 4096 };
@@ -30,7 +32,8 @@ PX_INLINE void multiply_tile(const px_panel *panel, tile *at, const int rows, co
             vector weights[PX_PANEL_VECTORS];
             EACH_VECTOR weights[v] = load(b + v * LANES);
             if (rows == 1) { /* bound by memory, so fetch what this very tile needs next */
-                EACH_VECTOR if (v * PX_VECTOR_BYTES % 64 == 0) PREFETCH((uintptr_t)(b + v * LANES) + STREAM_AHEAD_BYTES);
+                EACH_VECTOR
+                    if (v * PX_VECTOR_BYTES % 64 == 0) PREFETCH((uintptr_t)(b + v * LANES) + STREAM_AHEAD_BYTES);
             } else if (vectors == PX_PANEL_VECTORS) {
                 PREFETCH(prefetch += prefetch_step);
             }
@@ -45,14 +48,19 @@ PX_INLINE void multiply_tile(const px_panel *panel, tile *at, const int rows, co
     const int64_t step = panel->c_step;
     const int tail = (int)panel->columns - (vectors - 1) * LANES;
     real *c = panel->c + at->offset;
-#define LOAD(from) (v < vectors - 1 ? load(from + row * step + v * LANES) : load_part(from + row * step + v * LANES, tail))
-    if (panel->accumulates) EACH_SUM sums[row][v] += LOAD(c);
+#define LOAD(from) \
+    (v < vectors - 1 ? load(from + row * step + v * LANES) : load_part(from + row * step + v * LANES, tail))
+    if (panel->accumulates)
+        EACH_SUM sums[row][v] += LOAD(c);
     const px_epilogue *epilogue = panel->epilogue;
     if (epilogue) {
         const real *scale = epilogue->scale, *shift = epilogue->shift, *residual = epilogue->residual;
-        if (scale) EACH_SUM sums[row][v] *= load(scale + panel->column + v * LANES);
-        if (shift) EACH_SUM sums[row][v] += load(shift + panel->column + v * LANES);
-        if (residual) EACH_SUM sums[row][v] += LOAD(residual + panel->position + at->offset);
+        if (scale)
+            EACH_SUM sums[row][v] *= load(scale + panel->column + v * LANES);
+        if (shift)
+            EACH_SUM sums[row][v] += load(shift + panel->column + v * LANES);
+        if (residual)
+            EACH_SUM sums[row][v] += LOAD(residual + panel->position + at->offset);
         if (epilogue->clamps)
             EACH_SUM sums[row][v] = at_most(at_least(sums[row][v], splat(epilogue->low)), splat(epilogue->high));
     }
@@ -67,10 +75,13 @@ PX_INLINE void multiply_tile(const px_panel *panel, tile *at, const int rows, co
 typedef void (*tile_function)(const px_panel *, tile *);
 
 #define DEFINE_TILE(name, rows, vectors) \
-    PX_OUTLINE void name(const px_panel *panel, tile *at) { multiply_tile(panel, at, rows, px_min(vectors, PX_PANEL_VECTORS)); }
+    PX_OUTLINE void name(const px_panel *panel, tile *at) { \
+        multiply_tile(panel, at, rows, px_min(vectors, PX_PANEL_VECTORS)); \
+    }
 #define DEFINE_TILES(vectors) \
     DEFINE_TILE(whole_##vectors, TILE_ROWS(vectors), vectors) \
-    DEFINE_TILE(four_##vectors, 4, vectors) DEFINE_TILE(two_##vectors, 2, vectors) DEFINE_TILE(one_##vectors, 1, vectors)
+    DEFINE_TILE(four_##vectors, 4, vectors) \
+    DEFINE_TILE(two_##vectors, 2, vectors) DEFINE_TILE(one_##vectors, 1, vectors)
 #define TILES(vectors) {one_##vectors, two_##vectors, four_##vectors, whole_##vectors}
 
 DEFINE_TILES(1)
@@ -96,7 +107,8 @@ void TYPED(px_multiply_panel)(const px_panel *panel) {
     tile at = {.prefetch = (uintptr_t)panel->b};
     if (panel->prefetches) { /* each tile fetches its share of the next panel */
         at.prefetch += (uintptr_t)(panel->segments * panel->length * panel->b_step) * sizeof(real);
-        at.prefetch_step = (uintptr_t)px_min(64, px_ceil_divide(PANEL * sizeof(real), px_ceil_divide(panel->rows, whole)));
+        at.prefetch_step =
+            (uintptr_t)px_min(64, px_ceil_divide(PANEL * sizeof(real), px_ceil_divide(panel->rows, whole)));
     }
     for (int64_t left = panel->rows; left > 0;) {
         /* Two tiles of four are quicker than six and two. */

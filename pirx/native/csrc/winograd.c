@@ -51,7 +51,8 @@ static void transform_patch(const plan *job, corner at, float *restrict to) {
             const uint64_t width = (uint64_t)(top + i) < (uint64_t)conv.height ? (uint64_t)conv.width : 0;
             const int64_t start = ((at.image * conv.height + top + i) * conv.width + left) * conv.channels + channel;
             UNROLLED for (int j = 0; j < PATCH; j++)
-                line[j] = (uint64_t)(left + j) < width ? load_part(conv.input + (start + j * conv.channels), count) : splat(0);
+                line[j] = (uint64_t)(left + j) < width ? load_part(conv.input + (start + j * conv.channels), count)
+                                                       : splat(0);
             spread(line, half + i, PATCH);
         }
         for (int j = 0; j < PATCH; j++) {
@@ -69,7 +70,8 @@ PX_OUTLINE vector convolve_directly(const plan *job, int64_t image, int64_t y, i
         const int64_t i = y + tap / 3 - conv->padding[0], j = x + tap % 3 - conv->padding[1];
         const int is_inside = i >= 0 && i < conv->height && j >= 0 && j < conv->width;
         for (int64_t channel = 0; channel < conv->channels; channel++) {
-            float value = is_inside ? conv->input[((image * conv->height + i) * conv->width + j) * conv->channels + channel] : 0;
+            float value =
+                is_inside ? conv->input[((image * conv->height + i) * conv->width + j) * conv->channels + channel] : 0;
             if (value != value) return splat(value);
             for (int lane = 0; lane < count; lane++)
                 sums[lane] += value * job->filter[((column + lane) * conv->channels + channel) * 9 + tap];
@@ -87,7 +89,8 @@ static void transform_products(const plan *job, corner at, const float *products
         const int count = (int)px_min(LANES, columns - column);
         vector half[TILE * PATCH], line[PATCH], results[TILE * TILE], zero_if_finite = splat(0);
         for (int j = 0; j < PATCH; j++) {
-            UNROLLED for (int i = 0; i < PATCH; i++) line[i] = load_part(products + (i * PATCH + j) * plane + column, count);
+            UNROLLED for (int i = 0; i < PATCH; i++)
+                line[i] = load_part(products + (i * PATCH + j) * plane + column, count);
             gather(line, half + j, PATCH);
         }
         UNROLLED for (int i = 0; i < TILE; i++) {
@@ -102,10 +105,12 @@ static void transform_products(const plan *job, corner at, const float *products
             UNROLLED for (int j = 0; j < TILE; j++) {
                 const int64_t position = start + (i * conv.output_width + j) * step + column;
                 if (j >= pixels) continue;
-                store_part(conv.output + position, finish(&conv.epilogue, results[i * TILE + j], first + column, position, count), count);
+                store_part(conv.output + position,
+                           finish(&conv.epilogue, results[i * TILE + j], first + column, position, count), count);
             }
     }
-    for (int i = 0; i < rows; i++) activate(&conv.epilogue, conv.output + start + i * conv.output_width * step, pixels, columns, step);
+    for (int i = 0; i < rows; i++)
+        activate(&conv.epilogue, conv.output + start + i * conv.output_width * step, pixels, columns, step);
 }
 
 /* A unit is one block of tiles and one panel of output channels. */
@@ -114,15 +119,23 @@ static void convolve_blocks(const void *arguments, int64_t begin, int64_t end, i
     const px_conv *conv = job->conv;
     float *patches = job->scratch + worker * POINTS * (job->patch_plane + job->product_plane);
     float *products = patches + POINTS * job->patch_plane;
-    const int64_t counts[3] = {1, 1, job->block_tiles}, steps[3] = {0, 0, px_round_up(conv->channels, LANES)}, offset = 0;
+    const int64_t counts[3] = {1, 1, job->block_tiles}, steps[3] = {0, 0, px_round_up(conv->channels, LANES)},
+                  offset = 0;
     px_panel panel = {
-        .row_counts = counts, .row_steps = steps, .offsets = &offset, .segments = 1, .length = conv->channels, .a_step = 1, .prefetches = 1,
+        .row_counts = counts,
+        .row_steps = steps,
+        .offsets = &offset,
+        .segments = 1,
+        .length = conv->channels,
+        .a_step = 1,
+        .prefetches = 1,
     };
     for (int64_t unit = begin; unit < end; unit++) {
         const int64_t first = unit / job->panels * job->block_tiles, column = unit % job->panels * PANEL;
         panel.rows = px_min(job->block_tiles, job->tiles - first);
         if (job->held[worker] != first)
-            for (int64_t tile = 0; tile < panel.rows; tile++) transform_patch(job, locate(job, first + tile), patches + tile * steps[2]);
+            for (int64_t tile = 0; tile < panel.rows; tile++)
+                transform_patch(job, locate(job, first + tile), patches + tile * steps[2]);
         job->held[worker] = first;
         const int64_t columns = px_min(PANEL, conv->output_channels - column);
         panel.columns = panel.b_step = panel.c_step = px_round_up(columns, LANES);
@@ -153,7 +166,8 @@ int px_winograd(px_context *context, const px_conv *conv, const float *filter) {
     job.block_tiles = px_round_up(px_ceil_divide(job.tiles, blocks), 2);
     /* An odd number of cache lines between planes keeps them in different cache sets. */
     job.patch_plane = px_round_up(job.block_tiles * depth, 32) + 16;
-    job.product_plane = px_round_up(job.block_tiles * px_min(PANEL, px_round_up(conv->output_channels, LANES)), 32) + 16;
+    job.product_plane =
+        px_round_up(job.block_tiles * px_min(PANEL, px_round_up(conv->output_channels, LANES)), 32) + 16;
     const int64_t floats = threads * POINTS * (job.patch_plane + job.product_plane);
     job.scratch = px_reserve(&context->scratch, floats * (int)sizeof(float) + threads * (int)sizeof(int64_t), 0);
     if (!job.scratch) return 0;
