@@ -11,6 +11,7 @@ import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, CompileError, PirxWarning
 from pirx.ir import ListType, Program
+from pirx.ir.attributes import frozen
 from pirx.ir.state import checked_state
 from pirx.ir.structure import LEAF
 from pirx.ir.types import Array
@@ -48,7 +49,7 @@ def as_primitives(program: Any) -> Program:
 
 
 class Session:
-    """Runs a program, from any number of threads. It keeps the ops and the parameters that it was given.
+    """Runs a program, from any number of threads. Later changes to the program do not reach it.
 
     `backend` is "native" (C, or an error), "numpy" (the reference interpreter), or "auto": native if a C compiler
     works. `threads` is the most that one native run uses; the default is every core that the process may use.
@@ -62,6 +63,8 @@ class Session:
         self._options = backend, threads
         primitives = as_primitives(program)
         self._program = rebuild(primitives) if primitives is program else primitives
+        # An array that could still be changed in place is copied.
+        self._program.parameters = {name: frozen(array) for name, array in self._program.parameters.items()}
         self._binder = Binder(self._program)
         self._executable = None if backend == "numpy" else self._compile(backend, threads)
         values = (*self._program.inputs, *self._program.outputs)

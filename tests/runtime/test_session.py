@@ -172,6 +172,16 @@ def test_parameters_change_with_no_compiler(backend, monkeypatch):
     assert (session.run(X)[0, 0], program.parameters["w"][0, 0]) == (31, 1)
 
 
+def test_a_later_change_to_the_programs_parameters_does_not_reach_a_session(backend):
+    program = linear_program()
+    program.outputs = [*program.outputs, *(op.result() for op in program.walk() if op.name == "parameter")]
+    session = pirx.Session(program, backend)
+    before = session.run(X)
+    for array in program.parameters.values():
+        array += 1
+    np.testing.assert_equal(session.run(X), before)
+
+
 def test_a_session_travels_with_its_current_parameters(backend):
     session = pirx.Session(linear_program(), backend, threads=1)
     session.set_state_dict({"w": np.zeros((8, 3)), "b": np.arange(8.0)})

@@ -4,9 +4,7 @@
 #define TILE_ROWS(vectors) ((vectors) == PX_PANEL_VECTORS ? 6 : 8)
 #define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
 #define EACH_VECTOR UNROLLED for (int v = 0; v < vectors; v++)
-#define EACH_SUM \
-    EACH_ROW \
-        EACH_VECTOR
+#define EACH_SUM EACH_ROW EACH_VECTOR
 #define PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
 
 enum { STREAM_AHEAD_BYTES = 4096 };
