@@ -13,7 +13,7 @@ from pirx.interop.paddle.reader import is_paddle_document, read_paddle
 from pirx.interop.paddle.writer import write_paddle
 from pirx.ir import Program
 from pirx.serialize import read_program, write_program
-from pirx.serialize.files import PathLike, as_path, parse_json, read_bytes
+from pirx.serialize.files import PathLike, as_path, parse_json, read_bytes, reporting
 
 FORMATS = ("JSON", "ONNX", "PADDLE", "LITE")
 _FORMAT_OF_ENDING = {".json": "JSON", ".onnx": "ONNX", ".tar.gz": "LITE"}
@@ -56,12 +56,14 @@ def load_program(path: PathLike) -> Program:
             f"{path} is a Paddle 2 model, and pirx reads the JSON of Paddle 3. Export it again with Paddle 3.0 or "
             "later, where `paddle.jit.save(layer, prefix)` writes prefix.json and prefix.pdiparams"
         )
-    data = read_bytes(path)
-    if path.suffix.lower() == ".onnx" or data.startswith(b"\x08"):  # every model starts with its `ir_version` field
+    with reporting("read", path), path.open("rb") as file:
+        is_onnx = file.read(1) == b"\x08"  # every model starts with its `ir_version` field
+    if is_onnx or path.suffix.lower() == ".onnx":
         require("onnx", f"opening {path}")
         from pirx.interop.onnx.reader import read_onnx
 
-        return read_onnx(data, path)
+        return read_onnx(path)
+    data = read_bytes(path)
     # The search spares pirx's own files a second parse. Wide encodings put zeros between the letters.
     if b"base_code" in data.replace(b"\0", b"") and is_paddle_document(document := parse_json(data, path)):
         return read_paddle(document, path)

@@ -298,10 +298,9 @@ def _tensor_array(x):
 def _low_level(x):
     """Ops that other releases of Paddle emit, and the functions of this one do not."""
     ops, target = paddle._C_ops, x * 2
-    paddle.static.nn.control_flow.Assert(x.abs().sum() >= 0, [x])
-    paddle.assign(x + 1, output=target)
+    target = ops.assign_out_(x + 1, target)
     made = [ops.increment(x.sum(), 2.0), ops.mean_all(x), ops.fill(x, 3.0), ops.share_data(x * 3), ops.memcpy(x, 0)]
-    return [*made, ops.shape(x), paddle.shape(ops.empty_like(x, x.dtype, paddle.CPUPlace())), target * 1]
+    return [*made, ops.shape(x), paddle.shape(ops.empty_like(x, x.dtype, paddle.CPUPlace())), target * 2]
 
 
 def _assignments(x, row):

@@ -7,12 +7,12 @@ import paddle
 
 
 def export(make_layer, specs, prefix):
-    """Save a new layer, with seeded weights and batch-norm statistics that are not the identity."""
+    """Save a new layer, with seeded weights. A vector that starts out as all zeros or all ones is given some spread."""
     paddle.seed(0)
     layer = make_layer()
     rng = np.random.default_rng(0)
     for parameter in layer.parameters():
-        if parameter.ndim == 1:
+        if parameter.ndim == 1 and np.ptp(parameter.numpy()) == 0:
             parameter.set_value(parameter.numpy() + rng.uniform(0, 0.2, parameter.shape).astype("float32"))
     layer.eval()
     paddle.jit.save(paddle.jit.to_static(layer, input_spec=specs, full_graph=True), str(prefix))

@@ -34,14 +34,15 @@ from pirx.ir.attributes import frozen
 from pirx.ir.limits import MAX_RANK
 from pirx.ir.program import gc_paused
 from pirx.ir.types import Array, is_symbol_name, type_of
+from pirx.serialize.files import read_bytes
 
 UNDECLARED = OpaqueType("?")
 Names = MutableMapping[str, Value]
 
 
-def read_onnx(data: bytes, path: Path) -> Program:
+def read_onnx(path: Path) -> Program:
     try:
-        model = onnx.load_model_from_string(data)
+        model = onnx.load_model_from_string(read_bytes(path))  # the bytes are freed before the weights are copied
     except DecodeError:
         raise FileFormatError(f"{path} is not an ONNX model, or is truncated or damaged") from None
     if not model.HasField("graph") or not model.opset_import:

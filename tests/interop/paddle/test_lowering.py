@@ -4,6 +4,7 @@ import pytest
 import pirx
 from pirx.interop import cut, fix_input_shapes, lower, rename
 from pirx.interop.rules import USER_RULES
+from pirx.ir import Operation
 from tests.support.paddle_corpus import CORPUS, NAMES, assert_outputs, recorded_runs
 
 
@@ -48,6 +49,20 @@ def test_one_error_lists_unknown_ops_attributes_and_values():
         pirx.Session(program)
     for cause in ("pd_op.foo", "pd_op.bar", "pooling_type='median'", "`twice`"):
         assert cause in str(caught.value)
+
+
+def test_an_assertion_faults_when_it_does_not_hold():
+    program = load("if_single")
+    branch = op_named(program, "pd_op.if")
+    program.global_block().insert(Operation("pd_op.assert", branch.operands, (), {"summarize": -1}), branch)
+    session, faults = pirx.Session(program, backend="numpy"), []
+    for inputs, outputs in recorded_runs(CORPUS / "if_single"):  # one run takes each branch
+        try:
+            assert_outputs(session.run(**inputs), outputs)
+        except pirx.PirxError as error:
+            faults.append(str(error))
+    assert len(faults) == 1
+    assert "assertion of the model" in faults[0]
 
 
 def test_a_model_with_no_weights_says_so_once():

@@ -39,6 +39,7 @@ def test_the_cases_emit_every_op_that_has_a_rule(tmp_path):
         export(make, cases.specs(inputs), tmp_path / name / "model")
     seen = {op.name for folder in (*CORPUS.iterdir(), *tmp_path.iterdir()) for op in pirx.load_program(folder).walk()}
     pirx.interop.lower(pirx.load_program(CORPUS / "matmul_add"))  # rules are registered on first use
+    seen.add("pd_op.assert")  # `jit.save` prunes it, so test_lowering.py adds one by hand
     assert [name for name in RULES if name.startswith("pd_op.") and not {name, f"{name}_"} & seen] == []
 
 
