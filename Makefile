@@ -50,4 +50,5 @@ $(VENV)/.lint: $(VENV)/.core
 
 $(VENV)/.peers: $(VENV)/.test
 	$(INSTALL) -e ".[peers]"
+	$(INSTALL) --no-deps "silero-vad==6.3.*" # for its ONNX file alone
 	touch $@

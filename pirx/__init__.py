@@ -12,7 +12,7 @@ from pirx.ir import Program
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from pirx import flags, inspector, legacy, nn, passes, static, testing
+    from pirx import flags, inspector, interop, legacy, nn, passes, static, testing
     from pirx.api.formats import export, load_program
     from pirx.api.gradients import grad
     from pirx.api.saving import deserialize_program, serialize_program
@@ -38,6 +38,7 @@ __all__ = [
     "flags",
     "grad",
     "inspector",
+    "interop",
     "jit",
     "legacy",
     "load",

@@ -47,11 +47,14 @@ def implements(
     return decorate
 
 
-def find_ufunc(ufunc: Any, method: str = "__call__") -> Composite | None:
-    """SciPy's ufuncs are registered by name, so that pirx need not import it."""
-    if method != "__call__":
-        return FUNCTIONS.get((ufunc, method))
-    composite = FUNCTIONS.get(ufunc)
-    if composite is None and (composite := FUNCTIONS.get(f"scipy.special.{ufunc.__name__}")):
-        return composite if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc else None
+def find(function: Any) -> Composite | None:
+    """SciPy's functions are registered by name, so that pirx need not import it."""
+    composite, name = FUNCTIONS.get(function), getattr(function, "__name__", "")
+    if composite is None and f"scipy.special.{name}" in FUNCTIONS:
+        is_scipys = getattr(sys.modules.get("scipy.special"), name, None) is function
+        return FUNCTIONS[f"scipy.special.{name}"] if is_scipys else None
     return composite
+
+
+def find_ufunc(ufunc: Any, method: str = "__call__") -> Composite | None:
+    return find(ufunc) if method == "__call__" else FUNCTIONS.get((ufunc, method))

@@ -10,6 +10,7 @@ import numpy as np
 
 from pirx import flags, ir
 from pirx.errors import ArgumentError, ArgumentTypeError
+from pirx.ir.attributes import attribute_key
 from pirx.ir.types import Array
 from pirx.legacy import LegacyProgram, to_pir
 from pirx.legacy.executor import run_legacy
@@ -27,8 +28,13 @@ _MAX_SESSIONS = 16  # for one program
 class _Prepared:
     def __init__(self, program: ir.Program, parameters: Mapping[str, Array], backend: Backend) -> None:
         self.session = Session(program, backend)
-        self.inputs = [value.name for value in program.inputs]
-        self.parameters = dict(parameters)
+        self._parameters = attribute_key(dict(parameters))
+
+    def follow(self, parameters: Mapping[str, Array]) -> None:
+        """By content, since an optimizer may have changed the arrays in place."""
+        if (present := attribute_key(dict(parameters))) != self._parameters:
+            self.session.set_state_dict(parameters)
+            self._parameters = present
 
 
 class Executor:
@@ -49,11 +55,7 @@ class Executor:
             results = run_legacy(program, feed, fetches)
         else:
             prepared = self._prepare(program, fetches)
-            if prepared.parameters.keys() and any(
-                a is not prepared.parameters[n] for n, a in program.parameters.items()
-            ):
-                prepared.session.set_state_dict(program.parameters)
-                prepared.parameters = dict(program.parameters)
+            prepared.follow(program.parameters)
             results = prepared.session.run(**feed)
         return [result if isinstance(result, list) else np.asarray(result) for result in results]
 

@@ -15,7 +15,7 @@ import numpy as np
 from pirx.ir import Value
 from pirx.ir.location import source_location
 from pirx.ops import basic
-from pirx.ops.dispatch import PROPERTIES
+from pirx.ops.dispatch import FUNCTIONS, PROPERTIES
 from pirx.ops.tensor import Tensor
 from pirx.tracing import arrays, lists, operators, prelude
 from pirx.tracing.calls import call, user_method
@@ -30,6 +30,7 @@ from pirx.tracing.state import current
 from pirx.tracing.storage import refuse_outer_write
 from pirx.tracing.traced import Traced
 
+_INDEX_TRICKS = {id(getattr(np, name)): name for name in ("r_", "c_", "mgrid", "ogrid")}
 _METADATA = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
 
 
@@ -184,8 +185,9 @@ def get_item(container: Any, key: Any) -> Any:
         if lists.is_growing(container):
             return lists.state_of(container).item(basic.as_size(to_tensors(key)))  # type: ignore[arg-type]
         return _pick(container, key)
-    if id(container) in prelude.INDEX_TRICKS and holds_traced(key):
-        return call(prelude.INDEX_TRICKS[id(container)], key)
+    if id(container) in _INDEX_TRICKS and holds_traced(key):
+        name = _INDEX_TRICKS[id(container)]
+        return arrays.call_composite(name, FUNCTIONS[f"numpy.{name}"], (key,), {})
     if not isinstance(container, dict | list | tuple | str | np.ndarray) and holds_traced(key):
         raise refusal(f"a {type(container).__name__} is indexed by a traced value")
     if isinstance(container, defaultdict) and key not in container:

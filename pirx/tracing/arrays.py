@@ -13,7 +13,7 @@ from pirx.errors import ArgumentTypeError, PirxError, UnsupportedError
 from pirx.ir import Value, dims
 from pirx.ir.types import I64
 from pirx.ops import basic
-from pirx.ops.dispatch import FUNCTIONS, METHODS, Composite, find_ufunc
+from pirx.ops.dispatch import FUNCTIONS, METHODS, Composite, find, find_ufunc
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.containers import reachable
 from pirx.tracing.lifting import (
@@ -43,9 +43,9 @@ def is_hashable(function: Any) -> bool:
 
 def composite_for(function: Any) -> Composite | None:
     owner = getattr(function, "__self__", None)
-    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
-        return find_ufunc(function) if owner is None else find_ufunc(owner, function.__name__)
-    return FUNCTIONS.get(function) if is_hashable(function) else None
+    if isinstance(owner, np.ufunc):
+        return find_ufunc(owner, function.__name__)
+    return find(function) if is_hashable(function) else None
 
 
 def out_position(function: Any) -> int | None:

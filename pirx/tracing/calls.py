@@ -100,9 +100,9 @@ def _initialize_dataclass(generated: FunctionType, args: Arguments, kwargs: Keyw
     elif not hasattr(args[0], "__dict__"):
         _run_on_stand_ins(generated, args, kwargs)
     else:
-        vars(args[0])["__post_init__"] = functools.partial(call, hook, args[0])
+        args[0].__dict__["__post_init__"] = functools.partial(call, hook, args[0])
         generated(*args, **kwargs)
-        del vars(args[0])["__post_init__"]
+        del args[0].__dict__["__post_init__"]
 
 
 def _call_unconverted(function: FunctionType, args: Arguments, kwargs: Keywords, reason: str) -> Any:

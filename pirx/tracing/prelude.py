@@ -197,30 +197,9 @@ LIST_METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _spread(key: Any) -> list[Any]:
-    """The parts of a key of `np.r_` and its kin, with each slice as the range that it stands for."""
-    parts = []
-    for part in key if isinstance(key, tuple) else (key,):
-        if isinstance(part, str):
-            raise TypeError("a string in this index is not supported with traced values; use np.concatenate")
-        if isinstance(part, slice):
-            part = np.arange(0 if part.start is None else part.start, part.stop, 1 if part.step is None else part.step)
-        parts.append(part)
-    return parts
-
-
-def _joined_rows(key: Any) -> Any:
-    parts = _spread(key)
-    dtype = np.result_type(*[np.asarray(part) if isinstance(part, list | tuple) else part for part in parts])
-    return np.concatenate([np.atleast_1d(np.asarray(part, dtype)) for part in parts])
-
-
-def _dense_grid(key: Any) -> Any:
-    return np.stack(np.meshgrid(*_spread(key), indexing="ij")) if isinstance(key, tuple) else _spread(key)[0]
-
-
-#: NumPy's objects that are indexed to build an array, by `id`.
-INDEX_TRICKS = {id(np.r_): _joined_rows, id(np.mgrid): _dense_grid}
+def from_function(function: Any, shape: Any, *, dtype: Any = float) -> Any:
+    """`np.fromfunction`."""
+    return function(*np.indices(shape, dtype))
 
 
 def gcd(*numbers: Any) -> int:

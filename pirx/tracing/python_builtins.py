@@ -153,6 +153,7 @@ _IN_PRELUDE: dict[Any, Callable[..., Any]] = {
     math.isclose: prelude.isclose,
     itertools.product: prelude.combinations_of,
     itertools.pairwise: prelude.neighbours,
+    np.fromfunction: prelude.from_function,
     np.ndindex: prelude.indices_of,
     np.ndenumerate: prelude.numbered_elements,
     math.fsum: lambda items: call(prelude.total, call(map, float, items), 0.0),

@@ -55,6 +55,8 @@ def test_parameters_save_load_and_reach_a_warm_executor(program, protocol, tmp_p
     assert runner.run(program, feed, [out])[0].tolist() == [1, 1]
     static.load(program, tmp_path / "model")
     assert runner.run(program, feed, [out])[0].tolist() == [4, 6]
+    program.parameters["w"] *= 2
+    assert runner.run(program, feed, [out])[0].tolist() == [8, 12]
 
 
 def test_a_layer_builds_with_its_parameters(program):

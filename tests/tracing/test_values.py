@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+import scipy.special
 
 import pirx
 from tests.support.traces import Cases, assert_traces, matrices, vectors, with_each
@@ -148,6 +149,13 @@ def negative_powers_of_an_int(x, k):
     for i in range(k):
         x = x + 2**-i * (-1) ** i
     return x
+
+
+@case(matrices(rows=(4, 1, 2)))
+def scipy_and_grids(m):
+    rows, columns = np.ogrid[: len(m), :3]
+    table = np.fromfunction(lambda i, j: i * 2 + j, m.shape)
+    return scipy.special.softmax(m, axis=0), scipy.special.erf(m), rows * columns, np.c_[m, m[:, 0]], table
 
 
 @case(V)

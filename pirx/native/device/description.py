@@ -99,12 +99,9 @@ def _size(dim: Dim) -> int:
     return dim if isinstance(dim, int) else -1
 
 
-def _tensors(ports: Iterable[Port]) -> str:
-    rows = (
-        f"\n        {{{c_string(port.name)}, {port.dtype}, {port.type.rank}, {_array('int64_t', map(_size, port.type.shape))}, 0, 0}}"
-        for port in ports
-    )
-    return _array("PirxTensor", rows)
+def _tensor(port: Port) -> str:
+    shape = _array("int64_t", map(_size, port.type.shape))
+    return f"\n        {{{c_string(port.name)}, {port.dtype}, {port.type.rank}, {shape}, 0, 0}}"
 
 
 def _site(site: Site) -> str:
@@ -117,8 +114,8 @@ def _site(site: Site) -> str:
 def description_source(program: Program, translation: Translation, weights: Weights) -> str:
     inputs = inputs_of(program)
     fields = {
-        "inputs": _tensors(inputs),
-        "outputs": _tensors(outputs_of(program)),
+        "inputs": _array("PirxTensor", map(_tensor, inputs)),
+        "outputs": _array("PirxTensor", map(_tensor, outputs_of(program))),
         "input_types": c_string(", ".join(map(str, inputs))),
         "sites": _array("px_site", map(_site, translation.sites)),
         "weight_offsets": _array("uint64_t", weights.offsets[:-1]),

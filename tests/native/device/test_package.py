@@ -203,6 +203,6 @@ def test_refusals(tmp_path, monkeypatch):
         pirx.export(program, file_name=tmp_path / "m", file_format="LITE", target="mips")
     monkeypatch.setenv("PATH", "")
     monkeypatch.setitem(sys.modules, "ziglang", None)
-    with pytest.raises(pirx.PirxError, match="`cc` extra .* aarch64-linux-gnu-gcc"):
+    with pytest.raises(pirx.PirxError, match=r"`cc` extra .* aarch64-linux-gnu-gcc"):
         pirx.export(program, file_name=tmp_path / "m", file_format="LITE", target="aarch64-linux")
     assert [path.name for path in tmp_path.iterdir()] == ["README.md"]
