@@ -1,5 +1,6 @@
 """What needs a process of its own: signals, forks, missing compilers and the cache."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import textwrap
 import pytest
 
 from pirx.native import cache, toolchain
+from pirx.native.target import GENERIC
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX permissions")
 DOUBLE = """
@@ -109,6 +111,22 @@ def test_with_no_compiler_auto_warns_once_and_native_refuses(tmp_path):
 
 def test_a_broken_cc_falls_back_to_the_next_compiler(tmp_path):
     assert finish(start(tmp_path, DOUBLE, CC=f"{sys.executable} -c 1/0")) == ("native [2. 4.]", "")
+
+
+@posix_only
+def test_a_slow_compile_shows_progress_only_on_a_terminal(tmp_path, monkeypatch, capsys):
+    (tmp_path / "slow-cc").write_text('#!/bin/sh\nsleep 0.7\nexec cc "$@"\n')
+    (tmp_path / "slow-cc").chmod(0o700)
+    monkeypatch.setenv("PIRX_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TERM", "xterm")
+    compiler = toolchain.Compiler((str(tmp_path / "slow-cc"),), GENERIC)
+    compiler.library([], "int piped;")
+    assert capsys.readouterr().err == ""
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "w") as stream, contextlib.redirect_stderr(stream):
+        compiler.library([], "int watched;")
+        os.set_blocking(screen, False)
+        assert b"compiling native code" in shown.read()
 
 
 @pytest.mark.slow
