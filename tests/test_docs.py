@@ -1,4 +1,4 @@
-"""Every `python` snippet of the manual runs, in order within its page. A `py` block is a fragment that needs a model."""
+"""Every `python` snippet of the manual runs, in order within its page. A `py` block is a fragment."""
 
 import re
 import subprocess

@@ -54,7 +54,7 @@ _U64 = DTYPES["u64"]
 
 def _kind(item: Any) -> Any:
     """What NumPy promotes `item` as: a dtype, or `int` or `float` for a Python number."""
-    if isinstance(item, int) and not isinstance(item, bool):
+    if type(item) is int:
         return int
     tensor = as_tensor(item)
     return tensor.dtype if not tensor.weak or tensor.dtype == BOOL else float if tensor.dtype.kind == "f" else int

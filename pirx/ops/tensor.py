@@ -194,7 +194,7 @@ def from_dim(dim: Dim) -> Size:
 
 def is_weak(item: Any) -> bool:
     """Whether `item` is a Python number or stands for one."""
-    return item.weak if isinstance(item, Tensor) else isinstance(item, int | float) and not isinstance(item, np.generic)
+    return item.weak if isinstance(item, Tensor) else type(item) in (bool, int, float)
 
 
 def _holds_tensor(item: Any) -> bool:

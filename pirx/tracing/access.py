@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from pirx.ops import basic
 from pirx.ops.dispatch import FUNCTIONS, PROPERTIES
 from pirx.ops.tensor import Tensor
 from pirx.tracing import arrays, lists, operators, prelude
-from pirx.tracing.calls import call, user_method
+from pirx.tracing.calls import call, run_natively, user_method
 from pirx.tracing.iteration import Comprehension, StepIterator, iterate
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, to_tensors
 from pirx.tracing.locations import is_user_file
@@ -38,7 +39,7 @@ def load(value: Any) -> Any:
     """`value`, unless it cannot be read on this path."""
     if isinstance(value, Marker):
         if isinstance(value, Maybe) and value.otherwise is UNBOUND:
-            basic.require(value.is_set, f"`{value.name}` is read before it is set", error="UnboundLocalError")
+            basic.require(value.is_set, f"{value.name} is read before it is set", error="UnboundLocalError")
             return load(value.value)
         if value is UNUSED:
             value.refuse()
@@ -193,7 +194,7 @@ def get_item(container: Any, key: Any) -> Any:
     if isinstance(container, defaultdict) and key not in container:
         about_to_change(container)
         container[key] = new(call(container.default_factory))
-    item = container[key]
+    item = run_natively(operator.getitem, (container, key), {}) if id(container) in _INDEX_TRICKS else container[key]
     if isinstance(item, np.ndarray) and isinstance(container, np.ndarray):
         if root_of(item) is not root_of(container):
             new(root_of(item))
@@ -218,10 +219,9 @@ def set_item(value: Any, container: Any, key: Any) -> None:
         return
     elif isinstance(container, list) and (lists.is_growing(container) or holds_traced(key)):
         if isinstance(key, slice):
-            raise refusal(
-                "a slice of a list is assigned, and the list or the slice depends on the inputs", "Use an array."
-            )
-        lists.change(container, lists.state_of(container).holding(value, basic.as_size(to_tensors(key))))
+            call(prelude.splice, container, key, value)
+        else:
+            lists.change(container, lists.state_of(container).holding(value, basic.as_size(to_tensors(key))))
         return
     else:
         _change_items(container, key, value)
@@ -231,8 +231,8 @@ def set_item(value: Any, container: Any, key: Any) -> None:
 
 def delete_item(container: Any, key: Any) -> None:
     container = present(container)
-    if lists.is_growing(container):
-        call(container.pop, key)
+    if isinstance(container, list) and (lists.is_growing(container) or holds_traced(key)):
+        set_item([], container, key) if isinstance(key, slice) else call(container.pop, key)
         return
     about_to_change(container)
     del container[key]

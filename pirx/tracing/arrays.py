@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -32,6 +33,7 @@ from pirx.tracing.traced import Lens, Traced, number
 
 _MAKERS = ("zeros", "ones", "empty", "full", "arange", "eye", "identity", "linspace")
 _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "astype")
+_TAKE_POSITIONS = ("take", "delete", "isin", "put", "at", "insert")
 _RESHAPES = ("reshape", "ravel")
 #: These give an array where others give a scalar.
 _KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", *_CONVERSIONS[:4])
@@ -67,11 +69,29 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     if args and tracing.lists.is_growing(present(args[0])):
         joined = tracing.lists.call_joining(name, present(args[0]), args[1:], kwargs)
         if joined is not None:
-            return Traced.array(joined)
+            return joined
+    if name in _TAKE_POSITIONS:
+        args = [*args[:1], *map(tracing.lists.as_indices, args[1:2]), *args[2:]]
+    if (
+        (isinstance(function, np.ufunc) or name in ("where", "clip"))
+        and not kwargs
+        and not getattr(function, "signature", None)
+    ):
+        unsettled = _on_unsettled(composite.function, [present(item) for item in args])
+        if unsettled is not None:
+            return unsettled
     return call_composite(name, composite, args, kwargs, is_ufunc=isinstance(function, np.ufunc))
 
 
 def call_method(name: str, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+    doubt = getattr(receiver, "if_empty", None)
+    if doubt and name in ("astype", "reshape"):  # each settles one of the ways in which an empty list's array differs
+        receiver.if_empty = None
+        result = call_method(name, receiver, *args, **kwargs)
+        differs = doubt.differs - {"dtype" if name == "astype" else "rank"}
+        result.if_empty = doubt._replace(differs=differs) if differs else None
+        receiver.if_empty = doubt
+        return result
     result = call_composite(name, METHODS[name], (receiver, *args), kwargs)
     if isinstance(result, Traced) and name in ("copy", "flatten"):
         result.is_contiguous = not args and not kwargs
@@ -242,19 +262,28 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
         power = operate(function, tracing.numbers.to_float(operands[0]), operands[1])
         power.narrowest = I64  # to the power 0, it is an int
         return power
+    unsettled = None if function is np.matmul else _on_unsettled(FUNCTIONS[function].function, operands)
+    return call_composite("operator", FUNCTIONS[function], operands, {}) if unsettled is None else unsettled
+
+
+def _on_unsettled(elementwise: Callable[..., Any], operands: Sequence[Any]) -> Traced | None:
+    """For operands that may still be the scalar that they started as. None if there are none, or it would show."""
     unsettled = [item for item in operands if isinstance(item, Traced) and item.is_number is not None]
-    if not unsettled or function is np.matmul:
-        return call_composite("operator", FUNCTIONS[function], operands, {})
-    tensors = [item.held() if isinstance(item, Traced) else to_tensors(item) for item in operands]
-    result = Traced.array(FUNCTIONS[function].function(*tensors))
+    if not unsettled or len({item.held().ndim for item in unsettled}) > 1:
+        return None
+    tensors = [item.held() if any(item is other for other in unsettled) else to_tensors(item) for item in operands]
     pairs = zip(operands, tensors, strict=True)
-    ranks = [as_tensor(tensor).ndim for item, tensor in pairs if getattr(item, "is_number", None) is None]
-    if max(ranks, default=-1) >= result.ndim:
-        return result
-    if any(ranks) or len({item.held().ndim for item in unsettled}) > 1:
-        return call_composite("operator", FUNCTIONS[function], operands, {})
-    first, last = unsettled[0].is_number, unsettled[-1].is_number
-    result.is_number, result.form = basic.elementwise("logical_and", first, last), "either"
+    ranks = [np.ndim(tensor) for item, tensor in pairs if getattr(item, "is_number", None) is None]
+    is_covered = max(ranks, default=-1) >= unsettled[0].held().ndim
+    computed = elementwise(*tensors) if is_covered or not any(ranks) else None
+    if not isinstance(computed, Tensor):
+        return None
+    result = Traced.array(computed)
+    if not is_covered:
+        result.is_number, result.form = (
+            functools.reduce(operator.and_, (item.is_number for item in unsettled)),
+            "either",
+        )
     return result
 
 
@@ -289,8 +318,12 @@ def _is_basic(part: Any) -> bool:
     return part is None or part is ... or isinstance(part, slice) or _is_integer(part)
 
 
+def _parts_of(key: Any) -> tuple[Any, ...]:
+    return tuple(tracing.lists.as_indices(present(part)) for part in (key if isinstance(key, tuple) else (key,)))
+
+
 def _merged(array: Traced, key: Any) -> tuple[Traced, tuple[Any, ...]]:
-    parts = tuple(map(present, key)) if isinstance(key, tuple) else (present(key),)
+    parts = _parts_of(key)
     if array.parent is not None and array.lens is not None and array.lens.integers and all(map(_is_basic, parts)):
         return array.parent, (*array.lens.integers, *parts)
     return array, parts
@@ -307,7 +340,8 @@ def _assigned(parent: Tensor, index: Any, value: Any) -> Tensor:
 
 
 def get_item(array: Any, key: Any) -> Any:
-    if not isinstance(array, Traced) and not all(map(_is_basic, key if isinstance(key, tuple) else (key,))):
+    key = _parts_of(key)
+    if not isinstance(array, Traced) and not all(map(_is_basic, key)):
         return _wrap(_evaluate(_subscript, (array, key), {}))
     array, parts = _merged(lift(array), key)
     index = to_tensors(parts)
@@ -350,6 +384,7 @@ def flat_view(array: Traced) -> Traced:
 
 def truth_of(item: Traced) -> Tensor:
     """`bool(item)`. An array must have one element."""
+    item.require_items()
     tensor = item.held()
     if dims.equal(tensor.type.size, 1) is False:
         raise refusal(

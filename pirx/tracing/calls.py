@@ -94,15 +94,19 @@ def _call_python(function: FunctionType, args: Arguments, kwargs: Keywords) -> A
 
 def _initialize_dataclass(generated: FunctionType, args: Arguments, kwargs: Keywords) -> None:
     """The generated `__init__` only stores its arguments, but it calls the user's `__post_init__`."""
-    hook = user_method(args[0], "__post_init__")
-    if hook is None:
-        generated(*args, **kwargs)
-    elif not hasattr(args[0], "__dict__"):
+    trace, instance, hook = current(), args[0], user_method(args[0], "__post_init__")
+    if hook is not None and not hasattr(instance, "__dict__"):
         _run_on_stand_ins(generated, args, kwargs)
-    else:
-        args[0].__dict__["__post_init__"] = functools.partial(call, hook, args[0])
-        generated(*args, **kwargs)
-        del args[0].__dict__["__post_init__"]
+        return
+    hook_arguments: list[Any] = []
+    _record(trace.root, args, kwargs)
+    if hook is not None:
+        instance.__dict__["__post_init__"] = lambda *values: hook_arguments.extend(values)
+    generated(*args, **kwargs)
+    _record(trace.region, instance)  # what its default factories made
+    if hook is not None:
+        del instance.__dict__["__post_init__"]
+        call(hook, instance, *hook_arguments)
 
 
 def _call_unconverted(function: FunctionType, args: Arguments, kwargs: Keywords, reason: str) -> Any:
@@ -126,10 +130,10 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if isinstance(owner, np.ndarray) and is_traced(owner) and hasattr(Traced, name):
         return getattr(lift(owner), name)(*args, **kwargs)
     if isinstance(owner, np.ndarray | np.generic) and name in METHODS:
-        if _needs_tracer(METHODS[name].aliasing, None, (owner, *args), kwargs):
+        if _needs_tracer(None, METHODS[name].aliasing, (owner, *args), kwargs):
             return arrays.call_method(name, owner, *args, **kwargs)
     elif composite := arrays.composite_for(function):
-        if _needs_tracer(composite.aliasing, arrays.out_position(function), args, kwargs):
+        if _needs_tracer(function, composite.aliasing, args, kwargs):
             return arrays.call_numpy(function, args, kwargs)
         return run_natively(function, args, kwargs)
     elif isinstance(owner, purity.CONTAINERS):
@@ -169,21 +173,23 @@ def _is_tracer_code(function: Any) -> bool:
     return code is not None and is_pirx_file(code.co_filename)
 
 
-def _real_targets(aliasing: str, out_position: int | None, args: Arguments, kwargs: Keywords) -> list[Array]:
+def _real_targets(function: Any, aliasing: str, args: Arguments, kwargs: Keywords) -> list[Array]:
     """The real arrays that a NumPy function is about to write to."""
+    out_position = arrays.out_position(function)
     outs = [kwargs.get("out"), *(args[out_position:] if out_position else ()), *args[: aliasing == "writes"]]
+    outs += args[:1] if function is np.nan_to_num and not kwargs.get("copy", True) else ()
     return [item for item in reachable(outs, into_objects=False) if isinstance(item, np.ndarray)]
 
 
-def _needs_tracer(aliasing: str, out_position: int | None, args: Arguments, kwargs: Keywords) -> bool:
-    targets = _real_targets(aliasing, out_position, args, kwargs)
+def _needs_tracer(function: Any, aliasing: str, args: Arguments, kwargs: Keywords) -> bool:
+    targets = _real_targets(function, aliasing, args, kwargs)
     return holds_traced(args, kwargs) or not all(map(tracing.operators.is_real_target, targets))
 
 
 def call_from_hook(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     """A NumPy function that unconverted code calls. That code would go on to read a real array's old content."""
     composite = arrays.composite_for(function)
-    if _real_targets(composite.aliasing if composite else "new", None, args, kwargs):
+    if _real_targets(function, composite.aliasing if composite else "new", args, kwargs):
         raise refusal(
             "traced values are written into a real array, by code that pirx has not converted",
             "Write `y = y + x` for `y += x`, or make the array from a traced one, as `np.zeros_like(x)` does.",
@@ -263,12 +269,15 @@ def _run_on_stand_ins(function: Any, args: Arguments, kwargs: Keywords) -> Any:
             raise refusal(f"`{purity.name_of(function)}` is given an object that holds a traced array")
     guarded: list[Any] = [item for item in inputs if isinstance(item, np.ndarray | list) and not _is_own(item)]
     before = [(_content_key(item), item.copy()) for item in guarded]
+    denied, name = trace.values_denied, purity.name_of(function)
     try:
         result = run_natively(function, args, kwargs)
     except Exception as error:
-        if isinstance(error, PirxError) or not holds_traced(args, kwargs):
+        if not holds_traced(args, kwargs) or (isinstance(error, PirxError) and _is_convertible(function)):
             raise
-        raise refusal(f"`{purity.name_of(function)}` does not take traced values: {error}") from error
+        raise refusal(f"`{name}` does not take traced values: {error}") from error
+    if trace.values_denied != denied:
+        raise refusal(f"`{name}` does not take traced values: it looked at one's content, which is not known yet")
     for item, (key, old) in zip(guarded, before, strict=True):
         if _content_key(item) != key:
             item[... if isinstance(item, np.ndarray) else slice(None)] = old

@@ -111,6 +111,7 @@ def _attempt(trace: Trace, function: Callable[..., Any], arguments: Mapping[str,
                 )
             require_untouched_originals()
             outputs: list[Value] = []
+            trace.builder.locate, trace.builder.location = None, _definition(function)
             result_structure = _flatten_result(result, outputs)
             updates = [
                 at for at, item in enumerate(inputs) if item.storage and item.held().content is not program.inputs[at]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import copyreg
+import enum
 from collections import deque
 from collections.abc import Iterator, Sequence
 from types import FunctionType, MethodType, ModuleType
@@ -12,7 +13,17 @@ from typing import Any
 import numpy as np
 
 Contents = tuple[tuple[Any, ...], list[Any]]
-_NOT_CONTAINERS = (type, ModuleType, FunctionType, MethodType, np.ndarray, np.generic, BaseException)
+_NOT_CONTAINERS = (
+    type,
+    ModuleType,
+    FunctionType,
+    MethodType,
+    np.ndarray,
+    np.generic,
+    np.ufunc,
+    BaseException,
+    enum.Enum,
+)
 
 
 def _attributes(item: Any) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ from pirx import tracing
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing import lists
+from pirx.tracing.alternatives import on_each, without
 from pirx.tracing.arrays import truth_of
 from pirx.tracing.joining import Path
 from pirx.tracing.lifting import is_traced, lift, present
@@ -43,7 +44,8 @@ def truth(value: Any) -> Truth:
     if isinstance(value, bool):
         return value
     if isinstance(value, Maybe):
-        return all_hold(lambda: python_bool(value.is_set), lambda: truth(value.value))
+        either: Truth = on_each(truth, value)
+        return either
     if lists.is_growing(value):
         return python_bool(as_tensor(lists.state_of(value).length) > 0)
     if isinstance(value, tracing.iteration.TracedRange):
@@ -98,7 +100,7 @@ def short_circuit(is_and: bool, first: Any, rest: Code) -> Any:
     """`first and rest()`, or `first or rest()`."""
     if is_and:
         return choose(truth(first), rest, lambda: first)
-    return choose(truth(first), lambda: first.value if isinstance(first, Maybe) else first, rest)
+    return choose(truth(first), lambda: without(first, None)[1], rest)
 
 
 def liveness(variables: Mapping[str, Variable], live: Live, exits: tuple[tuple[str, Live], ...] = ()) -> IsLive:

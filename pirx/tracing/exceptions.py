@@ -35,12 +35,18 @@ def caught() -> None:
 
 
 def _faults(op: Operation) -> list[str]:
-    if op.name in CONTROL_OPS or op.name.startswith("checked_") or op.parent is None:
+    if op.name in CONTROL_OPS or op.name.startswith("checked_") or not op.operands:
         return []
     if op.name == "check":
         return [op.attrs["error"]]
     from_data = ["IndexError"] * (lookup(op.name).effect is Effect.MAY_FAULT)
     return [*from_data, *(guard.error for guard in rule_of(op).guards)]
+
+
+def _caught(kind: type, classes: Any) -> list[type]:
+    """A fault has only a built-in type, where NumPy's may be a subclass, as LinAlgError is of ValueError."""
+    listed = classes if isinstance(classes, tuple) else (classes,)
+    return [kind] if issubclass(kind, classes) else [cls for cls in listed if issubclass(cls, kind)]
 
 
 @contextlib.contextmanager
@@ -51,7 +57,7 @@ def catching(classes: Callable[[], Any]) -> Iterator[None]:
     raised = tuple(type(error) for error in trace.raised[first_raise:])
     for op in trace.builder.log[first_op:]:
         kinds = [getattr(builtins, name) for name in _faults(op)] + list(raised) * (op.name == "check")
-        if kind := next((kind for kind in kinds if issubclass(kind, classes())), None):
+        if kind := next((found for kind in kinds for found in _caught(kind, classes())), None):
             raise refusal(
                 f"whether this `try` catches a {kind.__name__} depends on the inputs\n"
                 f"  {quoted(op.location)}    may raise it",

@@ -220,15 +220,21 @@ def unpack(value: Any, pattern: Any) -> list[Any]:
         return [value]
     value = present(value)
     steps = steps_of(value) if is_traced(value) or lists.is_growing(value) else None
-    if steps is not None and "*" not in pattern:
-        basic.require(as_tensor(steps.length()) == len(pattern), f"expected {len(pattern)} values to unpack")
-        items = [steps.at(index) for index in range(len(pattern))]
-    else:
+    star = pattern.index("*") if "*" in pattern else len(pattern)
+    after = max(len(pattern) - star - 1, 0)
+    if steps is None:
         items = list(value) if type(value) is tuple else list(iterate(value))
-    if "*" in pattern and len(items) >= len(pattern) - 1:
-        start = pattern.index("*")
-        stop = start + len(items) - len(pattern) + 1
-        items[start:stop] = [tracing.runtime.new(items[start:stop])]
+        if star < len(pattern) <= len(items) + 1:
+            items[star : len(items) - after] = [tracing.runtime.new(items[star : len(items) - after])]
+    else:
+        length = as_tensor(steps.length())
+        basic.require(
+            length == star if star == len(pattern) else length >= star + after, "cannot unpack {} values", length
+        )
+        items = [steps.at(index) for index in range(star)]
+        if star < len(pattern):
+            middle = tracing.access.get_item(value, slice(star, -after or None))
+            items += [collect(middle), *(steps.at(index) for index in range(-after, 0))]
     if len(items) != len(pattern):
         raise ValueError(f"expected {len(pattern)} values to unpack, got {len(items)}")
     return [leaf for item, inner in zip(items, pattern, strict=True) for leaf in unpack(item, inner)]

@@ -6,6 +6,7 @@ trace must write to it or follow its aliases: from then on a traced array stands
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -58,7 +59,12 @@ def holds_traced(*items: Any, into_objects: bool = False) -> bool:
 def present(item: Any) -> Any:
     """`item`, which must not be None on the path that the program takes."""
     if isinstance(item, Maybe):
-        basic.require(item.is_set, f"`{item.name}` is None here", error="TypeError")
+        if isinstance(item.otherwise, str | enum.Enum):
+            raise refusal(f"{item.name} is a label that differs by path", "It can only be compared, with `==` or `in`.")
+        message = (
+            f"{item.name} is {item.otherwise} here, which a program cannot give where it needs an array or a number"
+        )
+        basic.require(item.is_set, message.replace("{", "{{").replace("}", "}}"), error="TypeError")
         return present(item.value)
     conflict = item if isinstance(item, Conflict) else spoilt_by(item)
     return item if conflict is None else conflict.refuse()
@@ -168,7 +174,7 @@ def to_tensors(item: Any) -> Any:
     if isinstance(item, slice):
         return slice(*map(to_tensors, (item.start, item.stop, item.step)))
     if tracing.lists.is_growing(item):
-        return tracing.lists.state_of(item).as_array()
+        return tracing.lists.state_of(item).as_array().read()
     if isinstance(item, tracing.iteration.TracedRange):
         return item.as_array()
     return (

@@ -14,7 +14,7 @@ import numpy as np
 from pirx import tracing
 from pirx.ir import Dim, Structure, dims
 from pirx.ir.structure import LEAF, flatten
-from pirx.ir.types import DType
+from pirx.ir.types import DTYPES, DType
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert
 from pirx.ops.control import TensorList, counted_loop
@@ -27,7 +27,7 @@ from pirx.tracing.refusals import refusal
 from pirx.tracing.slots import about_to_change, node_of
 from pirx.tracing.state import current
 from pirx.tracing.storage import INNER_CONTAINER, INTACT, Storage
-from pirx.tracing.traced import Traced
+from pirx.tracing.traced import IfEmpty, Traced
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +44,16 @@ class Column:
     nesting: int = 0
     """How many of the leading axes were traced lists. Lists never nest in the IR, so an inner one is stacked."""
 
-    def merged(self, other: Column) -> Column | None:
+    has_widest: bool = True
+    """Whether some item is sure to be of `stacked_dtype` itself."""
+
+    @property
+    def stacks_surely(self) -> bool:
+        """Whether `np.array` gives `stacked_dtype` whichever items the list holds."""
+        return self.has_widest or self.narrowest == self.stacked_dtype
+
+    def merged(self, other: Column, is_join: bool) -> Column | None:
+        """For a list with the items of both, or with `is_join`, of either."""
         strong = {column.dtype for column in (self, other) if not column.is_weak}
         widest = np.promote_types(self.stacked_dtype, other.stacked_dtype)
         dtype = next(iter(strong), widest)
@@ -59,7 +68,8 @@ class Column:
             for a, b in zip(self.dims, other.dims, strict=True)
         )
         narrowest = dtype if strong else min(self.narrowest, other.narrowest, key=lambda kind: "bif".index(kind.kind))
-        return Column(dtype, tuple(shared), not strong, widest, narrowest, self.nesting)
+        has_widest = (all if is_join else any)(c.has_widest and c.stacked_dtype == widest for c in (self, other))
+        return Column(dtype, tuple(shared), not strong, widest, narrowest, self.nesting, has_widest)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,16 +77,32 @@ class ItemType:
     structure: Structure
     columns: tuple[Column, ...]
 
-    def merged(self, other: ItemType | None) -> ItemType | None:
+    def thinned(self) -> ItemType:
+        """For a list that may have lost any of its items."""
+        return ItemType(self.structure, tuple(dataclasses.replace(column, has_widest=False) for column in self.columns))
+
+    def merged(self, other: ItemType | None, is_join: bool = False) -> ItemType | None:
         """None if the two cannot be in one list."""
         if other is None or other.structure != self.structure:
             return None
-        columns = [column for a, b in zip(self.columns, other.columns, strict=True) if (column := a.merged(b))]
+        columns = [column for a, b in zip(self.columns, other.columns, strict=True) if (column := a.merged(b, is_join))]
         return ItemType(self.structure, tuple(columns)) if len(columns) == len(self.columns) else None
 
 
+def _is_row(part: Any) -> bool:
+    """A list of like numbers, which is kept as an array so that it may differ in length from the next."""
+    if is_growing(part) or type(part) is not list or not part:
+        return is_growing(part)
+    scalars = [lift(item) for item in part if is_numeric(item) and not isinstance(item, np.ndarray)]
+    return (
+        len(scalars) == len(part)
+        and len({(s.dtype, s.is_weak, s.form) for s in scalars}) == 1
+        and not scalars[0].storage
+    )
+
+
 def split_item(item: Any) -> tuple[ItemType | None, list[Tensor]]:
-    structure, leaves = flatten(present(item), lambda part: is_growing(part) or isinstance(part, Marker))
+    structure, leaves = flatten(present(item), lambda part: isinstance(part, Marker) or _is_row(part))
     parts = [part for leaf in leaves if (part := _split_leaf(present(leaf)))]
     if not leaves or len(parts) < len(leaves):
         return None, []
@@ -84,13 +110,15 @@ def split_item(item: Any) -> tuple[ItemType | None, list[Tensor]]:
 
 
 def _split_leaf(leaf: Any) -> tuple[Column, Tensor] | None:
-    if is_growing(leaf) and leaf[0].item_type.structure == LEAF:
-        (inner,), stacked = leaf[0].item_type.columns, state_of(leaf).stacked(0)
+    if _is_row(leaf) and (state := state_of(leaf)).item_type.structure == LEAF:
+        (inner,), stacked = state.item_type.columns, state.stacked(0)
+        stacked = stacked if is_growing(leaf) else basic.ensure_shape(stacked, [len(leaf)])
         return dataclasses.replace(inner, dims=stacked.dims, nesting=inner.nesting + 1), stacked
     if not is_numeric(leaf):
         return None
     traced = lift(leaf)
-    return Column(traced.dtype, traced.read().dims, traced.is_weak, traced.dtype, traced.narrowest), traced.read()
+    dtype, tensor = traced.dtype, traced.read()
+    return Column(dtype, tensor.dims, traced.is_weak, dtype, traced.narrowest, 0, traced.narrowest == dtype), tensor
 
 
 def _memory_of(item: Any) -> Iterator[Storage]:
@@ -103,6 +131,7 @@ def _memory_of(item: Any) -> Iterator[Storage]:
             yield node_of(part)
 
 
+_SCALAR_TYPES = {dtype.name for dtype in DTYPES.values()}
 MIXED_ITEMS = "The items of such a list are arrays or numbers of one dtype and rank, or tuples or dicts of those."
 
 
@@ -119,7 +148,7 @@ class ListState(Marker):
     @classmethod
     def empty(cls, item_type: ItemType) -> ListState:
         columns = tuple(TensorList.of(column.dtype, len(column.dims)) for column in item_type.columns)
-        return cls(item_type, columns, Storage(INTACT))
+        return cls(item_type.thinned(), columns, Storage(INTACT))
 
     @property
     def length(self) -> Size:
@@ -135,7 +164,7 @@ class ListState(Marker):
     def holding(self, item: Any, index: Size | None = None) -> ListState:
         """This list with `item` at `index`, or else at its end."""
         own, leaves = split_item(item)
-        item_type = self.item_type.merged(own)
+        item_type = (self.item_type if index is None else self.item_type.thinned()).merged(own)
         if item_type is None:
             raise refusal("this item is unlike the others in a list whose length depends on the inputs", MIXED_ITEMS)
         node = Storage(INTACT)
@@ -148,7 +177,7 @@ class ListState(Marker):
         return ListState(item_type, tuple(columns), node)
 
     def truncated(self, length: Size) -> ListState:
-        return ListState(self.item_type, tuple(items.truncated(length) for items in self.columns), self.node)
+        return ListState(self.item_type.thinned(), tuple(items.truncated(length) for items in self.columns), self.node)
 
     def item(self, index: Size) -> Any:
         leaves = []
@@ -180,26 +209,28 @@ class ListState(Marker):
     def require_items(self, message: str) -> None:
         basic.require(as_tensor(self.length) > 0, message)
 
-    def as_array(self, dtype: Any = None) -> Tensor:
+    def as_array(self, dtype: Any = None) -> Traced:
         """`np.array(self, dtype)`."""
         structure, columns = self.item_type.structure, self.item_type.columns
         is_row = structure.kind in ("tuple", "list", "namedtuple") and set(structure.children) == {LEAF}
         if structure != LEAF and not is_row:
             raise refusal("a list of nested or keyed items cannot become an array when its length is traced")
         natural = np.result_type(*(column.stacked_dtype for column in columns))
-        if dtype is None and any(column.narrowest != column.dtype for column in columns) and natural.kind != "f":
-            raise refusal("a list mixes bools and ints, so the dtype of its array is not known", "Pass `dtype=`.")
-        message = "NumPy makes float64[0] of an empty list, which this program cannot: give dtype= or test the list"
+        certain = [column.stacked_dtype if column.stacks_surely else column.narrowest for column in columns]
+        if dtype is None and np.result_type(*certain) != natural:
+            raise refusal("the dtype of this array depends on which numbers its list holds", "Pass `dtype=`.")
         has_own_dtype = dtype is None and natural != np.float64
-        if is_row or columns[0].dims or has_own_dtype:
-            self.require_items(message)
         parts = [basic.cast(self.stacked(at), natural if dtype is None else dtype) for at in range(len(columns))]
         for part, column in zip(parts, columns, strict=True):
             for axis in range(1, column.nesting + 1):
                 if has_own_dtype or axis < part.ndim - 1:
-                    basic.require(as_tensor(part.shape[axis]) > 0, message)
-        result: Tensor = FUNCTIONS[np.stack].function(parts, axis=1) if is_row else parts[0]
-        return result
+                    basic.require(
+                        as_tensor(part.shape[axis]) > 0, "an inner list is empty, which changes NumPy's array"
+                    )
+        array = Traced.array(FUNCTIONS[np.stack].function(parts, axis=1) if is_row else parts[0])
+        if differs := frozenset(["dtype"] * has_own_dtype + ["rank"] * (array.ndim > 1)):
+            array.if_empty = IfEmpty(as_tensor(self.length) > 0, differs)
+        return array
 
     def concatenated(self, axis: int) -> Tensor:
         rank = self.columns[0].type.rank
@@ -283,22 +314,31 @@ def call_method(items: list[Any], name: str, args: Sequence[Any], kwargs: Mappin
     return tracing.runtime.call(tracing.prelude.LIST_METHODS[name], items, *args)
 
 
-def call_joining(name: str, items: list[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor | None:
+def as_indices(item: Any) -> Any:
+    """Where NumPy takes a list as positions, an empty one does not count as floats."""
+    if not is_growing(item):
+        return item
+    state = state_of(item)
+    return state.as_array(np.result_type(*(column.stacked_dtype for column in state.item_type.columns)))
+
+
+def call_joining(name: str, items: list[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced | None:
     """The NumPy function `name` on a traced list. None if it treats the list as any array."""
     state = state_of(items)
     rank = state.columns[0].type.rank
     if name in ("array", "asarray") and len(args) + len(kwargs) == 1 and set(kwargs) <= {"dtype"}:
         return state.as_array(*args, **kwargs)
+    if name in ("array", "asarray", *_SCALAR_TYPES) and not args and not kwargs:
+        return state.as_array(name if name in _SCALAR_TYPES else None)
     if name not in ("stack", "concatenate", "vstack", "hstack", "column_stack", "dstack", "block"):
         return None
     if len(args) + len(kwargs) > 1 or not set(kwargs) <= {"axis"} or name in ("dstack", "block"):
         raise refusal(f"this form of `np.{name}` is not supported on a list whose length depends on the inputs")
     axis = [*args, *kwargs.values(), 0][0]
     if name == "concatenate" or (rank > 1 and name != "stack") or (rank == 1 and name == "hstack"):
-        return state.concatenated({"hstack": min(rank - 1, 1), "column_stack": 1}.get(name, axis))
+        return Traced.array(state.concatenated({"hstack": min(rank - 1, 1), "column_stack": 1}.get(name, axis)))
     state.require_items("need at least one array to stack")
-    stacked = state.as_array(np.result_type(*(column.stacked_dtype for column in state.item_type.columns)))
+    stacked = state.as_array().held()
     if not rank and name in ("vstack", "column_stack") and stacked.ndim == 1:
         stacked = basic.expand_dims(stacked, [1])
-    moved: Tensor = FUNCTIONS[np.moveaxis].function(stacked, 0, 1 if name == "column_stack" else axis)
-    return moved
+    return Traced.array(FUNCTIONS[np.moveaxis].function(stacked, 0, 1 if name == "column_stack" else axis))

@@ -44,7 +44,7 @@ class Conflict(Marker):
 
 @dataclass(frozen=True, eq=False)
 class Maybe(Marker):
-    """`value` where `is_set` holds, and elsewhere `otherwise`, which is None or `UNBOUND`."""
+    """`value` where `is_set` holds, and elsewhere the constant `otherwise`, which may be `UNBOUND`."""
 
     is_set: Tensor
     value: Any

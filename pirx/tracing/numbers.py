@@ -85,12 +85,12 @@ def _is_finite(tensor: Tensor) -> Tensor:
     return abs(tensor) < math.inf
 
 
-def _real_function(compute: Callable[..., Tensor], *items: Any) -> Any:
+def _real_function(compute: Callable[..., Tensor], *items: Any, error: str = "ValueError") -> Any:
     """Where NumPy gives NaN or an infinity from finite operands, `math` raises."""
     operands = [basic.cast(_scalar(item), F64) for item in items]
     result = compute(*operands)
     is_excused = functools.reduce(lambda a, b: a | b, (~_is_finite(operand) for operand in operands))
-    basic.require(_is_finite(result) | is_excused, "math domain or range error")
+    basic.require(_is_finite(result) | is_excused, "math domain or range error", error=error)
     return _weak(result)
 
 
@@ -103,7 +103,7 @@ def _total(compute: Callable[..., Tensor], *items: Any) -> Any:
 
 
 _PARTIAL = {
-    **{name: name for name in ("sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sinh", "cosh", "fmod")},
+    **{name: name for name in ("sqrt", "log2", "log10", "log1p", "fmod")},
     **{"asin": "arcsin", "acos": "arccos", "acosh": "arccosh", "atanh": "arctanh", "pow": "power"},
 }
 _TOTAL = {
@@ -118,6 +118,10 @@ OVERRIDES: dict[Any, Callable[..., Any]] = {
     },
     **{getattr(math, own): functools.partial(_total, functools.partial(apply, name)) for own, name in _TOTAL.items()},
     **{getattr(math, name): functools.partial(to_int, rounding=name) for name in ("floor", "ceil", "trunc")},
+    **{
+        getattr(math, name): functools.partial(_real_function, functools.partial(apply, name), error="OverflowError")
+        for name in ("exp", "exp2", "expm1", "sinh", "cosh")
+    },
     math.log: functools.partial(_real_function, _log),
     math.hypot: functools.partial(
         _total, lambda *parts: functools.reduce(functools.partial(apply, "hypot"), map(abs, parts))

@@ -11,6 +11,7 @@ import numpy as np
 
 from pirx import tracing
 from pirx.tracing import arrays, control, lists, messages, prelude
+from pirx.tracing.alternatives import may_be_sentinel, on_each, without
 from pirx.tracing.calls import call, run_natively, user_method
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present
 from pirx.tracing.markers import Maybe
@@ -36,6 +37,8 @@ def array_function(kind: str) -> Callable[..., Any]:
 
 
 def unary(kind: str, operand: Any) -> Any:
+    if may_be_sentinel(operand):
+        return on_each(functools.partial(unary, kind), operand)
     operand = present(operand)
     if is_traced(operand):
         return arrays.operate(_FUNCTIONS[kind], operand)
@@ -77,10 +80,8 @@ def binary(kind: str, a: Any, b: Any) -> Any:
     function, name = _FUNCTIONS[kind], SPECIAL_NAMES[kind]
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         return function(a, b)
-    if kind in ("Eq", "NotEq") and (isinstance(a, Maybe) or isinstance(b, Maybe)):
-        maybe, other = (a, b) if isinstance(a, Maybe) else (b, a)
-        is_set = control.python_bool(maybe.is_set)
-        return control.choose(is_set, lambda: binary(kind, maybe.value, other), lambda: binary(kind, None, other))
+    if may_be_sentinel(a, b) or (kind in ("Eq", "NotEq") and (isinstance(a, Maybe) or isinstance(b, Maybe))):
+        return on_each(functools.partial(binary, kind), a, b)
     a, b = present(a), present(b)
     for own, other, method in ((a, b, name), (b, a, _MIRRORED.get(name, f"r{name}"))):
         if (found := user_method(own, f"__{method}__")) and (result := call(found, own, other)) is not NotImplemented:
@@ -102,7 +103,7 @@ def is_real_target(array: Any) -> bool:
 
 
 def in_place(kind: str, target: Any, operand: Any) -> Any:
-    target, name = present(target), f"__i{SPECIAL_NAMES[kind]}__"
+    target, name = target if may_be_sentinel(target) else present(target), f"__i{SPECIAL_NAMES[kind]}__"
     if not hasattr(target, name):
         return binary(kind, target, operand)
     if isinstance(target, np.ndarray) and (holds_traced(operand) or not is_real_target(target)):
@@ -127,10 +128,10 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
 
 
 def _is_identical(a: Any, b: Any) -> Any:
-    if isinstance(b, Maybe) or (b is not None and a is None):
-        a, b = b, a
-    if isinstance(a, Maybe) and b is None:
-        return control.negate(control.python_bool(a.is_set))
+    if a is None or b is None:
+        return control.negate(control.python_bool(without(b if a is None else a, None)[0]))
+    if isinstance(a, Maybe) or isinstance(b, Maybe):
+        return on_each(_is_identical, a, b)
     a, b = present(a), present(b)
     if not (is_traced(a) or is_traced(b)) or not (is_numeric(a) and is_numeric(b)):
         nodes = [current().nodes[id(side)][1] for side in (a, b) if id(side) in current().nodes]

@@ -94,7 +94,7 @@ def first(items: Any, default: Any = NO_DEFAULT) -> Any:
     for item in items:
         return item
     if default is NO_DEFAULT:
-        raise RuntimeError("next() found no item")
+        raise StopIteration
     return default
 
 
@@ -159,6 +159,15 @@ def _refill(items: Any, content: Any) -> None:
     items.extend(content)
 
 
+def splice(items: Any, window: slice, new: Any) -> None:
+    """`items[window] = new`."""
+    if window.step is not None:
+        raise TypeError("a slice with a step cannot be assigned in a list whose length depends on the inputs")
+    before = items[: 0 if window.start is None else window.start]
+    after = items[max(len(before), len(items[: window.stop])) :]
+    _refill(items, concatenated(concatenated(before, new), after))
+
+
 def _extend(items: Any, more: Any) -> None:
     for item in more.copy() if isinstance(more, list) else more:
         items.append(item)
@@ -200,6 +209,97 @@ LIST_METHODS: dict[str, Callable[..., Any]] = {
 def from_function(function: Any, shape: Any, *, dtype: Any = float) -> Any:
     """`np.fromfunction`."""
     return function(*np.indices(shape, dtype))
+
+
+def running(items: Any, func: Any = operator.add, *, initial: Any = None) -> Any:
+    """`itertools.accumulate`."""
+    totals = [] if initial is None else [initial]
+    for item in items:
+        totals.append(func(totals[-1], item) if totals else item)
+    return iter(totals)
+
+
+def _subsets_from(items: Any, start: Any, size: int) -> Any:
+    if not size:
+        return [()]
+    return ((items[at], *rest) for at in range(start, len(items)) for rest in _subsets_from(items, at + 1, size - 1))
+
+
+def subsets(items: Any, r: int) -> Any:
+    """`itertools.combinations`."""
+    return _subsets_from(list(items), 0, r)
+
+
+def _search(is_right_of: Callable[[Any], Any], items: Any, low: Any, high: Any) -> Any:
+    high = len(items) if high is None else high
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if is_right_of(items[middle]) else (low, middle)
+    return low
+
+
+def bisect_left(items: Any, wanted: Any, lo: Any = 0, hi: Any = None) -> Any:
+    return _search(lambda item: item < wanted, items, lo, hi)
+
+
+def bisect_right(items: Any, wanted: Any, lo: Any = 0, hi: Any = None) -> Any:
+    return _search(lambda item: not wanted < item, items, lo, hi)
+
+
+def insort(items: Any, item: Any) -> None:
+    items.insert(bisect_right(items, item), item)
+
+
+def _rise(heap: Any, hole: Any, item: Any) -> None:
+    while hole > 0 and item < heap[(hole - 1) // 2]:
+        heap[hole] = heap[(hole - 1) // 2]
+        hole = (hole - 1) // 2
+    heap[hole] = item
+
+
+def heap_push(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _rise(heap, len(heap) - 1, item)
+
+
+def heap_pop(heap: Any) -> Any:
+    """The hole sinks to a leaf, and the last item rises from there, which leaves the list as `heapq` would."""
+    smallest, last, hole = heap[0], heap.pop(), 0
+    while (child := 2 * hole + 1) < len(heap):
+        child += child + 1 < len(heap) and not heap[child] < heap[child + 1]
+        heap[hole], hole = heap[child], child
+    if heap:
+        _rise(heap, hole, last)
+    return smallest
+
+
+def bit_length(number: Any) -> int:
+    number, bits = abs(number), 0
+    while number:
+        number, bits = number >> 1, bits + 1
+    return bits
+
+
+def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+    assert exponent >= 0, "a negative exponent is not supported with a modulus"
+    result, base = 1 % modulus, base % modulus
+    while exponent:
+        result = result * base % modulus if exponent & 1 else result
+        base, exponent = base * base % modulus, exponent >> 1
+    return result
+
+
+def binomial(n: Any, k: Any) -> Any:
+    n, k = operator.index(n), operator.index(k)
+    assert n >= 0 and k >= 0, "comb() takes no negative values"
+    result = int(k <= n)
+    for taken in range(min(k, n - k)):
+        result = result * (n - taken) // (taken + 1)
+    return result
+
+
+def distance(p: Any, q: Any) -> Any:
+    return sum(((float(a) - float(b)) ** 2 for a, b in zip(p, q, strict=True)), 0.0) ** 0.5
 
 
 def gcd(*numbers: Any) -> int:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import copy
 import dataclasses
 import functools
+import heapq
 import itertools
 import math
 import operator
@@ -17,6 +19,7 @@ import numpy as np
 from pirx.errors import PirxWarning
 from pirx.ops import basic
 from pirx.tracing import access, control, iteration, lists, messages, numbers, operators, prelude
+from pirx.tracing.alternatives import may_be_sentinel, on_each
 from pirx.tracing.calls import bind, call, run_natively, user_method
 from pirx.tracing.containers import reachable
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present
@@ -50,8 +53,7 @@ def _type_of(item: Any) -> type:
 
 def _is_instance(item: Any, classes: Any) -> Any:
     if isinstance(item, Maybe):
-        is_set = control.python_bool(item.is_set)
-        return control.choose(is_set, lambda: _is_instance(item.value, classes), lambda: isinstance(None, classes))
+        return on_each(_is_instance, item, classes)
     return issubclass(_type_of(item), classes) if is_traced(item) else isinstance(item, classes)
 
 
@@ -78,7 +80,7 @@ def _pick(kind: str, best: Any, item: Any) -> Any:
 
 def _extreme(kind: str, *args: Any, **kwargs: Any) -> Any:
     if len(args) > 1 and not kwargs:
-        return functools.reduce(functools.partial(_pick, kind), map(present, args))
+        return functools.reduce(functools.partial(_pick, kind), args)
     return call(
         prelude.extreme, functools.partial(operators.binary, kind), args if len(args) > 1 else args[0], **kwargs
     )
@@ -99,15 +101,16 @@ def _next(iterator: Any, *default: Any) -> Any:
     return access.load(next(iteration.iterate(iterator), *default))
 
 
-def _print(*items: Any, **options: Any) -> None:
+def _say(native: Callable[..., Any], *items: Any, **options: Any) -> None:
+    """`print` or `warnings.warn`."""
     trace = current()
     if not holds_traced(items) and not trace.region.depth:
-        print(*items, **options)
+        native(*items, **options)
     elif not (trace.plan and trace.plan.has_warned):
         if trace.plan:
             trace.plan.has_warned = True
-        message = "`print` is not part of the program, and traced values are not known yet; `pirx.debug` records a run"
-        warnings.warn_explicit(message, PirxWarning, here().path, here().line)
+        message = f"`{native.__name__}` is not part of the program, and traced values are not known yet"
+        warnings.warn_explicit(f"{message}; `pirx.debug` records a run", PirxWarning, here().path, here().line)
 
 
 def _deep_copy(item: Any) -> Any:
@@ -127,12 +130,15 @@ def _replace(record: Any, /, **changes: Any) -> Any:
 
 def _power(base: Any, exponent: Any, modulus: Any = None) -> Any:
     if modulus is not None:
-        return pow(base, exponent, modulus)
+        is_real = not holds_traced(base, exponent, modulus)
+        return call(prelude.modular_power, base, exponent, modulus) if not is_real else pow(base, exponent, modulus)
     return operators.binary("Pow", base, exponent)
 
 
 def _if_traced(native: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
+        if native in (float, math.isinf, math.isfinite) and may_be_sentinel(*args):
+            return on_each(function, *args)
         if holds_traced(args, kwargs) or any(isinstance(item, Iterator) for item in args):
             return traced(*args, **kwargs)
         return run_natively(native, args, kwargs)
@@ -154,6 +160,13 @@ _IN_PRELUDE: dict[Any, Callable[..., Any]] = {
     itertools.product: prelude.combinations_of,
     itertools.pairwise: prelude.neighbours,
     np.fromfunction: prelude.from_function,
+    math.comb: prelude.binomial,
+    math.dist: prelude.distance,
+    itertools.accumulate: prelude.running,
+    itertools.combinations: prelude.subsets,
+    bisect.bisect_left: prelude.bisect_left,
+    bisect.bisect_right: prelude.bisect_right,
+    bisect.insort: prelude.insort,
     np.ndindex: prelude.indices_of,
     np.ndenumerate: prelude.numbered_elements,
     math.fsum: lambda items: call(prelude.total, call(map, float, items), 0.0),
@@ -162,6 +175,7 @@ _ON_TRACED: dict[Any, Callable[..., Any]] = {
     **numbers.OVERRIDES,
     **{native: bind(function) for native, function in _IN_PRELUDE.items()},
     range: _range,
+    np.iterable: lambda item: not is_numeric(item) or lift(item).ndim > 0,
     divmod: lambda a, b: (operators.binary("FloorDiv", a, b), operators.binary("Mod", a, b)),
     str: lambda item: messages.format_field(item, "s", ""),
     repr: lambda item: messages.format_field(item, "r", ""),
@@ -204,7 +218,10 @@ OVERRIDES: dict[Any, Callable[..., Any]] = {
     max: functools.partial(_extreme, "Gt"),
     min: functools.partial(_extreme, "Lt"),
     pow: _power,
+    heapq.heappush: bind(prelude.heap_push),
+    heapq.heappop: bind(prelude.heap_pop),
     dataclasses.replace: _replace,
-    print: _print,
+    print: functools.partial(_say, print),
+    warnings.warn: functools.partial(_say, warnings.warn),
     copy.deepcopy: _deep_copy,
 }

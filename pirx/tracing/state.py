@@ -89,6 +89,8 @@ class Trace:
         self.raised: list[BaseException] = []
         """What `raise` statements have raised."""
         self.rolled: list[Hashable] = []
+        self.values_denied = 0
+        """How often unconverted code has asked for a traced value's content. It may have caught the refusal."""
         self.filled_cache = False
         self.trusts_unconverted = False
 

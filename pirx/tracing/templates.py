@@ -19,11 +19,11 @@ from pirx.ops.arithmetic import convert
 from pirx.ops.control import TensorList
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing import lists
+from pirx.tracing.alternatives import is_label, is_same, without
 from pirx.tracing.containers import can_remake, contents_of, remade
 from pirx.tracing.lifting import is_numeric, lift, spoilt_by
 from pirx.tracing.locations import quoted
 from pirx.tracing.markers import UNBOUND, UNUSED, Conflict, Maybe
-from pirx.tracing.outer import ATOMS
 from pirx.tracing.slots import node_of
 from pirx.tracing.state import current
 from pirx.tracing.storage import INTACT, Storage
@@ -114,6 +114,7 @@ class Number(Template):
             parts.values[key] = value.value
             return
         traced = lift(value)
+        traced.require_items()
         tensor = convert(traced.held(), self.dtype)
         if self.may_be_scalar:
             is_scalar = tensor.ndim < self.rank if traced.is_number is None else traced.is_number
@@ -137,28 +138,28 @@ class Number(Template):
 
 @dataclasses.dataclass(frozen=True)
 class Optional(Template):
+    """A constant on some paths, which the template of the others cannot describe."""
+
     inner: Template
-    is_unbound: bool
-    """Whether the other paths have no value at all, rather than None."""
+    label: str
+    otherwise: Any = dataclasses.field(compare=False)
     name: str = dataclasses.field(compare=False)
 
-    @property
-    def otherwise(self) -> Any:
-        return UNBOUND if self.is_unbound else None
+    @classmethod
+    def of(cls, inner: Template, otherwise: Any, place: Place) -> Optional:
+        return cls(inner, repr(otherwise), otherwise, place.subject)
 
     def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
-        yield (*key, "is set", self.is_unbound), PREDICATE
+        yield (*key, "is set", self.label), PREDICATE
         yield from self.inner.types(key)
 
     def split(self, value: Any, key: Key, parts: Parts) -> None:
-        is_maybe = isinstance(value, Maybe) and value.otherwise is self.otherwise
-        is_set = value.is_set if is_maybe else as_tensor(value is not self.otherwise)
-        parts.values[(*key, "is set", self.is_unbound)] = is_set.value
-        if value is not self.otherwise:
-            split(self.inner, value.value if is_maybe else value, key, parts)
+        is_set, rest = without(value, self.otherwise)
+        parts.values[(*key, "is set", self.label)] = is_set.value
+        split(self.inner, rest, key, parts)
 
     def build(self, key: Key, parts: Parts) -> Any:
-        is_set = Tensor(parts.values[(*key, "is set", self.is_unbound)])
+        is_set = Tensor(parts.values[(*key, "is set", self.label)])
         return Maybe(is_set, self.inner.build(key, parts), self.otherwise, self.name)
 
 
@@ -222,14 +223,6 @@ def split(template: Template, value: Any, key: Key, parts: Parts) -> None:
         template.split(value, key, parts)
 
 
-def _is_same(a: Any, b: Any) -> bool:
-    if a is b or type(a) is not type(b):
-        return a is b
-    if type(a) is tuple:
-        return len(a) == len(b) and all(map(_is_same, a, b))
-    return isinstance(a, ATOMS) and repr(a) == repr(b)
-
-
 def _outlives_region(value: Any, depth: int) -> bool:
     """Whether `value` is still there outside the regions at `depth`."""
     if isinstance(value, Traced):
@@ -268,13 +261,12 @@ def widen(template: Template, value: Any, place: Place, depth: int, opens: bool 
         return template
     if isinstance(value, Conflict):
         return Same(value)
-    if isinstance(template, Same) and _is_same(template.value, value):
+    if isinstance(template, Same) and is_same(template.value, value):
         return template
     if template is NOTHING and not opens and _outlives_region(value, depth):
         return Same(value)
-    for absent in (UNBOUND, None):
-        if (optional := _widen_optional(template, value, absent, place, depth)) is not None:
-            return optional
+    for constant in _constants(template, value):
+        return _widen_optional(template, value, constant, place, depth)
     if (conflict := _unusable(value)) is not None:
         return Same(conflict)
     template = NOTHING if isinstance(template, Same) else template
@@ -283,27 +275,31 @@ def widen(template: Template, value: Any, place: Place, depth: int, opens: bool 
     return _widen_container(template, value, place, depth)
 
 
-def _widen_optional(template: Template, value: Any, absent: Any, place: Place, depth: int) -> Template | None:
-    is_maybe = isinstance(value, Maybe) and value.otherwise is absent
-    if isinstance(template, Optional) and template.otherwise is absent:
-        inner = template.inner
-    elif isinstance(template, Same) and template.value is absent:
-        inner = NOTHING
-    elif value is absent or is_maybe:
-        inner = NOTHING if isinstance(template, Same) else template
-    else:
-        return None
-    if value is not absent:
-        inner = widen(inner, value.value if is_maybe else value, place, depth)
-    return Optional(inner, absent is UNBOUND, place.name)
+def _constants(template: Template, value: Any) -> list[Any]:
+    """Those that must be told from the rest by a flag. `UNBOUND` comes first, so that reading a variable finds it."""
+    found = [side.otherwise for side in (template, value) if isinstance(side, Optional | Maybe)]
+    plain = [value, template.value] if isinstance(template, Same) else [value]
+    found += [side for side in plain if side is None or side is UNBOUND]
+    found += [value] * (is_label(value) and isinstance(template, Same) and is_label(template.value))
+    return sorted(found, key=lambda constant: constant is not UNBOUND)
+
+
+def _widen_optional(template: Template, value: Any, constant: Any, place: Place, depth: int) -> Template:
+    if isinstance(template, Optional) and is_same(template.otherwise, constant):
+        template = template.inner
+    elif isinstance(template, Same) and is_same(template.value, constant):
+        template = NOTHING
+    return Optional.of(widen(template, without(value, constant)[1], place, depth), constant, place)
 
 
 def _fits(weak: Tensor, dtype: DType) -> bool:
-    """Whether a Python number can take `dtype` and keep its value."""
-    if dtype.kind == "f" or weak.dtype == BOOL or (weak.dtype.kind != "f" and dtype.kind != "b"):
+    """Whether a Python number can take `dtype` and keep its value. A traced int is checked at run time."""
+    if dtype.kind == "f" or weak.dtype == BOOL:
         return True
     with np.errstate(invalid="ignore"):
-        return weak.array is not None and bool(weak.array.astype(dtype) == weak.array)
+        if weak.array is not None:
+            return bool(weak.array.astype(dtype).item() == weak.array.item())
+    return weak.dtype.kind != "f" and dtype.kind != "b"
 
 
 def _widen_number(template: Template, value: Any, place: Place) -> Template:
@@ -331,6 +327,8 @@ def _widen_number(template: Template, value: Any, place: Place) -> Template:
         lead = new if old.is_weak else old
         narrowest = lead.dtype
         if not (_fits(tensor, lead.dtype) if new.is_weak else new.dtype == lead.dtype):
+            if isinstance(value, int | float) and not lead.rank:
+                return Optional.of(old, value, place)
             way_out = "A variable keeps one dtype. Start it as the wider one, or convert the other with `.astype`."
             return _conflict(place, "changes dtype", way_out, *lines)
     return dataclasses.replace(
@@ -367,12 +365,12 @@ def _widen_container(template: Template, value: Any, place: Place, depth: int) -
 
 def _widen_list(known: lists.ItemType | None, items: list[Any], place: Place, depth: int) -> Template:
     if not items:
-        return Growing(known)
+        return Growing(known and known.thinned())
     for item in items:
         if (conflict := item if isinstance(item, Conflict) else _unusable(item)) is not None:
             return Same(conflict)
     own = lists.type_of_items(items)
-    merged = known.merged(own) if known else own
+    merged = known.merged(own, is_join=True) if known else own
     if merged is None:
         return _conflict(
             place, "changes length, with items of different kinds,", lists.MIXED_ITEMS, place.line("a list")

@@ -36,6 +36,14 @@ class Lens(NamedTuple):
     """The index, if it is integers alone, so that `a[i][j]` can become `a[i, j]`."""
 
 
+class IfEmpty(NamedTuple):
+    """How NumPy's array of a traced list differs if that is empty. Each use checks that it is not."""
+
+    has_items: Tensor
+    differs: frozenset[str]
+    """Among "dtype" and "rank"."""
+
+
 def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         return tracing.arrays.operate(function, *(operands[::-1] if reflected else operands))
@@ -55,6 +63,7 @@ class Traced:
         "_tensor",
         "birth",
         "form",
+        "if_empty",
         "is_contiguous",
         "is_number",
         "lens",
@@ -73,6 +82,7 @@ class Traced:
         """Whether NumPy's array is sure to be in C order, which decides whether a reshape is a view."""
         self.narrowest = tensor.dtype
         """For a Python number: bool or int, if on some path it is that and not what the Tensor says."""
+        self.if_empty: IfEmpty | None = None
         self.is_number: Tensor | None = None
         """If a scalar was joined with an array: whether this is still the scalar, which is held with sizes of 1."""
 
@@ -105,7 +115,13 @@ class Traced:
         self._require_array()
         return self.held()
 
+    def require_items(self) -> None:
+        if self.if_empty is not None:
+            message = "NumPy makes float64[0] of an empty list, and this program cannot; test the list first"
+            basic.require(self.if_empty.has_items, message + ", or give dtype=" * (self.if_empty.differs == {"dtype"}))
+
     def _require_array(self) -> None:
+        self.require_items()
         if self.is_number is not None:
             message = "an array is needed, but this is still the number that it started as; start it as an array"
             basic.require(~self.is_number, message)
@@ -201,6 +217,12 @@ class Traced:
         picked = (self if isinstance(key, tuple) else self.flat)[key] if index else self
         return tracing.numbers.as_python_number(picked)
 
+    def bit_length(self) -> Any:
+        return tracing.runtime.call(tracing.prelude.bit_length, tracing.numbers.to_index(self))
+
+    def is_integer(self) -> Any:
+        return tracing.numbers.to_float(self) % 1 == 0
+
     def tolist(self) -> Any:
         return tracing.runtime.call(tracing.prelude.to_list, self)
 
@@ -226,6 +248,7 @@ class Traced:
         tensor = self.read()
         if tensor.array is None:
             tracing.lifting.retry_with_constants([tensor])
+            current().values_denied += 1
             raise refusal(
                 f"{need} needs the value of a traced {tensor.type} now, but it is known only when the program runs",
                 "pirx follows Python that it has the source of, and the NumPy functions that its docs list.",

@@ -3,6 +3,7 @@ import contextlib
 import datetime
 import functools
 import logging
+import math
 import random
 import time
 
@@ -126,20 +127,52 @@ def int_or_float_meets_integers(x):
     return x * scale
 
 
-@refused(vectors("int64"), "changes dtype", "a Python float")
-def infinity_cannot_be_an_integer(x):
-    best = np.inf
+@refused(V, "Pass `dtype=`")
+def array_of_ints_or_floats(x):
+    return np.array([0.5 if v > 0 else 0 for v in x])
+
+
+@refused(V, "Pass `dtype=`")
+def array_that_may_have_lost_its_python_float(x):
+    items = [1.0, *[x.sum()]]
     for v in x:
-        best = min(best, v)
-    return best
+        items.append(v)
+    items.pop(0)
+    return np.array(items)
 
 
-@refused(V, "different kinds of object")
-def string_by_branch(x):
+@refused(V, "can only be compared")
+def label_as_a_key(x):
     mode = "a"
     if len(x):
         mode = "b"
-    return x if mode == "a" else -x
+    return x * len(mode)
+
+
+@refused(V, "different kinds of object")
+def function_by_branch(x):
+    return (np.tanh if len(x) else np.abs)(x)
+
+
+@refused(M, "catches a LinAlgError")
+def catches_a_subclass(m):
+    try:
+        return np.linalg.inv(m.T @ m)
+    except np.linalg.LinAlgError:
+        return m[:3]
+
+
+@refused(V, "catches a StopIteration")
+def catches_the_end_of_a_generator(x):
+    try:
+        return next(v for v in x if v > 0)
+    except StopIteration:
+        return np.float32(0)
+
+
+@refused(V, "`math.lgamma` does not take traced values")
+def unsupported_function_is_named(x):
+    return math.lgamma(len(x))
 
 
 @refused(V, "different kinds of object")

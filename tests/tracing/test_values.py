@@ -1,9 +1,12 @@
 """Numbers, lists, containers and sizes."""
 
+import bisect
 import collections
 import copy
 import dataclasses
+import enum
 import functools
+import heapq
 import itertools
 import math
 from typing import NamedTuple
@@ -156,6 +159,120 @@ def scipy_and_grids(m):
     rows, columns = np.ogrid[: len(m), :3]
     table = np.fromfunction(lambda i, j: i * 2 + j, m.shape)
     return scipy.special.softmax(m, axis=0), scipy.special.erf(m), rows * columns, np.c_[m, m[:, 0]], table
+
+
+@case(vectors("int64", shortest=1) + vectors("int64")[:2])
+def infinity_among_integers(x):
+    best, at, low = math.inf, -1, -np.inf
+    for i, v in enumerate(x):
+        if v < best:
+            best, at = v, i
+        low = max(low + 1, v)
+    return at, np.int64(0) if best == math.inf else best, np.int64(0) if math.isinf(low) else low
+
+
+@case([(np.array(items, "uint8"),) for items in ([255, 255, 0, 3], [], [7])])
+def sentinel_that_the_dtype_cannot_hold(x):
+    previous, runs = -1, 0
+    for v in x:
+        runs += v != previous
+        previous = v
+    return runs
+
+
+class Phase(enum.Enum):
+    REST, RISE, FALL = range(3)
+
+
+@case(V)
+def labels_as_states(x):
+    phase, mode, changes = Phase.REST, None, 0
+    for v in x:
+        if v > 2:
+            changes += phase is not Phase.RISE
+            phase, mode = Phase.RISE, "up"
+        elif v < 0 and phase in (Phase.RISE, Phase.REST):
+            phase, mode = Phase.FALL, "down"
+        elif mode == "down":
+            phase = Phase.REST
+    return changes, phase == Phase.REST, phase == Phase.FALL, mode is None, mode != "up"
+
+
+@case(V)
+def empty_lists_as_positions_and_converted(x):
+    keep = [i for i in range(len(x)) if x[i] > 2]
+    rows = [[v, -v] for v in x]
+    y = x.copy()
+    y[keep] = 0
+    return (
+        x[keep],
+        y,
+        np.delete(x, keep),
+        np.int64(keep),
+        np.array(keep).astype("int32"),
+        np.array(rows, "float32").reshape(-1, 2),
+    )
+
+
+@case(matrices(rows=(4, 1, 2)))
+def online_softmax(blocks):
+    top, total = -np.inf, 0.0
+    for block in blocks:
+        higher = np.maximum(top, block)
+        total, top = total * np.exp(top - higher) + np.exp(block - higher), higher
+    return top + np.log(total)
+
+
+@case(matrices())
+def beam_search_in_lists(scores):
+    beams = [([0], 0.0)]
+    for row in scores:
+        candidates = [(tokens + [k], total + row[k] + k / 64) for tokens, total in beams for k in range(3)]
+        beams = sorted(candidates, key=lambda beam: -beam[1])[:2]
+    return np.array(beams[0][0]), beams[0][1]
+
+
+@case(SOME)
+def heaps_and_bisection(x):
+    heap, tails, (first, *middle) = [], [], x
+    for i, v in enumerate(x):
+        heapq.heappush(heap, (v, i))
+        at = bisect.bisect_left(tails, v)
+        tails[at : at + 1] = [v]
+    del middle[:1]
+    smallest = heapq.heappop(heap)
+    sums = [a + b for a, b in itertools.combinations(itertools.accumulate(x), 2)]
+    return (
+        smallest,
+        np.array([i for _, i in heap], "int64"),
+        np.array(tails),
+        first,
+        len(middle),
+        np.array(sums, x.dtype),
+    )
+
+
+class Gain(enum.IntEnum):
+    DOUBLE = 2
+
+
+@dataclasses.dataclass
+class Scratch:
+    cells: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
+
+
+@case(V)
+def odds_and_ends(x):
+    total, table, n = 0.0, np.array([np.nan, 1]), len(x)
+    for v in x:
+        scratch, pair = Scratch(), np.r_[1.0, 2.0]
+        scratch.cells += v
+        pair += scratch.cells
+        total += pair.sum()
+    if n:
+        np.nan_to_num(table, copy=False)
+    integers = n.bit_length(), pow(3, n, 5), math.comb(n + 2, 2), (n / 2).is_integer()
+    return total, table, x * Gain.DOUBLE, np.iterable(x), integers, math.dist(x, x + 1)
 
 
 @case(V)

@@ -1,0 +1,58 @@
+"""Values that are a constant on some paths and something else on others: `None`, a label, or a number such as `inf`."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from pirx import tracing
+from pirx.ops import basic
+from pirx.ops.tensor import Tensor, as_tensor
+from pirx.tracing.markers import UNUSED, Maybe
+from pirx.tracing.outer import ATOMS
+
+
+def is_label(value: Any) -> bool:
+    return isinstance(value, str | enum.Enum)
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether two values are one object, or equal constants of one type."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) is tuple:
+        return len(a) == len(b) and all(map(is_same, a, b))
+    return isinstance(a, ATOMS) and repr(a) == repr(b)
+
+
+def without(value: Any, constant: Any) -> tuple[Tensor, Any]:
+    """When `value` is not `constant`, and what it then is."""
+    if not isinstance(value, Maybe):
+        return (as_tensor(False), UNUSED) if is_same(value, constant) else (as_tensor(True), value)
+    if is_same(value.otherwise, constant):
+        return value.is_set, value.value
+    is_other, rest = without(value.value, constant)
+    if rest is value.value:
+        return is_other, value
+    remaining = value.otherwise if rest is UNUSED else Maybe(value.is_set, rest, value.otherwise, value.name)
+    return basic.elementwise("logical_or", ~value.is_set, is_other), remaining
+
+
+def on_each(function: Callable[..., Any], *operands: Any) -> Any:
+    """`function(*operands)`, traced once for each alternative of each operand."""
+    for at, operand in enumerate(operands):
+        if isinstance(operand, Maybe):
+            sides = ((*operands[:at], side, *operands[at + 1 :]) for side in (operand.value, operand.otherwise))
+            then, otherwise = (functools.partial(on_each, function, *side) for side in sides)
+            return tracing.control.choose(tracing.control.python_bool(operand.is_set), then, otherwise)
+    return function(*operands)
+
+
+def may_be_sentinel(*operands: Any) -> bool:
+    """Whether one is a number that the other paths' dtype cannot hold, as `best = inf` is among integers."""
+    return any(
+        isinstance(operand, Maybe) and (isinstance(operand.otherwise, int | float) or may_be_sentinel(operand.value))
+        for operand in operands
+    )
