@@ -133,7 +133,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Tensor:
     return cast(counted_loop(a.shape[-1], [basic.zeros_like(wide)], step)[0], _result_dtype(a))
 
 
-@implements(np.linalg.matrix_power)
+@implements(np.linalg.matrix_power, aliasing="maybe_view")
 def matrix_power(a: Any, n: Any) -> Tensor:
     a, exponent = _square(a), static_int(n, "the exponent")
     if exponent <= 1:
