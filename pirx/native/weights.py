@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -43,42 +44,38 @@ def fixed_values(program: Program) -> dict[Value, None]:
     return fixed
 
 
-def _zeros(count: int, dtype: Any) -> Array:
-    """Aligned, so that no vector straddles two cache lines."""
-    size = count * np.dtype(dtype).itemsize
-    block = np.zeros(size + _ALIGNMENT, np.uint8)
-    start = -block.__array_interface__["data"][0] % _ALIGNMENT
-    aligned: Array = block[start : start + size].view(dtype)
-    return aligned
+class _Matrix(NamedTuple):
+    """What to pack as `[panel][depth][column]`, with the last panel padded to whole vectors."""
+
+    parts: Callable[[slice], Array]
+    """Gives some of the columns, as its last axis."""
+    depth: int
+    columns: int
+    panel_vectors: int | None = None
+    """By default, as many as the target's register tile has."""
+
+    def size(self, lanes: int) -> int:
+        return self.depth * -(-self.columns // lanes) * lanes
+
+    def write(self, packed: Array, lanes: int, panel: int) -> None:
+        for first in range(0, self.columns, panel):
+            part = self.parts(slice(first, first + panel))
+            width = -(-part.shape[-1] // lanes) * lanes
+            room = packed[first * self.depth : (first + width) * self.depth].reshape(*part.shape[:-1], width)
+            room[..., : part.shape[-1]] = part
 
 
-def _pack(parts: Callable[[slice], Array], depth: int, columns: int, dtype: Any, lanes: int, panel: int) -> Array:
-    """A matrix as `[panel][depth][column]`, with the last panel padded to whole vectors. `parts` gives some columns."""
-    packed = _zeros(depth * -(-columns // lanes) * lanes, dtype)
-    for first in range(0, columns, panel):
-        part = parts(slice(first, first + panel))
-        width = -(-part.shape[-1] // lanes) * lanes
-        room = packed[first * depth : (first + width) * depth].reshape(*part.shape[:-1], width)
-        room[..., : part.shape[-1]] = part
-    return packed
+def _matrix(matrix: Array) -> _Matrix:
+    return _Matrix(lambda some: matrix[:, some], len(matrix), matrix.shape[1])
 
 
-def _panels(parts: Callable[[slice], Array], depth: int, columns: int, dtype: Any, target: Target) -> Array:
-    lanes = target.lanes(np.dtype(dtype).itemsize)
-    return _pack(parts, depth, columns, dtype, lanes, lanes * target.panel_vectors)
-
-
-def _matrix(matrix: Array, target: Target) -> Array:
-    return _panels(lambda some: matrix[:, some], len(matrix), matrix.shape[1], matrix.dtype, target)
-
-
-def _filters(filters: Array, target: Target) -> Array:
+def _filters(filters: Array) -> _Matrix:
     """`[output][input][*window]` as a matrix whose depth is `[*window][input]`."""
     moved = filters.transpose(*range(2, filters.ndim), 1, 0)
-    return _panels(lambda some: moved[..., some], int(np.prod(filters.shape[1:])), len(filters), filters.dtype, target)
+    return _Matrix(lambda some: moved[..., some], math.prod(filters.shape[1:]), len(filters))
 
 
-def _winograd(filters: Array, target: Target) -> Array:
+def _winograd(filters: Array) -> _Matrix:
     outputs, inputs = filters.shape[:2]
     transform = np.kron(_WINOGRAD, _WINOGRAD).astype(filters.dtype)
     taps = filters.reshape(outputs, inputs, 9).transpose(1, 2, 0)
@@ -88,28 +85,41 @@ def _winograd(filters: Array, target: Target) -> Array:
         part: Array = transform @ np.ascontiguousarray(taps[..., some])
         return part.swapaxes(0, 1)
 
-    return _panels(transformed, 36 * inputs, outputs, filters.dtype, target)
+    return _Matrix(transformed, 36 * inputs, outputs)
 
 
-def _by_vector(array: Array, target: Target) -> Array:
-    """`[channel][...]` as `[vector of channels][...][lane]`."""
-    rows, lanes = array.reshape(len(array), -1).T, target.lanes(array.itemsize)
-    if len(rows) == 1:
-        return _pack(lambda some: rows, 1, len(array), array.dtype, lanes, len(array))
-    return _pack(lambda some: rows[:, some], len(rows), len(array), array.dtype, lanes, lanes)
+def _by_vector(array: Array) -> _Matrix:
+    """`[channel][...]` as `[vector of channels][...][lane]`. For a vector, one wide panel is the same and quicker."""
+    rows = array.reshape(len(array), -1).T
+    return _Matrix(lambda some: rows[:, some], len(rows), len(array), len(array) if len(rows) == 1 else 1)
 
 
-def _plain(array: Array, target: Target) -> Array:
-    return np.require(array, requirements=["C", "A"])
-
-
-LAYOUTS: dict[str, Callable[[Array, Target], Array]] = {
-    "plain": _plain,
+LAYOUTS: dict[str, Callable[[Array], _Matrix] | None] = {
+    "plain": None,
     "matrix": _matrix,
     "filters": _filters,
     "winograd": _winograd,
     "by_vector": _by_vector,
 }
+
+
+def _lay_out(entries: Sequence[tuple[Array, str]], target: Target) -> list[Array]:
+    """What is packed shares one block, in the order of use.
+
+    So a kernel that prefetches past the end of its weights fetches the next one's, and the block gets huge pages.
+    """
+    table = [array if LAYOUTS[layout] else np.require(array, requirements=["C", "A"]) for array, layout in entries]
+    matrices = {index: arrange(table[index]) for index, (_, name) in enumerate(entries) if (arrange := LAYOUTS[name])}
+    lanes = {index: target.lanes(table[index].itemsize) for index in matrices}
+    sizes = {index: matrix.size(lanes[index]) * table[index].itemsize for index, matrix in matrices.items()}
+    block = np.zeros(sum(sizes.values()) + _ALIGNMENT * (len(sizes) + 1), np.uint8)
+    address, end = block.__array_interface__["data"][0], 0
+    for index, matrix in matrices.items():
+        start = end + -(address + end) % _ALIGNMENT
+        end = start + sizes[index]
+        table[index] = block[start:end].view(table[index].dtype)
+        matrix.write(table[index], lanes[index], lanes[index] * (matrix.panel_vectors or target.panel_vectors))
+    return table
 
 
 class Step(NamedTuple):
@@ -138,7 +148,7 @@ class WeightPlan:
                     results.append(np.asarray(parameters[attrs["name"]], attrs["dtype"]))
                 else:
                     results.append(definition_of(name).kernel(*(results[index] for index in operands), **attrs))
-            return [LAYOUTS[layout](np.asarray(results[step]), self.target) for step, layout in self.entries]
+            return _lay_out([(np.asarray(results[step]), layout) for step, layout in self.entries], self.target)
 
 
 def plan_weights(fixed: Mapping[Value, object], entries: Sequence[tuple[Value, str]], target: Target) -> WeightPlan:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pirx
-from pirx.native.target import supported_targets
+from pirx.native.target import host_target, supported_targets
 from pirx.ops.tensor import apply
 from pirx.runtime.introspection import compilation_stages
 from tests.support.native import assert_agrees, build
@@ -14,7 +14,10 @@ from tests.support.native import assert_agrees, build
 ops = pirx.ops
 
 
-@pytest.fixture(params=[target.name for target in supported_targets()])
+OTHER_ISAS = [pytest.param(each.name, marks=pytest.mark.slow) for each in supported_targets() if each != host_target()]
+
+
+@pytest.fixture(params=[host_target().name, *OTHER_ISAS])
 def isa(request, monkeypatch):
     monkeypatch.setenv("PIRX_ISA", request.param)
 

@@ -12,13 +12,13 @@ import pytest
 
 import pirx
 from pirx.native import toolchain
-from pirx.native.target import AVX2, NEON
+from pirx.native.target import AVX2, NEON, supported_targets
 from pirx.native.translation import translate
 from tests.support.native import build
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
-SOME = "avx2 and (packed_weights or separable) or test_attention or test_reductions or show_through or leave_the_array"
+SOME = "packed_weights or separable or test_attention or test_reductions or show_through or leave_the_array"
 
 
 def run_some_tests(tmp_path, **environment):
@@ -38,6 +38,7 @@ def run_some_tests(tmp_path, **environment):
         HERE,
         *chosen,
     ]
+    command += ["--ignore", HERE / "device"]
     variables = os.environ | environment | {"PIRX_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
@@ -50,6 +51,7 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
     run_some_tests(
         tmp_path,
         CC="gcc -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all",
+        PIRX_ISA=supported_targets()[-1].name,  # the sanitizer does not see masked loads
         LD_PRELOAD=runtime.stdout.strip(),
         ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1",  # Python itself leaks
     )
