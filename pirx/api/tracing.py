@@ -6,13 +6,15 @@ import functools
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Collection, Hashable
+import weakref
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, overload
 
 import numpy as np
 
 from pirx import flags
-from pirx.errors import ArgumentError, ArgumentTypeError
+from pirx.errors import ArgumentError, ArgumentTypeError, PirxError
 from pirx.ir import Program
 from pirx.ir.structure import flatten
 from pirx.runtime import Session
@@ -36,6 +38,13 @@ def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
     return from_pir(program)
 
 
+@dataclass
+class _Traces:
+    sessions: dict[Hashable, tuple[Program, Session]] = field(default_factory=dict)
+    latest: Program | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
 class Jitted:
     """A function that is traced on its first call with each mix of dtypes and ranks, and then runs natively."""
 
@@ -45,26 +54,31 @@ class Jitted:
         self._signature = inspect.signature(getattr(function, "forward", function))
         if unknown := self._static - self._signature.parameters.keys():
             raise ArgumentError(f"`static` names {sorted(unknown)}, but the parameters are {self._signature}")
-        self._sessions: dict[Hashable, tuple[Program, Session]] = {}
-        self._bound_name = ""
-        self._lock = threading.Lock()
-        self.program: Program | None = None
-        """The trace that the latest call used."""
+        self._traces = _Traces()
+        self._by_instance: dict[int, tuple[_Traces, Any]] = {}
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._bound_name = name
+    @property
+    def program(self) -> Program | None:
+        """The trace that the latest call used."""
+        return self._traces.latest
 
     def __get__(self, instance: Any, owner: type | None = None) -> Jitted:
         """As a method, it is traced for each instance, whose arrays become the parameters."""
         if instance is None:
             return self
+        if id(instance) not in self._by_instance:
+            can_forget = hasattr(instance, "__weakref__")  # any other is kept alive, so that its id stays its own
+            self._by_instance[id(instance)] = _Traces(), None if can_forget else instance
+            if can_forget:
+                weakref.finalize(instance, self._by_instance.pop, id(instance), None)
         bound = Jitted(self._function.__get__(instance, owner), self._static, self._backend)
-        getattr(instance, "__dict__", {})[self._bound_name or self._function.__name__] = bound
+        bound._traces = self._by_instance[id(instance)][0]
         return bound
 
     def __reduce__(self) -> Any:
-        is_decorator = getattr(sys.modules.get(self.__module__), getattr(self, "__qualname__", ""), None) is self
-        return self.__qualname__ if is_decorator else (Jitted, (self._function, self._static, self._backend))  # type: ignore[attr-defined]
+        name = getattr(self, "__qualname__", "")
+        is_decorator = getattr(sys.modules.get(self.__module__), name, None) is self
+        return name if is_decorator else (Jitted, (self._function, self._static, self._backend))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if active_trace() is not None:
@@ -77,33 +91,48 @@ class Jitted:
         positional = [name for name, p in self._signature.parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         names = [*positional, *(f"args{number}" for number in range(len(bound.args) - len(positional))), *bound.kwargs]
         arguments = dict(zip(names, [*bound.args, *bound.kwargs.values()], strict=True))
-        described = {name: self._describe(name, value) for name, value in arguments.items()}
-        key = tuple((name, kind) for name, (kind, _) in described.items())
-        if key not in self._sessions:
-            with self._lock:
-                specs = [spec() for _, spec in described.values()]
-                count = len(bound.args)
-                program = capture(self._function, specs[:count], dict(zip(names[count:], specs[count:], strict=True)))
-                self._sessions[key] = program, Session(program, backend=self._backend)
-        self.program, session = self._sessions[key]
-        return session.run(*(arguments[name] for name, (kind, _) in described.items() if kind[0] != "fixed"))
+        kinds = {name: self._kind(name, value) for name, value in arguments.items()}
+        inputs = {name: value for name, value in arguments.items() if kinds[name][0] == "input"}
+        traces, key = self._traces, tuple(kinds.items())
+        if key not in traces.sessions:
+            with traces.lock:
+                program = self._trace(arguments, inputs, len(bound.args))
+                traces.sessions[key] = program, Session(program, backend=self._backend)
+        traces.latest, session = traces.sessions[key]
+        return session.run(*inputs.values())
 
-    def _describe(self, name: str, value: Any) -> tuple[tuple[Any, ...], Callable[[], Any]]:
-        """What selects a trace for this argument, and how to make its specs."""
+    def _kind(self, name: str, value: Any) -> tuple[Any, ...]:
+        """What of this argument selects a trace."""
         if name in self._static or value is None or isinstance(value, str):
             if not isinstance(value, Hashable):
                 raise ArgumentTypeError(
                     f"the static argument `{name}` should be hashable, not a {type(value).__name__}"
                 )
-            return ("fixed", type(value), value, repr(value)), lambda: Fixed(value)
+            return "fixed", type(value), value, repr(value)
         structure, leaves = flatten(value)
         for leaf in leaves:
-            if not isinstance(leaf, (np.ndarray, *NUMBERS)):
-                raise ArgumentTypeError(
-                    f"`{name}` holds a {type(leaf).__name__}: pass arrays and numbers, or name it in `static=`"
-                )
-        kinds = tuple((type(leaf), getattr(leaf, "dtype", None), getattr(leaf, "ndim", 0)) for leaf in leaves)
-        return ("input", structure, kinds), lambda: structure.build(map(_spec_like, leaves))
+            if not isinstance(leaf, (np.ndarray, *NUMBERS)) or isinstance(leaf, np.matrix | np.ma.MaskedArray):
+                if value is getattr(self._signature.parameters.get(name), "default", None):
+                    return ("default",)
+                way_out = "pass plain arrays and numbers, or name it in `static=`"
+                raise ArgumentTypeError(f"`{name}` holds a {type(leaf).__name__}: {way_out}")
+        return (
+            "input",
+            structure,
+            *((type(leaf), getattr(leaf, "dtype", None), getattr(leaf, "ndim", 0)) for leaf in leaves),
+        )
+
+    def _trace(self, arguments: Mapping[str, Any], inputs: Collection[str], positional: int) -> Program:
+        specs = {}
+        for name, value in arguments.items():
+            structure, leaves = flatten(value if name in inputs else None)
+            specs[name] = structure.build(map(_spec_like, leaves)) if name in inputs else Fixed(value)
+        try:
+            return capture(self._function, list(specs.values())[:positional], dict(list(specs.items())[positional:]))
+        except PirxError as error:
+            if options := [name for name in inputs if type(arguments[name]) in (bool, int)]:
+                error.args = (f"{error}\nNumbers are inputs. If one of {options} is an option, name it in `static=`.",)
+            raise
 
 
 def _spec_like(example: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import operator
 import sys
 from collections import defaultdict
@@ -19,8 +20,9 @@ from pirx.ops import basic
 from pirx.ops.dispatch import FUNCTIONS, PROPERTIES
 from pirx.ops.tensor import Tensor
 from pirx.tracing import arrays, lists, operators, prelude
+from pirx.tracing.alternatives import on_each
 from pirx.tracing.calls import call, run_natively, user_method
-from pirx.tracing.iteration import Comprehension, StepIterator, iterate
+from pirx.tracing.iteration import Comprehension, StepIterator, TracedRange, collect, iterate
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, to_tensors
 from pirx.tracing.locations import is_user_file
 from pirx.tracing.markers import UNBOUND, UNUSED, Marker, Maybe
@@ -131,6 +133,8 @@ def get_attribute(owner: Any, name: str) -> Any:
             return value
         if name not in getattr(owner, "__dict__", (name,)) and name in dir(type(owner)):
             current().outer.add(inspect.getattr_static(type(owner), name), f"{type(owner).__name__}.{name}")
+    if name == "__dict__" and owner in current().outer:
+        current().outer.add(vars(owner), current().outer.path(owner) or "self")
     return load(getattr(owner, name))
 
 
@@ -154,9 +158,23 @@ def delete_attribute(owner: Any, name: str) -> None:
     delattr(present(owner), name)
 
 
+def _updater(kind: str, read: Callable[[], Any], store: Callable[[Any], None]) -> Callable[[Any], None]:
+    """The rest of an augmented assignment. An array that is updated in place leaves its container as it is."""
+    old = read()
+
+    def finish(operand: Any) -> None:
+        updated = operators.in_place(kind, old, operand)
+        if not isinstance(updated, Traced | np.ndarray) or updated is not old or read() is not old:
+            store(updated)
+
+    return finish
+
+
 def update_attribute(owner: Any, name: str, kind: str) -> Callable[[Any], None]:
-    old = get_attribute(owner, name)
-    return lambda operand: set_attribute(operators.in_place(kind, old, operand), owner, name)
+    if _property(present(owner), name, "fget"):
+        old = get_attribute(owner, name)
+        return lambda operand: set_attribute(operators.in_place(kind, old, operand), owner, name)
+    return _updater(kind, lambda: get_attribute(owner, name), lambda value: set_attribute(value, owner, name))
 
 
 def _pick(items: Any, index: Any) -> Any:
@@ -174,13 +192,40 @@ def _pick(items: Any, index: Any) -> Any:
     return lists.state_of(list(items)).item(basic.as_size(to_tensors(index)))
 
 
+def _on_each_key(function: Callable[[Any], Any], key: Any) -> Any:
+    """A bound of a slice may be None on some paths, as in `x[:-pad or None]`."""
+    parts = key if isinstance(key, tuple) else (key,)
+
+    def with_bounds(*bounds: Any) -> Any:
+        remaining = iter(bounds)
+        rebuilt = [slice(*itertools.islice(remaining, 3)) if isinstance(part, slice) else part for part in parts]
+        return function(tuple(rebuilt) if isinstance(key, tuple) else rebuilt[0])
+
+    return on_each(with_bounds, *_bounds(key))
+
+
+def _bounds(key: Any) -> list[Any]:
+    parts = key if isinstance(key, tuple) else (key,)
+    return [bound for part in parts if isinstance(part, slice) for bound in (part.start, part.stop, part.step)]
+
+
+def _has_optional_bound(key: Any) -> bool:
+    return any(isinstance(bound, Maybe) for bound in _bounds(key))
+
+
 def get_item(container: Any, key: Any) -> Any:
     container = present(container)
+    if _has_optional_bound(key):
+        return _on_each_key(functools.partial(get_item, container), key)
+    if container is np.s_:
+        return key
+    if isinstance(container, TracedRange) or (isinstance(container, range) and holds_traced(key)):
+        container = collect(container)
     if isinstance(container, Traced | Value) or (isinstance(container, np.ndarray) and holds_traced(container, key)):
         return arrays.get_item(lift(container) if is_traced(container) else container, key)
     if method := user_method(container, "__getitem__"):
         return call(method, container, key)
-    if isinstance(container, list | tuple | range) and (lists.is_growing(container) or holds_traced(key)):
+    if isinstance(container, list | tuple) and (lists.is_growing(container) or holds_traced(key)):
         if isinstance(key, slice):
             return call(prelude.sliced, container, key)
         if lists.is_growing(container):
@@ -210,6 +255,9 @@ def _change_items(container: Any, key: Any, value: Any) -> None:
 
 def set_item(value: Any, container: Any, key: Any) -> None:
     container = present(container)
+    if _has_optional_bound(key):
+        _on_each_key(functools.partial(set_item, value, container), key)
+        return
     if isinstance(container, Traced | np.ndarray):
         if isinstance(container, Traced) or holds_traced(key, value) or not operators.is_real_target(container):
             arrays.set_item(container, key, value)
@@ -240,6 +288,10 @@ def delete_item(container: Any, key: Any) -> None:
 
 def update_item(container: Any, key: Any, kind: str) -> Callable[[Any], None]:
     container = present(container)
+    if _has_optional_bound(key):
+        return lambda operand: _on_each_key(lambda chosen: update_item(container, chosen, kind)(operand), key)
+    if type(container) in (list, dict) and not lists.is_growing(container) and not holds_traced(key):
+        return _updater(kind, lambda: get_item(container, key), lambda value: set_item(value, container, key))
     if not isinstance(container, Traced | np.ndarray):
         old = get_item(container, key)
         return lambda operand: set_item(operators.in_place(kind, old, operand), container, key)

@@ -36,7 +36,7 @@ _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "astype")
 _TAKE_POSITIONS = ("take", "delete", "isin", "put", "at", "insert")
 _RESHAPES = ("reshape", "ravel")
 #: These give an array where others give a scalar.
-_KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", *_CONVERSIONS[:4])
+_KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", "tensordot", *_CONVERSIONS[:4])
 
 
 def is_hashable(function: Any) -> bool:
@@ -109,7 +109,7 @@ def _evaluate(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping
 
 
 def _narrowed(item: Any) -> Any:
-    if isinstance(item, Traced) and item.narrowest != item.dtype:
+    if _is_ambiguous(item):
         return Traced(Tensor(basic.cast(item.held(), item.narrowest).content, weak=True))
     return type(item)(map(_narrowed, item)) if type(item) in (tuple, list) else item
 
@@ -117,23 +117,35 @@ def _narrowed(item: Any) -> Any:
 def _narrowest_result(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> Any:
     """The dtype of `result` where a Python float is an int, or an int a bool. An array's must not change."""
     items = reachable(args, kwargs, into_objects=False)
-    if not isinstance(result, Tensor) or not any(isinstance(i, Traced) and i.narrowest != i.dtype for i in items):
+    if not any(map(_is_ambiguous, items)):
         return None
     builder = current().builder
     scratch = builder.open_scope()
     try:
         with builder.inside(scratch):
-            other = as_tensor(_evaluate(function, _narrowed(args), {k: _narrowed(v) for k, v in kwargs.items()}))
+            other = _evaluate(function, _narrowed(args), {key: _narrowed(item) for key, item in kwargs.items()})
     except PirxError:
         return None
     finally:
         scratch.block.discard()
-    if other.dtype != result.dtype and not result.weak:
-        raise refusal(
-            f"this gives {other.dtype} on some paths and {result.dtype} on others, as a Python number changes its type",
-            "Give the number one type on every path, as in `0.0` for `0`.",
-        )
-    return other.dtype
+    if isinstance(result, Tensor) and result.weak:
+        return as_tensor(other).dtype
+    for narrow, wide in zip(_dtypes(other), _dtypes(result), strict=False):
+        if narrow != wide:
+            raise refusal(
+                f"this gives {narrow} on some paths and {wide} on others, as a Python number changes its type",
+                "Give the number one type on every path, as in `0.0` for `0`.",
+            )
+    return None
+
+
+def _is_ambiguous(item: Any) -> bool:
+    return isinstance(item, Traced) and item.narrowest != item.dtype
+
+
+def _dtypes(result: Any) -> list[Any]:
+    parts = result if isinstance(result, tuple | list) else [result]
+    return [part if isinstance(part, np.dtype) else getattr(part, "dtype", None) for part in parts]
 
 
 def _wrap(result: Any, keeps_rank_0: bool = False) -> Any:
@@ -170,8 +182,13 @@ def call_composite(
     wrapped = _wrap(result, name in _KEEP_RANK_0)
     if isinstance(wrapped, Traced):
         wrapped.narrowest = narrowest or wrapped.narrowest
-        wrapped.is_contiguous |= name in _MAKERS and "order" not in kwargs
+        wrapped.is_contiguous |= name in _MAKERS and _order(args, kwargs) is None
     return wrapped
+
+
+def _order(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    order: str | None = kwargs.get("order", next((a for a in args if isinstance(a, str) and a in "CFAK"), None))
+    return order
 
 
 def _is_copy(name: str, source: Any, args: Sequence[Any], result: Any) -> bool:
@@ -188,7 +205,7 @@ def _aliased(
     name: str, composite: Composite, source: Traced, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
 ) -> Any:
     """`result` as NumPy relates it to the array `source`."""
-    order = kwargs.get("order", next((item for item in args if item.__class__ is str and len(item) == 1), None))
+    order = _order(args, kwargs)
     if name in _CONVERSIONS and kwargs.get("copy"):
         return _wrap(result, keeps_rank_0=True)
     needs_layout = name == "ascontiguousarray" or order is not None
@@ -271,6 +288,8 @@ def _on_unsettled(elementwise: Callable[..., Any], operands: Sequence[Any]) -> T
     unsettled = [item for item in operands if isinstance(item, Traced) and item.is_number is not None]
     if not unsettled or len({item.held().ndim for item in unsettled}) > 1:
         return None
+    if unsettled[0].dtype.kind != "f" and any(map(_is_ambiguous, operands)):
+        return None
     tensors = [item.held() if any(item is other for other in unsettled) else to_tensors(item) for item in operands]
     pairs = zip(operands, tensors, strict=True)
     ranks = [np.ndim(tensor) for item, tensor in pairs if getattr(item, "is_number", None) is None]
@@ -346,7 +365,8 @@ def get_item(array: Any, key: Any) -> Any:
     array, parts = _merged(lift(array), key)
     index = to_tensors(parts)
     result = _evaluate(_subscript, (array, parts), {})
-    if array.storage is None or not all(map(_is_basic, parts)) or not (result.ndim or any(p is ... for p in parts)):
+    is_copied = array.storage is None or (array.lens is not None and array.lens.is_flat)
+    if is_copied or not all(map(_is_basic, parts)) or not (result.ndim or any(p is ... for p in parts)):
         return _wrap(result)
     integers = parts if all(map(_is_integer, parts)) else ()
     if integers and isinstance(result.content, Value) and result.content.op:
@@ -378,7 +398,7 @@ def update_item(array: Any, key: Any, function: Callable[..., Any]) -> Callable[
 
 
 def flat_view(array: Traced) -> Traced:
-    lens = reshaping(lambda parent: basic.reshape(parent, [parent.size]))
+    lens = reshaping(lambda parent: basic.reshape(parent, [parent.size]))._replace(is_flat=True)
     return array.seen_through(lens.get(array.read()), lens) if array.storage else Traced.array(lens.get(array.read()))
 
 

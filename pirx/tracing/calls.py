@@ -19,11 +19,12 @@ from pirx.ir import Value
 from pirx.ir.types import Array
 from pirx.ops.dispatch import METHODS
 from pirx.tracing import arrays, lists, messages, purity
+from pirx.tracing.alternatives import on_each
 from pirx.tracing.containers import is_plain_class, reachable, remade
 from pirx.tracing.convert import NotConvertibleError, convert, is_converted
 from pirx.tracing.lifting import holds_traced, is_traced, lift, present
 from pirx.tracing.locations import is_pirx_file, is_user_file
-from pirx.tracing.markers import Marker
+from pirx.tracing.markers import Marker, Maybe
 from pirx.tracing.outer import ATOMS, root_of
 from pirx.tracing.refusals import refusal
 from pirx.tracing.slots import about_to_change
@@ -133,9 +134,11 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         if _needs_tracer(None, METHODS[name].aliasing, (owner, *args), kwargs):
             return arrays.call_method(name, owner, *args, **kwargs)
     elif composite := arrays.composite_for(function):
+        if function is np.clip and any(isinstance(bound, Maybe) for bound in args[1:]):  # a bound may be None
+            return on_each(functools.partial(call, function, args[0], **kwargs), *args[1:])
         if _needs_tracer(function, composite.aliasing, args, kwargs):
             return arrays.call_numpy(function, args, kwargs)
-        return run_natively(function, args, kwargs)
+        return _run_on_stand_ins(function, args, kwargs)
     elif isinstance(owner, purity.CONTAINERS):
         return _call_container_method(owner, function, args, kwargs)
     elif isinstance(owner, str) and name == "format" and holds_traced(args, kwargs):
@@ -227,6 +230,8 @@ def _require_repeatable(function: Any, args: Arguments, kwargs: Keywords) -> Non
     is_shared = isinstance(owner, purity.GENERATORS) and (owner is _GLOBAL_RANDOM or not trace.is_fresh(owner))
     if is_unseeded or is_global or is_shared or owner is _GLOBAL_NUMPY or isinstance(owner, random.SystemRandom):
         raise refusal(f"`{name}` gives other numbers on each call, and the program would freeze one draw", _SEEDING)
+    if function is np.nditer:
+        raise refusal("`np.nditer` cannot be traced", "Loop over `np.ndindex(array.shape)`.")
     if purity.varies(function):
         raise refusal(f"`{name}` gives another result on each call, and the program would freeze one", "Pass it in.")
     if function in (np.errstate, np.seterr) and "raise" in kwargs.values():

@@ -92,7 +92,7 @@ def _known_length(steps: Steps) -> int:
     if not isinstance(length, int):
         raise refusal(
             "the number of items here depends on the inputs, but Python needs it now",
-            "Use a `for` loop or a list comprehension, or index the items that you need.",
+            "Use a `for` loop or a list comprehension outside any generator function, or for a set, `np.unique`.",
         )
     return length
 
@@ -210,6 +210,8 @@ def iterate(items: Any) -> Iterator[Any]:
     if method := tracing.calls.user_method(items, "__iter__"):
         return iterate(tracing.calls.call(method, items))
     steps = None if isinstance(items, range | tuple) else steps_of(items)
+    if steps is not None:
+        steps.length()  # a scalar is refused now, as Python would
     iterator: Iterator[Any] = tracing.runtime.new(iter(items) if steps is None else StepIterator(steps))
     return iterator
 

@@ -176,6 +176,7 @@ def to_tensors(item: Any) -> Any:
     if tracing.lists.is_growing(item):
         return tracing.lists.state_of(item).as_array().read()
     if isinstance(item, tracing.iteration.TracedRange):
+        basic.require(as_tensor(item.length) > 0, "NumPy makes float64[0] of an empty range; use np.arange")
         return item.as_array()
     return (
         (list if isinstance(item, list) else tuple)(map(to_tensors, item)) if isinstance(item, tuple | list) else item

@@ -316,6 +316,8 @@ def call_method(items: list[Any], name: str, args: Sequence[Any], kwargs: Mappin
 
 def as_indices(item: Any) -> Any:
     """Where NumPy takes a list as positions, an empty one does not count as floats."""
+    if isinstance(item, tracing.iteration.TracedRange):
+        return Traced.array(item.as_array())
     if not is_growing(item):
         return item
     state = state_of(item)

@@ -86,8 +86,15 @@ def binary(kind: str, a: Any, b: Any) -> Any:
     for own, other, method in ((a, b, name), (b, a, _MIRRORED.get(name, f"r{name}"))):
         if (found := user_method(own, f"__{method}__")) and (result := call(found, own, other)) is not NotImplemented:
             return result
+    if kind == "NotEq" and any(user_method(side, "__eq__") for side in (a, b)):
+        return control.negate(control.truth(binary("Eq", a, b)))
     result = NotImplemented
     if holds_traced(a, b):
+        if kind in ("Eq", "NotEq") and (a is None or b is None) and _is_array(array := b if a is None else a):
+            return call(np.full, lift(array).shape, kind == "NotEq")
+        has_number = any(isinstance(side, Traced) and side.is_weak for side in (a, b))
+        if kind in ("Eq", "NotEq") and has_number and (_is_sequence(a) or _is_sequence(b)):
+            return kind == "NotEq"
         if _is_array(a) or _is_array(b) or (is_numeric(a) and is_numeric(b)):
             result = arrays.operate(array_function(kind), a, b)
         elif _is_sequence(a) or (kind == "Mult" and _is_sequence(b)):
@@ -144,8 +151,8 @@ def _is_identical(a: Any, b: Any) -> Any:
     if first.storage and second.storage and second.storage not in first.storage.links():
         return False
     for flag, other in ((b, first), (a, second)):
-        if isinstance(flag, bool):
-            return binary("Eq", other, flag) if other.python_type is bool else False
+        if isinstance(flag, bool) and (set(other.python_types) == {bool} or bool not in other.python_types):
+            return binary("Eq", other, flag) if other.python_types[0] is bool else False
     raise refusal("whether these are one object depends on the inputs", "Compare values with `==`.")
 
 

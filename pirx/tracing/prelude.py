@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def all_items(items: Any) -> bool:
 
 def combinations_of(*sources: Any, repeat: int = 1) -> Any:
     """`itertools.product`."""
-    first, *others = [list(items) if isinstance(items, Iterator) else items for items in sources] * repeat
+    first, *others = [items if isinstance(items, range) else list(items) for items in sources] * repeat
     return ((item, *rest) for item in first for rest in (combinations_of(*others) if others else [()]))
 
 
@@ -57,7 +57,7 @@ def numbered_elements(array: Any) -> Any:
 
 def neighbours(items: Any) -> Any:
     """`itertools.pairwise`."""
-    items = list(items) if isinstance(items, Iterator) else items
+    items = list(items)
     return ((items[at - 1], items[at]) for at in range(1, len(items)))
 
 

@@ -51,7 +51,6 @@ STRUCTURAL = (
         id,
         callable,
         issubclass,
-        vars,
         functools.partial,
         dataclasses.fields,
         copy.copy,

@@ -22,7 +22,7 @@ from pirx.tracing import access, control, iteration, lists, messages, numbers, o
 from pirx.tracing.alternatives import may_be_sentinel, on_each
 from pirx.tracing.calls import bind, call, run_natively, user_method
 from pirx.tracing.containers import reachable
-from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present
+from pirx.tracing.lifting import NUMBERS, holds_traced, is_numeric, is_traced, lift, present
 from pirx.tracing.locations import here
 from pirx.tracing.markers import Maybe
 from pirx.tracing.refusals import refusal
@@ -40,29 +40,30 @@ def length(items: Any) -> Any:
     return call(method, items) if method else len(items)
 
 
-def _type_of(item: Any) -> type:
-    item = present(item)
-    return (
-        item.python_type
-        if isinstance(item, Traced)
-        else range
-        if isinstance(item, iteration.TracedRange)
-        else type(item)
-    )
+def _ask_type(question: Callable[[type], Any], item: Any) -> Any:
+    """The answer, which must be the same for every class that `item` may have."""
+    if isinstance(item, Maybe):
+        return on_each(functools.partial(_ask_type, question), item)
+    own = range if isinstance(item, iteration.TracedRange) else type(present(item))
+    first, *others = map(question, item.python_types if isinstance(item, Traced) else [own])
+    if any(other != first for other in others):
+        raise refusal("the type of this value differs from path to path", "Give it one type on every path.")
+    return first
 
 
 def _is_instance(item: Any, classes: Any) -> Any:
+    return _ask_type(lambda cls: issubclass(cls, classes), item) if is_traced(item) else isinstance(item, classes)
+
+
+def _has_attribute(item: Any, name: str) -> Any:
     if isinstance(item, Maybe):
-        return on_each(_is_instance, item, classes)
-    return issubclass(_type_of(item), classes) if is_traced(item) else isinstance(item, classes)
-
-
-def _has_attribute(item: Any, name: str) -> bool:
-    return hasattr(_type_of(item) if isinstance(present(item), Traced) else item, name)
+        return on_each(_has_attribute, item, name)
+    return _ask_type(lambda cls: hasattr(cls, name), item) if isinstance(item, Traced) else hasattr(item, name)
 
 
 def _get_attribute(item: Any, name: str, *default: Any) -> Any:
-    return default[0] if default and not _has_attribute(item, name) else access.get_attribute(item, name)
+    is_there = _has_attribute(item, name) if default else True
+    return control.choose(is_there, lambda: access.get_attribute(item, name), lambda: default[0])
 
 
 def _pick(kind: str, best: Any, item: Any) -> Any:
@@ -182,7 +183,9 @@ _ON_TRACED: dict[Any, Callable[..., Any]] = {
     format: lambda item, spec="": messages.format_field(item, "", spec),
     operator.index: numbers.to_index,
     copy.copy: lambda item: copy.copy(lift(item)) if is_traced(item) else run_natively(copy.copy, (item,), {}),
-    np.isscalar: lambda item: _type_of(item) is not np.ndarray and is_numeric(item),
+    np.isscalar: functools.partial(_ask_type, lambda cls: issubclass(cls, (*NUMBERS, str))),
+    np.finfo: lambda item: np.finfo(lift(item).dtype),
+    np.iinfo: lambda item: np.iinfo(lift(item).dtype),
     np.fromiter: lambda items, dtype: call(np.array, iteration.collect(items), dtype=dtype),
 }
 
@@ -197,10 +200,11 @@ OVERRIDES: dict[Any, Callable[..., Any]] = {
     len: length,
     bool: lambda item=False: control.truth(item),
     isinstance: _is_instance,
-    type: lambda item, *rest: type(item, *rest) if rest else _type_of(item),
+    type: lambda item, *rest: type(item, *rest) if rest else _ask_type(lambda cls: cls, item),
     hasattr: _has_attribute,
     getattr: _get_attribute,
     setattr: lambda owner, name, value: access.set_attribute(value, owner, name),
+    vars: lambda item: access.get_attribute(item, "__dict__"),
     delattr: access.delete_attribute,
     operator.getitem: access.get_item,
     operator.setitem: lambda container, key, value: access.set_item(value, container, key),

@@ -103,6 +103,7 @@ class Number(Template):
     is_contiguous: bool
     dims: tuple[Dim, ...] = dataclasses.field(compare=False)
     origin: tuple[int, str] = dataclasses.field(compare=False)
+    was_weak: bool = False
 
     def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
         yield key, TensorType(self.dtype, self.dims)
@@ -130,6 +131,7 @@ class Number(Template):
             return tensor
         traced = Traced(tensor) if self.form == "scalar" else Traced.array(tensor)
         traced.form, traced.narrowest, traced.is_contiguous = self.form, self.narrowest, self.is_contiguous
+        traced.was_weak = self.was_weak
         traced.is_number = Tensor(parts.values[(*key, "is scalar")]) if self.may_be_scalar else None
         if traced.storage:
             parts.memory[key] = traced.storage, True
@@ -248,6 +250,10 @@ def _conflict(place: Place, problem: str, way_out: str, *lines: tuple[int, str])
 
 def _unlike(value: Any, place: Place) -> Template:
     way_out = "Only numbers, arrays, None, lists of like items, and containers with the same keys may differ by path."
+    if isinstance(value, dict):
+        way_out = "A dict keeps its keys across paths: set each one beforehand."
+    elif isinstance(value, list) and not value:
+        way_out = "An empty list is not an array: write `np.zeros(0, dtype)`."
     described = "an array or a number" if is_numeric(value) else f"a {type(value).__name__}"
     return _conflict(place, "holds different kinds of object", way_out, place.line(described))
 
@@ -312,8 +318,8 @@ def _widen_number(template: Template, value: Any, place: Place) -> Template:
         tensor.dtype, tensor.ndim, tensor.weak, tensor.dtype, None, False, False, tensor.dims, place.line(described)
     )
     if traced is not None:
-        marks = {"narrowest": traced.narrowest, "form": traced.form, "is_contiguous": traced.is_contiguous}
-        new = dataclasses.replace(new, may_be_scalar=traced.is_number is not None, **marks)  # type: ignore[arg-type]
+        marks = {name: getattr(traced, name) for name in ("narrowest", "form", "is_contiguous", "was_weak")}
+        new = dataclasses.replace(new, may_be_scalar=traced.is_number is not None, **marks)
     if not isinstance(template, Number):
         return new if template is NOTHING else _unlike(value, place)
     old, lines = template, (template.origin, new.origin)
@@ -335,6 +341,7 @@ def _widen_number(template: Template, value: Any, place: Place) -> Template:
         lead,
         rank=high.rank,
         dims=high.dims,
+        was_weak=old.was_weak or new.was_weak or old.is_weak or new.is_weak,
         narrowest=narrowest,
         form=old.form if old.form == new.form else "either",
         may_be_scalar=old.may_be_scalar or new.may_be_scalar or low.rank != high.rank,

@@ -34,6 +34,8 @@ class Lens(NamedTuple):
     """From the parent and the view's new content to the parent's."""
     integers: tuple[Any, ...] = ()
     """The index, if it is integers alone, so that `a[i][j]` can become `a[i, j]`."""
+    is_flat: bool = False
+    """For `.flat`, a slice of which is a copy."""
 
 
 class IfEmpty(NamedTuple):
@@ -70,6 +72,7 @@ class Traced:
         "narrowest",
         "parent",
         "storage",
+        "was_weak",
     )
 
     def __init__(self, tensor: Tensor, storage: Storage | None = None) -> None:
@@ -82,6 +85,8 @@ class Traced:
         """Whether NumPy's array is sure to be in C order, which decides whether a reshape is a view."""
         self.narrowest = tensor.dtype
         """For a Python number: bool or int, if on some path it is that and not what the Tensor says."""
+        self.was_weak = False
+        """Whether it is a Python number on some path, which has taken the dtype of the others."""
         self.if_empty: IfEmpty | None = None
         self.is_number: Tensor | None = None
         """If a scalar was joined with an array: whether this is still the scalar, which is held with sizes of 1."""
@@ -151,11 +156,13 @@ class Traced:
         return self._tensor.weak
 
     @property
-    def python_type(self) -> type:
-        """The class of what this stands for."""
-        if self.form == "either" or self.narrowest != self.dtype:
-            raise refusal("the type of this value differs from path to path", "Give it one type on every path.")
-        return np.ndarray if self.storage else PYTHON_TYPES[self.dtype.kind] if self.is_weak else self.dtype.type
+    def python_types(self) -> list[type]:
+        """The classes that this stands for, on one path or another."""
+        numbers = [PYTHON_TYPES[dtype.kind] for dtype in (self.dtype, self.narrowest)]
+        if self.is_weak:
+            return numbers
+        own = {"array": [np.ndarray], "scalar": [self.dtype.type], "either": [np.ndarray, self.dtype.type]}
+        return [*own[self.form], *[*numbers, int] * self.was_weak]
 
     # The static-graph builder's view
 

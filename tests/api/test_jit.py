@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -56,11 +57,33 @@ def test_methods_nested_calls_and_pickle():
     assert pickle.loads(pickle.dumps(clipped)) is clipped
 
 
+class Shifted(Scaler):
+    def apply(self, x):
+        return super().apply(x) + 1
+
+    @pirx.jit(backend="numpy")
+    def __call__(self, x, act=np.negative):
+        return act(x * self.gain)
+
+
+def test_each_instance_has_its_own_traces_and_overrides_hold():
+    model, x = Shifted(2.0), np.ones(1)
+    assert [model.apply(x).item() for _ in range(2)] == [3, 3]
+    twin = copy.copy(model)
+    twin.gain = model.gain * 2
+    assert (model(x).item(), twin(x).item()) == (-2, -4)
+    first = model.__call__.program
+    model(x)
+    assert model.__call__.program is first is not None
+
+
 def test_mistakes_name_their_cause():
     with pytest.raises(ValueError, match=r"`static` names \['axes'\]"):
         pirx.jit(lambda x, axis: x, static=["axes"])
     with pytest.raises(TypeError, match="name it in `static=`"):
         clipped(np.ones(2), limit=np.tanh)
+    with pytest.raises(pirx.PirxError, match=r"If one of \['axis'\] is an option"):
+        pirx.jit(lambda x, axis=0: x.sum(axis))(np.ones((2, 2)))
     with pytest.raises(TypeError, match="should be hashable"):
         clipped(np.ones(2), axis=[0])
     with pytest.raises(TypeError, match="missing a required argument"):

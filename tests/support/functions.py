@@ -314,7 +314,8 @@ def main(first, count, backend="numpy"):
         tally[verdict] += 1
         if verdict != "right":
             print(seed, verdict, details.partition("\n")[0][:150], flush=True)
-    print(dict(tally))
+        if tally.total() % 500 == 0 or tally.total() == int(count):
+            print(dict(tally), flush=True)
     return tally["wrong"]
 
 

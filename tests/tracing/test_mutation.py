@@ -1,3 +1,6 @@
+import dataclasses
+import types
+
 import numpy as np
 import pytest
 
@@ -186,6 +189,32 @@ def appended_copies_stay_as_they_were(x, k):
     return np.stack(path)
 
 
+@case(VK)
+def bounds_that_may_be_none(x, pad):
+    y = x.copy()
+    y[: -pad or None] += 1
+    y[pad if pad > 1 else None :][:1].sum()
+    y[-pad or None :] = 4
+    return x[: -pad if pad else None], y, np.clip(x, 0, 2 if pad else None), x[np.s_[:pad]]
+
+
+@case(M)
+def a_slice_of_flat_is_a_copy(m):
+    part = m.flat[:2]
+    m += 1
+    part *= 2
+    m.flat[1:3] += 5
+    return part
+
+
+@case(V)
+def writes_through_vars(x):
+    holder = types.SimpleNamespace(count=0)
+    for _ in x:
+        vars(holder)["count"] += 1
+    return holder.count, x == None, len(x) == (1,), np.finfo(x.sum()).eps, x[range(len(x))[::-1]]  # noqa: E711
+
+
 @pytest.mark.parametrize(("function", "samples"), case)
 def test_agrees_with_numpy(function, samples):
     assert_traces(function, samples)
@@ -205,6 +234,20 @@ def test_swapping_local_buffers_costs_no_copy():
         return a
 
     assert count_ops(assert_traces(function, VK), "if") == 0
+
+
+def test_arrays_inside_arguments_are_updated_in_place():
+    @dataclasses.dataclass
+    class Body:
+        position: np.ndarray
+
+    def step(body, layers, state):
+        body.position += 1
+        layers[0] -= state["m"]
+        state["m"] *= 2
+
+    example = Body(np.ones(2)), [np.ones(2)], {"m": np.ones(2)}
+    assert pirx.check(step, pirx.trace(step, *example), [example], backend="numpy").compared
 
 
 def test_only_written_arguments_are_copied_back():

@@ -293,6 +293,44 @@ def table_of_lists(x):
     return table[0][0]
 
 
+@refused(V, "changes its argument")
+def real_array_as_a_positional_out(x):
+    table = np.array([1.5, 2.5])
+    if len(x):
+        np.round(table, 0, table)
+    return table
+
+
+@refused(V, "np.ndindex")
+def uses_nditer(x):
+    return sum(np.nditer(np.ones(2)))
+
+
+@refused(V, "one object depends on the inputs")
+def identity_of_a_flag(x):
+    flag = False
+    for v in x:
+        flag = v > 0
+    return flag is False
+
+
+@refused(V, "type of this value differs")
+def type_of_a_number_that_joined_an_array(x):
+    return isinstance(sum(x), int)
+
+
+@refused(vectors("int64"), "on some paths")
+def int_or_float_in_a_pair_of_results(x):
+    return np.divmod(x, 1 if len(x) else 0.5)
+
+
+@refused(M, "read after a write")
+def fortran_order_by_position(m):
+    y = np.zeros(m.shape, "float32", "F")
+    y.reshape(-1)[:] = 1
+    return y
+
+
 @refused(V, "returns a set")
 def returns_a_set(x):
     return {1}

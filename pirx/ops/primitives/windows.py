@@ -22,7 +22,7 @@ from pirx.ir.types import Array
 from pirx.ops import basic
 from pirx.ops.primitive import Primitive, Sample, primitive, sample
 from pirx.ops.primitives.network import widened
-from pirx.ops.tensor import Size, Tensor, apply, building, from_dim
+from pirx.ops.tensor import Size, Tensor, apply, from_dim
 
 
 def _check_geometry(rank: int, pads: Ints, **positive: Ints) -> None:
@@ -189,14 +189,26 @@ class ConvTranspose(Primitive):
                 rule.at_most(1, needed, "a transposed convolution has a spatial size of {}", needed)
         return TensorType(image.dtype, (image.shape[0], filters.shape[1] * groups, *space))
 
-    def kernel(self, x: Array, w: Array, **attrs: Any) -> Any:
-        with building(None):
-            return self.expand(Tensor(np.asarray(x)), Tensor(np.asarray(w)), **attrs).array
+    def kernel(
+        self, x: Array, w: Array, *, strides: Ints, dilations: Ints, pads: Ints, output_padding: Ints, groups: int
+    ) -> Any:
+        space, axes = x.shape[2:], range(len(strides))
+        whole = [
+            (space[a] - 1) * strides[a] + (w.shape[2 + a] - 1) * dilations[a] + 1 + output_padding[a] for a in axes
+        ]
+        columns = widened(x).reshape(len(x), groups, len(w) // groups, math.prod(space))
+        result = np.zeros((len(x), w.shape[1] * groups, *whole), columns.dtype)
+        for tap in np.ndindex(*w.shape[2:]):
+            filters = widened(w[(..., *tap)]).reshape(groups, len(w) // groups, w.shape[1]).swapaxes(1, 2)
+            starts = [tap[a] * dilations[a] for a in axes]
+            places = (slice(starts[a], starts[a] + (space[a] - 1) * strides[a] + 1, strides[a]) for a in axes)
+            result[(..., *places)] += (filters @ columns).reshape(*result.shape[:2], *space)
+        return result[(..., *(slice(pads[a], whole[a] - pads[len(axes) + a]) for a in axes))].astype(x.dtype)
 
     def expand(
         self, x: Tensor, w: Tensor, *, strides: Ints, dilations: Ints, pads: Ints, output_padding: Ints, groups: int
     ) -> Tensor:
-        """A `conv` with flipped filters, over the input with zeros between its elements."""
+        """A `conv` with flipped filters, over the input with zeros between its elements. The filters must be finite."""
         reach = [(size - 1) * dilation for size, dilation in zip(w.shape[2:], dilations, strict=True)]
         axes = range(len(strides))
         space = [(x.shape[2 + a] - 1) * strides[a] + 1 + 2 * reach[a] + output_padding[a] for a in axes]

@@ -15,7 +15,7 @@ from tests.support.device import ARM, Package
 from tests.support.native import merge
 from tests.support.paddle_corpus import CORPUS, NAMES, assert_outputs, recorded_runs
 from tests.support.samples import SIZES, sample_cases
-from tests.support.sampling import sample
+from tests.support.sampling import RUN_ALL, sample
 
 pytestmark = pytest.mark.slow
 SAMPLES = sample_cases()
@@ -46,7 +46,8 @@ def test_a_paddle_model(name, tmp_path):
         assert_outputs(package.run(*(inputs[value.name] for value in program.inputs)), outputs)
 
 
-def test_the_tuned_kernels_on_two_threads_built_by_zig(tmp_path, monkeypatch):
+@pytest.mark.parametrize("compiler", ["gcc", "zig"] if RUN_ALL else ["gcc"])  # zig first builds its C library
+def test_the_tuned_kernels_on_two_threads(compiler, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     shapes = (32, 3, 3, 3), (32, 32, 3, 3), (32, 1, 3, 3), (48, 32, 1, 1), (48, 48)
     stem, wide, depthwise, pointwise, dense = (rng.normal(0, 0.15, shape).astype("float32") for shape in shapes)
@@ -59,7 +60,8 @@ def test_the_tuned_kernels_on_two_threads_built_by_zig(tmp_path, monkeypatch):
 
     program = pirx.trace(network, pirx.Spec(["n", 3, 28, 28]))
     with monkeypatch.context() as patch:
-        patch.setenv("PATH", "")
+        if compiler == "zig":
+            patch.setenv("PATH", "")
         package = Package(program, tmp_path / "model", ARM)
     x = rng.normal(size=(2, 3, 28, 28)).astype("float32")
     np.testing.assert_allclose(package.run(x, threads=2)[0], network(x), rtol=1e-3, atol=1e-3)
