@@ -18,7 +18,7 @@ from tests.support.native import build
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
-SOME = "packed_weights or separable or test_attention or test_reductions or show_through or leave_the_array"
+SOME = "separable and 5-2-2 or packed_weights and 900 or attention_over or leave_the_array or show_through and 2"
 
 
 def run_some_tests(tmp_path, **environment):

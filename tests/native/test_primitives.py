@@ -20,9 +20,9 @@ def test_every_primitive_has_code():
 @pytest.mark.parametrize("name", CASES)
 def test_samples_agree_with_the_interpreter(name):
     cases = CASES[name]
-    # The interpreter's `conv_transpose` multiplies the filters by zeros that it inserts, so an infinity adds NaNs.
-    kinds = (False,) if name == "conv_transpose" else (False, True)
-    arguments = [[array for case in cases for array in case.inputs(n, special)] for n in SIZES for special in kinds]
+    arguments = [
+        [array for case in cases for array in case.inputs(n, special)] for n in SIZES for special in (False, True)
+    ]
     assert_agrees(merge(case.program for case in cases), *arguments)
 
 
