@@ -185,4 +185,4 @@ def array_loops():
         rows.append(Row(work, "NumPy", *race(ours, lambda f=function, given=arguments: f(*given), seconds=1)))
     yield from rows
     means = (statistics.geometric_mean(getattr(row, side) for row in rows) for side in ("ours", "theirs"))
-    yield Row("Those four, geometric mean", "NumPy", *means, 5.0)
+    yield Row("Small-array loops, geometric mean", "NumPy", *means, 5.0)
