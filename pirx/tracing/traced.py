@@ -161,7 +161,11 @@ class Traced:
         numbers = [PYTHON_TYPES[dtype.kind] for dtype in (self.dtype, self.narrowest)]
         if self.is_weak:
             return numbers
-        own = {"array": [np.ndarray], "scalar": [self.dtype.type], "either": [np.ndarray, self.dtype.type]}
+        own: dict[str, list[type]] = {
+            "array": [np.ndarray],
+            "scalar": [self.dtype.type],
+            "either": [np.ndarray, self.dtype.type],
+        }
         return [*own[self.form], *[*numbers, int] * self.was_weak]
 
     # The static-graph builder's view

@@ -197,7 +197,7 @@ class ConvTranspose(Primitive):
             (space[a] - 1) * strides[a] + (w.shape[2 + a] - 1) * dilations[a] + 1 + output_padding[a] for a in axes
         ]
         columns = widened(x).reshape(len(x), groups, len(w) // groups, math.prod(space))
-        result = np.zeros((len(x), w.shape[1] * groups, *whole), columns.dtype)
+        result: Any = np.zeros((len(x), w.shape[1] * groups, *whole), columns.dtype)
         for tap in np.ndindex(*w.shape[2:]):
             filters = widened(w[(..., *tap)]).reshape(groups, len(w) // groups, w.shape[1]).swapaxes(1, 2)
             starts = [tap[a] * dilations[a] for a in axes]
