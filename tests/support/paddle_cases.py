@@ -132,6 +132,7 @@ for _name in ("argmax", "argmin"):
 case("cumsum", MATRIX, paddle.cumsum, axis=(None, 0, -1))
 case("cumprod", MATRIX, paddle.cumprod, dim=(0, -1))
 case("norm", MATRIX, paddle.linalg.vector_norm, p=(1, 2, 3.0, np.inf, 0), axis=(None, 1), keepdim=BOTH)
+case("l2_norm", MATRIX, lambda x, axis: paddle._C_ops.norm(x, axis, 1e-3, False)[0], axis=(0, -1))
 case("frobenius", MATRIX, paddle.linalg.norm, p=("fro",), axis=([0, 1],), keepdim=BOTH)
 case("topk", MATRIX, paddle.topk, k=(2,), axis=(0, -1), largest=BOTH)
 case("sort", MATRIX, lambda x, **o: [paddle.sort(x, **o), paddle.argsort(x, **o)], axis=(0, -1), descending=BOTH)
