@@ -146,7 +146,7 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     elif _is_tracer_code(function):
         return function(*args, **kwargs)
     if isinstance(function, type) and issubclass(function, purity.CONTAINERS):
-        args = [list(tracing.iteration.iterate(item)) if _is_sequence(item) else item for item in args]
+        args = [list(tracing.iteration.iterate(item)) if _may_iterate_traced(item) else item for item in args]
     if purity.is_record_class(function) or any(function is other for other in purity.STRUCTURAL):
         return run_natively(function, args, kwargs)
     if hasattr(function, "cache_info") and hasattr(function, "__wrapped__"):
@@ -161,7 +161,7 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     return _run_on_stand_ins(function, args, kwargs)
 
 
-def _is_sequence(item: Any) -> bool:
+def _may_iterate_traced(item: Any) -> bool:
     return isinstance(item, list | np.ndarray | Traced | Iterator)
 
 

@@ -83,11 +83,6 @@ def _is_position(entry: Any) -> bool:
     return isinstance(entry, Tensor) and not entry.ndim and entry.dtype == I64
 
 
-def is_basic_index(index: Any) -> bool:
-    """Whether NumPy gives a view for `index`, unless it picks a single element."""
-    return all(_is_position(entry) or not isinstance(entry, Tensor) for entry in _entries(index))
-
-
 def _checked_mask(mask: Tensor, shape: Sequence[Size]) -> Tensor:
     message = "boolean index did not match indexed array; size of axis is {} but size of the boolean axis is {}"
     for size, own in zip(shape, mask.shape, strict=False):
