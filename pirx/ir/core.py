@@ -19,7 +19,7 @@ class Use(NamedTuple):
 class Value:
     """An op's result or a block's argument. It is assigned once."""
 
-    __slots__ = ("_uses", "index", "known", "name", "needs_gradient", "owner", "type")
+    __slots__ = ("_users", "index", "known", "name", "needs_gradient", "owner", "type")
 
     def __init__(self, type_: Type, owner: Operation | Block | None, index: int, name: str = "") -> None:
         self.type = type_
@@ -29,18 +29,35 @@ class Value:
         self.known: Dim | None = None
         """What a rank-0 i64 or bool value is known to hold. The builder and the verifier derive it."""
         self.needs_gradient = False
-        self._uses: dict[tuple[Operation, int], None] = {}
+        self._users: Operation | dict[Operation, None] | None = None  # most have one, and a dict would outweigh them
 
     def __repr__(self) -> str:
         return f"%{self.name}: {self.type}"
 
+    def _add_user(self, op: Operation) -> None:
+        if isinstance(self._users, dict):
+            self._users[op] = None
+        elif self is not ABSENT:
+            self._users = op if self._users is None else {self._users: None, op: None}
+
+    def _drop_user(self, op: Operation) -> None:
+        if isinstance(self._users, dict):
+            self._users.pop(op, None)
+        elif self._users is op:
+            self._users = None
+
+    @property
+    def users(self) -> list[Operation]:
+        """The ops that use this value, once each."""
+        return [self._users] if isinstance(self._users, Operation) else list(self._users or ())
+
     @property
     def uses(self) -> list[Use]:
-        return [Use(*use) for use in self._uses]
+        return [Use(op, at) for op in self.users for at, value in enumerate(op.operands) if value is self]
 
     @property
     def is_used(self) -> bool:
-        return bool(self._uses)
+        return bool(self._users)
 
     @property
     def op(self) -> Operation | None:
@@ -61,8 +78,8 @@ class Value:
         return self.owner if isinstance(self.owner, Operation) and self.owner.name == name else None
 
     def replace_uses(self, other: Value) -> None:
-        for op, position in list(self._uses):
-            op.set_operand(position, other)
+        for op in self.users:
+            op._replace_operands(tuple([other if value is self else value for value in op.operands]), self, other)
 
     @property
     def stop_gradient(self) -> bool:
@@ -74,7 +91,7 @@ class Value:
         self.needs_gradient = not stop
         pending = [self]
         while pending:
-            for op, position in pending.pop()._uses:
+            for op, position in pending.pop().uses:
                 for value in _fed_by(op, position):
                     needs = derive_needs_gradient(value)
                     if value is not self and needs != value.needs_gradient:
@@ -109,8 +126,11 @@ def sources(value: Value) -> Sequence[Value]:
 
 
 def derive_needs_gradient(value: Value) -> bool:
-    is_float = isinstance(value.type, OpaqueType) or value.type.dtype.kind == "f"
-    return is_float and not value.produced_by("stop_gradient") and any(v.needs_gradient for v in sources(value))
+    for source in sources(value):
+        if source.needs_gradient:
+            is_float = isinstance(value.type, OpaqueType) or value.type.dtype.kind == "f"
+            return is_float and not value.produced_by("stop_gradient")
+    return False
 
 
 class Operation:
@@ -134,9 +154,8 @@ class Operation:
         self._previous: Operation | None = None
         self._next: Operation | None = None
         self.operands: tuple[Value, ...] = tuple(operands)
-        for position, value in enumerate(self.operands):
-            if value is not ABSENT:
-                value._uses[self, position] = None
+        for value in self.operands:
+            value._add_user(self)
         self.results: tuple[Value, ...] = ()
         if result_types:
             self.results = tuple([Value(type_, self, index) for index, type_ in enumerate(result_types)])
@@ -168,18 +187,21 @@ class Operation:
             yield from region.block.walk()
 
     def set_operands(self, operands: Iterable[Value]) -> None:
-        for position, value in enumerate(self.operands):
-            value._uses.pop((self, position), None)
+        for value in self.operands:
+            value._drop_user(self)
         self.operands = tuple(operands)
-        for position, value in enumerate(self.operands):
-            if value is not ABSENT:
-                value._uses[self, position] = None
+        for value in self.operands:
+            value._add_user(self)
 
     def set_operand(self, position: int, value: Value) -> None:
-        self.operands[position]._uses.pop((self, position), None)
-        self.operands = (*self.operands[:position], value, *self.operands[position + 1 :])
-        if value is not ABSENT:
-            value._uses[self, position] = None
+        before = self.operands
+        self._replace_operands((*before[:position], value, *before[position + 1 :]), before[position], value)
+
+    def _replace_operands(self, operands: tuple[Value, ...], old: Value, new: Value) -> None:
+        self.operands = operands
+        if old not in operands:
+            old._drop_user(self)
+        new._add_user(self)
 
     def detach(self) -> None:
         """Take this op out of its block, to insert it elsewhere."""

@@ -39,7 +39,8 @@ class _Verifier:
         self.symbols: dict[str, None] = {}
         # Large programs repeat themselves. These remember what was found right, by the `id` of each type and attribute.
         self.type_symbols: dict[int, set[str]] = {}
-        self.passed: dict[tuple[Any, ...], tuple[dict[str, Any], dims.Dim | None, object]] = {}
+        self.passed: dict[tuple[Any, ...], tuple[dict[str, Any], dims.Dim | None, set[str], object]] = {}
+        """Stored attributes, what the result holds, its symbols, and the given attributes, to keep their ids in use."""
 
     def name(self, value: Value) -> str:
         return format_value(value, unique_names(self.program))
@@ -50,8 +51,7 @@ class _Verifier:
         if len(set(names)) != len(names) or "" in names:
             raise OperandError(f"every input needs a name of its own, but they are {names}")
         self.define(program.inputs)
-        for op in program.global_block().ops:
-            self.check_op(op, 0, is_last=False)
+        self.check_ops(program.global_block(), 0)
         self.op = None
         for value in program.outputs:
             if value not in self.values:
@@ -81,12 +81,35 @@ class _Verifier:
         for value in () if is_foreign else values:
             self.type_symbols[id(value.type)] = set(dims.symbols(*shape_of(value.type)))
 
-    def check_op(self, op: Operation, depth: int, is_last: bool) -> None:
-        self.op = op
-        for value in op.operands:
-            if value not in self.values and not (value is ABSENT and op.is_foreign):
-                what = "an absent operand" if value is ABSENT else self.name(value)
-                raise OperandError(f"it uses {what}, which is not defined before it in an enclosing block")
+    def check_ops(self, block: Block, depth: int) -> None:
+        values, passed = self.values, self.passed
+        for op in block.ops:
+            self.op, results, given = op, op.results, op.attrs
+            parts: list[Any] = [op.name]
+            for value in op.operands:
+                if value not in values and not (value is ABSENT and op.is_foreign):
+                    what = "an absent operand" if value is ABSENT else self.name(value)
+                    raise OperandError(f"it uses {what}, which is not defined before it in an enclosing block")
+                parts += id(value.type), value.known
+            if len(results) != 1 or op.regions:
+                self.check_op(op, depth, is_last=depth > 0 and op is block.last_op)
+                continue
+            result = results[0]
+            key = (id(result.type), *parts, *given, *map(id, given.values())) if given else (id(result.type), *parts)
+            if (found := passed.get(key)) is None:
+                if self.check_op(op, depth, is_last=False):
+                    passed[key] = op.attrs, result.known, self.type_symbols[id(result.type)], given
+                continue
+            if given:
+                op.attrs = found[0].copy()
+            result.known = found[1]
+            if found[2]:
+                self.define(results)
+            values[result] = None
+
+    def check_op(self, op: Operation, depth: int, is_last: bool) -> bool:
+        """Returns whether an op with the same name, types and attributes would be right anywhere."""
+        is_settled = False
         is_foreign = op.is_foreign
         if op.name in ("if", "while"):
             self.check_control_flow(op, depth)
@@ -96,11 +119,12 @@ class _Verifier:
         elif op.regions:
             raise OperandError("it takes no regions")
         elif op.name != "yield":
-            self.check_primitive(op, depth)
+            is_settled = self.check_primitive(op, depth) and op.name != "parameter"
         elif not is_last or op.results or op.attrs:
             raise OperandError("`yield` must be the last op of a region, with no results or attributes")
         self.op = op
         self.define(op.results, is_foreign)
+        return is_settled
 
     def check_block(self, block: Block, depth: int, is_foreign: bool) -> None:
         if depth > MAX_NESTING:
@@ -109,8 +133,7 @@ class _Verifier:
         self.define(block.args, is_foreign)
         if not is_foreign and (block.last_op is None or block.last_op.name != "yield"):
             raise OperandError("a region must end in `yield`")
-        for op in block.ops:
-            self.check_op(op, depth, op is block.last_op)
+        self.check_ops(block, depth)
         while len(self.values) > marks[0]:
             self.values.popitem()
         while len(self.symbols) > marks[1]:
@@ -125,24 +148,8 @@ class _Verifier:
         if not same_kind(declared.type, actual) or any(dims.equal(a, b) is False for a, b in pairs):
             raise OperandError(f"{self.name(declared)} is declared as {declared.type}, but {role} {actual}")
 
-    def check_primitive(self, op: Operation, depth: int) -> None:
-        if len(op.results) != 1 or op.name == "parameter":
-            self.apply_rule(op, depth)
-            return
-        result, given = op.results[0], op.attrs
-        parts: list[Any] = [op.name, id(result.type)]
-        for value in op.operands:
-            parts += id(value.type), value.known
-        key = (*parts, *given, *map(id, given.values())) if given else tuple(parts)
-        if found := self.passed.get(key):
-            result.known = found[1]
-            if given:
-                op.attrs = found[0].copy()
-        elif self.apply_rule(op, depth):
-            self.passed[key] = op.attrs, result.known, given  # `given` keeps its ids in use
-
-    def apply_rule(self, op: Operation, depth: int) -> bool:
-        """Returns whether the op would be right anywhere: its rule holds, and gives just the declared types."""
+    def check_primitive(self, op: Operation, depth: int) -> bool:
+        """Returns whether its rule holds with no guard, and gives just the declared types."""
         definition = lookup(op.name)
         if op.attrs or definition.attributes:
             op.attrs = definition.check_attrs(op.attrs)
@@ -166,26 +173,28 @@ class _Verifier:
     def check_control_flow(self, op: Operation, depth: int) -> None:
         is_loop = op.name == "while"
         carried = len(op.results) if is_loop else 0
-        counts = {"regions": (len(op.regions), 2 - is_loop), "operands": (len(op.operands), 1 + carried)}
-        for what, (count, wanted) in (counts | {"attributes": (len(op.attrs), 0)}).items():
-            if count != wanted:
-                raise OperandError(f"it should have {wanted} {what}, not {count}")
+        counts = (
+            ("regions", op.regions, 2 - is_loop),
+            ("operands", op.operands, 1 + carried),
+            ("attributes", op.attrs, 0),
+        )
+        for what, items, wanted in counts:
+            if len(items) != wanted:
+                raise OperandError(f"it should have {wanted} {what}, not {len(items)}")
         _check_predicate(op.operands[0])
         for block in op.blocks():
             if len(block.args) != carried:
                 raise OperandError(f"its region should take {carried} arguments, not {len(block.args)}")
             self.check_block(block, depth + 1, is_foreign=False)
-            self.op = op
-            if len(block.yielded) != len(op.results) + is_loop:
+            self.op, yielded = op, block.yielded
+            if len(yielded) != len(op.results) + is_loop:
                 wanted_text = f"{'the next predicate and ' * is_loop}{len(op.results)} values"
-                raise OperandError(f"its region should `yield` {wanted_text}, but yields {len(block.yielded)} in all")
-            for result, value in zip(op.results, block.yielded[is_loop:], strict=True):
+                raise OperandError(f"its region should `yield` {wanted_text}, but yields {len(yielded)} in all")
+            for result, value in zip(op.results, yielded[is_loop:], strict=True):
                 self.check_fits(result, value.type, "a region yields")
             if is_loop:
-                _check_predicate(block.yielded[0])
-                for arg, result, init, value in zip(
-                    block.args, op.results, op.operands[1:], block.yielded[1:], strict=True
-                ):
+                _check_predicate(yielded[0])
+                for arg, result, init, value in zip(block.args, op.results, op.operands[1:], yielded[1:], strict=True):
                     self.check_fits(result, init.type, "the loop starts with")
                     self.check_fits(arg, init.type, "the loop starts with")
                     self.check_fits(arg, value.type, "the body yields")

@@ -22,6 +22,7 @@ from pirx.serialize.attributes import Decoder
 from pirx.serialize.versions import MAGIC, check_op_count, version_complaint
 
 _DEFINITION = re.compile(rf'(%(?:{DOTTED.pattern}|"(?:[^"\\\n]|\\.)*")) *:(.*)')
+_PLAIN_REFERENCE = re.compile(f"%{DOTTED.pattern}").fullmatch
 
 _OP_KEYS = {"op": str, "in": list, "out": list, "attrs": dict, "loc": str, "regions": list}
 _REGION_KEYS = {"args": list, "ops": list}
@@ -157,7 +158,7 @@ class _Reader:
     def define(self, text: str, owner: Operation | Block, index: int) -> Value:
         reference, _, declared = text.partition(":")
         name, marked = reference[1:], self.types.get(declared)
-        if not (marked and reference[:1] == "%" and name.isalnum() and name.isascii()):
+        if not (marked and _PLAIN_REFERENCE(reference)):
             reference, name, marked = self.parse_definition(text)
         value = Value(marked[0], owner, index, name)
         if self.values.setdefault(reference, value) is not value:
@@ -218,9 +219,8 @@ class _Reader:
     def fill(self, block: Block, ops: Iterable[Mapping[str, Any]], depth: int, place: str) -> None:
         for position, data in enumerate(ops):
             name, uses, out, loc = data["op"], data.get("in", ()), data.get("out", ()), data.get("loc")
-            is_usual = len(data) == 4 and type(name) is type(loc) is str and type(uses) is type(out) is list
             regions: Sequence[Region] = ()
-            if not is_usual:
+            if not (len(data) == 4 and type(name) is type(loc) is str and type(uses) is type(out) is list):
                 _check_keys(data, _OP_KEYS)
                 if "regions" in data:
                     inside = f"{place}[{position}].regions"
