@@ -13,12 +13,12 @@ from pirx.errors import LimitError, OperandError
 from pirx.ir import dims
 from pirx.ir.core import Block, Operation, Region, Value, derive_needs_gradient
 from pirx.ir.dims import Dim
-from pirx.ir.inference import fill_message, is_expressible
+from pirx.ir.inference import Rule, fill_message, is_expressible
 from pirx.ir.limits import MAX_NESTING
 from pirx.ir.location import UNKNOWN, Location
 from pirx.ir.program import Program
 from pirx.ir.registry import lookup
-from pirx.ir.types import BOOL, Array, TensorType, Type, same_kind, shape_of, within_limits
+from pirx.ir.types import BOOL, INDEX, Array, TensorType, Type, same_kind, shape_of, within_limits
 
 _SHARED_CONSTANT_BYTES = 64
 Varying = tuple[int, int]
@@ -55,6 +55,8 @@ class Builder:
         """If set, it is asked for each op's location in place of `location`."""
         self._binders: dict[str, tuple[Value, int]] = {}
         self._counter = itertools.count()
+        self._settled: dict[Hashable, Sequence[Type]] = {}
+        """Result types by op and operand types, since large programs repeat themselves."""
         self._parameters = {op.attrs["name"]: op.result() for op in self.root.block.ops if op.name == "parameter"}
         for value in self.root.block.values():
             self._bind(value)
@@ -72,7 +74,10 @@ class Builder:
     def sees(self, value: Value) -> bool:
         """Whether `value` is in scope at the insertion point."""
         block = value.block
-        return block is self.scope.block or any(scope.block is block for scope in self.scope.chain())
+        scope: Scope | None = self.scope
+        while scope is not None and scope.block is not block:
+            scope = scope.parent
+        return scope is not None
 
     def sees_dim(self, dim: Dim) -> bool:
         return all(name in self._binders and self.sees(self._binders[name][0]) for name in dims.symbols(dim))
@@ -148,6 +153,11 @@ class Builder:
 
     def create(self, name: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Operation:
         """Insert the primitive `name`."""
+        key = None if attrs else (name, *[(value.type, value.known) for value in operands])
+        if key in self._settled:
+            op = self.insert(Operation(name, operands, self._settled[key], None, (), self._here()))
+            op.results[0].needs_gradient = derive_needs_gradient(op.results[0])
+            return op
         definition = lookup(name)
         try:
             attrs = definition.check_attrs(attrs) if attrs or definition.attributes else attrs
@@ -163,6 +173,8 @@ class Builder:
                 result.known = rule.known
             if result.type is not rule.types[0]:
                 self._record_sizes(operands, shape_of(rule.types[0]), shape_of(result.type))
+            elif key and _is_settled(rule):
+                self._settled[key] = rule.types
         return op
 
     def _record_sizes(self, operands: Sequence[Value], inferred: Sequence[Dim], named: Sequence[Dim]) -> None:
@@ -293,6 +305,12 @@ class Builder:
 
 
 Body = tuple[Scope, Sequence[Value]]
+
+
+def _is_settled(rule: Rule) -> bool:
+    """Whether the outcome is just static types, which any other operands of the same types would give too."""
+    has_size = any(operand.type == INDEX for operand in rule.operands)
+    return not (rule.guards or has_size or rule.known is not None or dims.symbols(*shape_of(rule.types[0])))
 
 
 def changed_sizes(args: Sequence[Value], following: Sequence[Value]) -> set[Varying]:

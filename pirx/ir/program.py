@@ -165,6 +165,17 @@ class Program:
 
 
 @contextmanager
+def gc_seldom() -> Iterator[None]:
+    """As `gc_paused`, around a user's code that may run for long and leave cycles of its own."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], 200_000), *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+@contextmanager
 def gc_paused() -> Iterator[None]:
     """Keep the cost per op flat while many are made: each collection would walk all of them."""
     was_enabled = gc.isenabled()

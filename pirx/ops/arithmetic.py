@@ -108,11 +108,25 @@ def _compare_integers(name: str, a: Tensor, b: Tensor) -> Tensor:
     return select(signed < 0, when_negative, apply(name, *broadcast(cast(a, _U64), cast(b, _U64))))
 
 
+def _are_alike(operands: Sequence[Any]) -> bool:
+    """Whether they are strong Tensors of one type, which need no promotion or broadcasting."""
+    return all(type(item) is Tensor and not item.weak and item.type == operands[0].type for item in operands)
+
+
+@functools.cache
+def _keeps_dtype(ufunc: np.ufunc, dtype: DType) -> bool:
+    """Whether `ufunc` on floats of `dtype` is just its primitive."""
+    has_loop = any(loop.startswith(dtype.char * ufunc.nin + "->") for loop in ufunc.types)
+    return dtype.kind == "f" and has_loop and not ufunc.__name__.startswith("logical_")
+
+
 def call_ufunc(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Tensor:
     """A ufunc that has a primitive of its name."""
     name = ufunc.__name__
     if len(operands) != ufunc.nin:
         raise ArgumentTypeError(f"{name} takes {ufunc.nin} operands, not {len(operands)}")
+    if dtype is None and _are_alike(operands) and _keeps_dtype(ufunc, operands[0].dtype):
+        return apply(name, *operands)
     if ufunc in COMPARISONS and all(np.dtype(_kind(operand)).kind in "iu" for operand in operands):
         return _compare_integers(name, *map(as_tensor, operands))
     if name.startswith("logical_"):

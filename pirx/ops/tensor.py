@@ -119,8 +119,11 @@ class Tensor:
             if self._made is None or self._made[0] is not builder or not builder.sees(self._made[1]):
                 self._made = builder, _lift(builder, content)
             return self._made[1]
-        if builder.sees(content) if isinstance(content, Value) else builder.sees_dim(content):
-            return content if isinstance(content, Value) else builder.size(content)
+        if isinstance(content, Value):
+            if builder.sees(content):
+                return content
+        elif builder.sees_dim(content):
+            return builder.size(content)
         raise TraceError("a traced value was used outside the branch, loop or trace that made it")
 
     def _now(self, need: str) -> Array:
@@ -237,12 +240,12 @@ def _lift(builder: Builder, array: Array) -> Value:
 def apply(name: str, /, *operands: Any, **attrs: Any) -> Tensor:
     """The result of the primitive `name`, with no promotion or broadcasting. An int operand is an `i64[]`."""
     definition = definition_of(name)
-    tensors = [as_tensor(operand) for operand in operands]
-    if not any(isinstance(tensor.content, Value) for tensor in tensors):
+    tensors = [operand if type(operand) is Tensor else as_tensor(operand) for operand in operands]
+    if Value not in [type(tensor.content) for tensor in tensors]:
         folded = _fold(definition, tensors, definition.check_attrs(attrs))
         if folded is not None:
             return folded
-    return as_tensor(current_builder().emit(name, *(tensor.value for tensor in tensors), **attrs))
+    return as_tensor(current_builder().create(name, [tensor.value for tensor in tensors], attrs).results[0])
 
 
 def _fold(definition: Primitive, tensors: Sequence[Tensor], attrs: Mapping[str, Any]) -> Tensor | None:

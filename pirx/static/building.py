@@ -15,6 +15,7 @@ import numpy as np
 
 from pirx import flags, ir
 from pirx.errors import ArgumentError, ArgumentTypeError
+from pirx.ir.program import gc_seldom
 from pirx.ir.types import as_dtype
 from pirx.legacy import LegacyProgram, from_pir, to_pir
 from pirx.legacy.mixups import mix_up
@@ -71,7 +72,7 @@ def program_guard(program: AnyProgram) -> Iterator[None]:
     if isinstance(program, ir.Program) != flags.setting("enable_pir_api").value:
         raise mix_up("program_guard", program)
     try:
-        with Trace(ssa_of(program)).active():
+        with Trace(ssa_of(program)).active(), gc_seldom():
             yield
             require_untouched_originals()
     finally:

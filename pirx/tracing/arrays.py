@@ -57,7 +57,23 @@ def out_position(function: Any) -> int | None:
     return {np.dot: 2, np.clip: 3, np.outer: 2}.get(function) if is_hashable(function) else None
 
 
+def _on_plain_arrays(composite: Composite, operands: Sequence[Any]) -> Any:
+    """The short way, for the usual operands of an operator or a ufunc. None if any may be a number or is in doubt."""
+    for item in operands:
+        if type(item) is not Traced or item.form != "array" or item.is_number is not None or item.if_empty:
+            return None
+    try:
+        return _wrap(composite.function(*[item.held() for item in operands]))
+    except UnsupportedError:
+        retry_with_constants(item.held() for item in operands)
+        raise
+
+
 def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if type(function) is np.ufunc and len(args) == function.nin and not kwargs and function in FUNCTIONS:
+        result = _on_plain_arrays(FUNCTIONS[function], args)
+        if result is not None:
+            return result
     composite, name = composite_for(function), getattr(function, "__name__", "this function")
     if function in (np.shape, np.ndim, np.size) and len(args) == 1:
         return getattr(lift(args[0]), name)
@@ -272,6 +288,8 @@ def _is_int_to_negated_int(base: Any, exponent: Any) -> bool:
 
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """One of Python's operators."""
+    if (result := _on_plain_arrays(FUNCTIONS[function], operands)) is not None:
+        return result
     operands = tuple(map(present, operands))
     if not all(is_numeric(item) or isinstance(item, tuple | list | range) for item in operands):
         return NotImplemented

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pirx.errors import LimitError
-from pirx.ir import Value
+from pirx.ir import Location, Value
 from pirx.ir.builder import Scope
 from pirx.ir.types import PREDICATE, Type
 from pirx.ops.tensor import Tensor, as_tensor
@@ -78,15 +78,15 @@ class Path:
             with trace.keeping_books():
                 yield
             return
-        before = {key: slot.get() for key, slot in self.slots.items()}
+        before = [(slot, slot.get()) for slot in self.slots.values()]
         for key, slot in self.slots.items():
             slot.set(self.values[key])
         try:
-            with trace.inside(self.region), trace.keeping_books():
+            with trace.inside(self.region, keeping_books=True):
                 yield
         finally:
-            for key, slot in self.slots.items():
-                slot.set(before[key])
+            for slot, value in before:
+                slot.set(value)
 
 
 class Join:
@@ -107,7 +107,7 @@ class Join:
 
     def widen(self, paths: Sequence[Path]) -> bool:
         """Make the templates fit `paths`, and say whether that changed them."""
-        start = dict(self.templates)
+        start, location = dict(self.templates), here()
         for path in paths:
             self.slots |= path.slots
         while True:
@@ -115,13 +115,13 @@ class Join:
             for path in paths:
                 with path.entered():
                     for key, slot in self.slots.items():
-                        self.templates[key] = self._widened(self.templates.get(key, NOTHING), path, slot)
+                        self.templates[key] = self._widened(self.templates.get(key, NOTHING), path, slot, location)
             if self.templates == before:
                 return self.templates != start
 
-    def _widened(self, template: Template, path: Path, slot: Slot) -> Template:
+    def _widened(self, template: Template, path: Path, slot: Slot, location: Location) -> Template:
         value = self._value(path, slot)
-        location = current().assigned_at.get((slot.name, id(value))) or here()
+        location = current().assigned_at.get((slot.name, id(value))) or location
         place = Place(slot.name, self.construct, path.verb, location)
         opens = isinstance(slot, Container) or slot.key in self.opened
         return templates.widen(template, value, place, self.depth, opens)
@@ -148,8 +148,9 @@ class Join:
         """What the mutable parts share memory with on the present path."""
         links: dict[Pair, Link] = {}
         holders: dict[Storage, list[tuple[Key, bool]]] = {}
+        always = as_tensor(True)
         for key, (storage, is_whole) in parts.memory.items():
-            for other, link in ({storage: as_tensor(True)} | storage.links()).items():
+            for other, link in ({storage: always} | storage.links()).items():
                 if other.birth.depth < self.depth:
                     links[key, other] = link if is_whole else OVERLAP
                 for earlier, is_also_whole in holders.get(other, ()):

@@ -58,6 +58,8 @@ def holds_traced(*items: Any, into_objects: bool = False) -> bool:
 
 def present(item: Any) -> Any:
     """`item`, which must not be None on the path that the program takes."""
+    if type(item) is Traced:
+        return item
     if isinstance(item, Maybe):
         if isinstance(item.otherwise, str | enum.Enum):
             raise refusal(f"{item.name} is a label that differs by path", "It can only be compared, with `==` or `in`.")

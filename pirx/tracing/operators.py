@@ -80,6 +80,8 @@ def binary(kind: str, a: Any, b: Any) -> Any:
     function, name = _FUNCTIONS[kind], SPECIAL_NAMES[kind]
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
         return function(a, b)
+    if type(a) is Traced and type(b) is Traced:
+        return arrays.operate(array_function(kind), a, b)
     if may_be_sentinel(a, b) or (kind in ("Eq", "NotEq") and (isinstance(a, Maybe) or isinstance(b, Maybe))):
         return on_each(functools.partial(binary, kind), a, b)
     a, b = present(a), present(b)

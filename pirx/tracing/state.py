@@ -104,13 +104,16 @@ class Trace:
             _TRACE.reset(token)
 
     @contextmanager
-    def inside(self, region: Region) -> Iterator[None]:
-        outer, self.region, region.is_open = self.region, region, True
+    def inside(self, region: Region, keeping_books: bool = False) -> Iterator[None]:
+        builder = self.builder
+        outer, scope, start = self.region, builder.scope, len(builder.log)
+        self.region, builder.scope, region.is_open = region, region.scope, True
         try:
-            with self.builder.inside(region.scope):
-                yield
+            yield
+            if keeping_books:
+                self.bookkeeping.update(builder.log[start:])
         finally:
-            self.region, region.is_open = outer, False
+            self.region, builder.scope, region.is_open = outer, scope, False
 
     @contextmanager
     def keeping_books(self) -> Iterator[None]:

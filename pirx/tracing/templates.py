@@ -31,6 +31,7 @@ from pirx.tracing.traced import Form, Traced
 
 Key = tuple[Any, ...]
 """A slot, and the way down from it to one part of its value."""
+_Marks = tuple[DType, Form | None, bool, bool, bool]
 _MAX_DEPTH = 32
 _KINDS = "bif"
 
@@ -101,9 +102,15 @@ class Number(Template):
     form: Form | None
     may_be_scalar: bool
     is_contiguous: bool
+    was_weak: bool
     dims: tuple[Dim, ...] = dataclasses.field(compare=False)
     origin: tuple[int, str] = dataclasses.field(compare=False)
-    was_weak: bool = False
+
+    def describes(self, traced: Traced, tensor: Tensor) -> bool:
+        """Whether `traced`, which holds `tensor`, is strong and adds nothing to this template."""
+        is_alike = not (self.is_weak or tensor.weak) and (self.dtype, self.dims) == (tensor.dtype, tensor.dims)
+        own = self.narrowest, self.form, self.may_be_scalar, self.is_contiguous, self.was_weak
+        return is_alike and own == _marks(traced)
 
     def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
         yield key, TensorType(self.dtype, self.dims)
@@ -136,6 +143,10 @@ class Number(Template):
         if traced.storage:
             parts.memory[key] = traced.storage, True
         return traced
+
+
+def _marks(traced: Traced) -> _Marks:
+    return traced.narrowest, traced.form, traced.is_number is not None, traced.is_contiguous, traced.was_weak
 
 
 @dataclasses.dataclass(frozen=True)
@@ -267,6 +278,8 @@ def widen(template: Template, value: Any, place: Place, depth: int, opens: bool 
         return template
     if isinstance(value, Conflict):
         return Same(value)
+    if type(value) is Traced and type(template) is Number and _unusable(value) is None:
+        return _widen_number(template, value, place)
     if isinstance(template, Same) and is_same(template.value, value):
         return template
     if template is NOTHING and not opens and _outlives_region(value, depth):
@@ -311,15 +324,13 @@ def _fits(weak: Tensor, dtype: DType) -> bool:
 def _widen_number(template: Template, value: Any, place: Place) -> Template:
     traced = None if isinstance(value, Tensor) else lift(value)
     tensor = traced.held() if traced is not None else value
+    if traced is not None and isinstance(template, Number) and template.describes(traced, tensor):
+        return template
     described = (
         f"a Python {('bool', 'int', 'float')[_KINDS.find(tensor.dtype.kind)]}" if tensor.weak else str(tensor.type)
     )
-    new = Number(
-        tensor.dtype, tensor.ndim, tensor.weak, tensor.dtype, None, False, False, tensor.dims, place.line(described)
-    )
-    if traced is not None:
-        marks = {name: getattr(traced, name) for name in ("narrowest", "form", "is_contiguous", "was_weak")}
-        new = dataclasses.replace(new, may_be_scalar=traced.is_number is not None, **marks)
+    marks: _Marks = (tensor.dtype, None, False, False, False) if traced is None else _marks(traced)
+    new = Number(tensor.dtype, tensor.ndim, tensor.weak, *marks, tensor.dims, place.line(described))
     if not isinstance(template, Number):
         return new if template is NOTHING else _unlike(value, place)
     old, lines = template, (template.origin, new.origin)
