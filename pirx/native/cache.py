@@ -7,9 +7,12 @@ import functools
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+import platformdirs
 
 MAX_BYTES = 512 << 20
 """Past this, the entries that were used longest ago are removed."""
@@ -20,7 +23,8 @@ def digest(*parts: str | bytes) -> str:
     hasher = hashlib.sha256()
     for part in parts:
         data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
-        hasher.update(len(data).to_bytes(8, "little") + data)
+        hasher.update(len(data).to_bytes(8, "little"))
+        hasher.update(data)
     return hasher.hexdigest()[:32]
 
 
@@ -28,8 +32,6 @@ def directory() -> Path:
     """PIRX_CACHE_DIR, or the user's cache folder."""
     if chosen := os.environ.get("PIRX_CACHE_DIR"):
         return Path(chosen).absolute()
-    import platformdirs
-
     return platformdirs.user_cache_path("pirx")
 
 
@@ -61,8 +63,11 @@ def _spare_directory() -> tempfile.TemporaryDirectory[str]:
 
 def _is_private(folder: Path) -> bool:
     """Entries are run as code, so nobody else may be able to plant one."""
+    if not hasattr(os, "getuid"):
+        return True
     status = folder.stat()
-    return not hasattr(os, "getuid") or (status.st_uid in (os.getuid(), 0) and not status.st_mode & 0o002)
+    others = stat.S_IWOTH if status.st_gid == status.st_uid else stat.S_IWOTH | stat.S_IWGRP  # a user's own group
+    return status.st_uid in (os.getuid(), 0) and not status.st_mode & others
 
 
 def _beside(path: Path, suffix: str) -> Path:
@@ -92,8 +97,9 @@ def _fetch(path: Path, build: Callable[[Path], object]) -> Path:
             build(built)
             _beside(path, ".sum").write_text(digest(path.name, built.read_bytes()))
             built.replace(path)
-    if path.name[len(_PREFIX)] == "0":  # one new entry in sixteen pays for listing the folder
-        _trim()
+            size = path.stat().st_size
+    if path.name[len(_PREFIX)] == "0" or size > MAX_BYTES // 64:  # one small entry in sixteen pays for the listing
+        _trim(sparing=path)
     return path
 
 
@@ -104,10 +110,10 @@ def _remove(path: Path) -> None:
             part.unlink()
 
 
-def _trim() -> None:
+def _trim(sparing: Path) -> None:
     with contextlib.suppress(OSError):  # another process is trimming too
         total = 0
         for status, path in sorted(((path.stat(), path) for path in entries()), key=lambda item: -item[0].st_mtime):
             total += status.st_size
-            if total > MAX_BYTES:
+            if total > MAX_BYTES and path != sparing:
                 _remove(path)

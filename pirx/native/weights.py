@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,12 +58,15 @@ class _Matrix(NamedTuple):
     def size(self, lanes: int) -> int:
         return self.depth * -(-self.columns // lanes) * lanes
 
-    def write(self, packed: Array, lanes: int, panel: int) -> None:
+    def panels(self, packed: Array, target: Target) -> Iterator[tuple[Array, Array]]:
+        """Each part, with its place in `packed`."""
+        lanes = target.lanes(packed.itemsize)
+        panel = lanes * (self.panel_vectors or target.panel_vectors)
         for first in range(0, self.columns, panel):
             part = self.parts(slice(first, first + panel))
             width = -(-part.shape[-1] // lanes) * lanes
             room = packed[first * self.depth : (first + width) * self.depth].reshape(*part.shape[:-1], width)
-            room[..., : part.shape[-1]] = part
+            yield part, room[..., : part.shape[-1]]
 
 
 def _matrix(matrix: Array) -> _Matrix:
@@ -101,6 +105,8 @@ LAYOUTS: dict[str, Callable[[Array], _Matrix] | None] = {
     "winograd": _winograd,
     "by_vector": _by_vector,
 }
+_REVERSIBLE = {"matrix": _matrix, "filters": _filters}
+"""The layouts whose parts are views, and so can be filled from what was packed."""
 
 
 def _lay_out(entries: Sequence[tuple[Array, str]], target: Target) -> list[Array]:
@@ -110,15 +116,16 @@ def _lay_out(entries: Sequence[tuple[Array, str]], target: Target) -> list[Array
     """
     table = [array if LAYOUTS[layout] else np.require(array, requirements=["C", "A"]) for array, layout in entries]
     matrices = {index: arrange(table[index]) for index, (_, name) in enumerate(entries) if (arrange := LAYOUTS[name])}
-    lanes = {index: target.lanes(table[index].itemsize) for index in matrices}
-    sizes = {index: matrix.size(lanes[index]) * table[index].itemsize for index, matrix in matrices.items()}
+    widths = {index: table[index].itemsize for index in matrices}
+    sizes = {index: matrix.size(target.lanes(widths[index])) * widths[index] for index, matrix in matrices.items()}
     block = np.zeros(sum(sizes.values()) + _ALIGNMENT * (len(sizes) + 1), np.uint8)
     address, end = block.__array_interface__["data"][0], 0
     for index, matrix in matrices.items():
         start = end + -(address + end) % _ALIGNMENT
         end = start + sizes[index]
         table[index] = block[start:end].view(table[index].dtype)
-        matrix.write(table[index], lanes[index], lanes[index] * (matrix.panel_vectors or target.panel_vectors))
+        for part, place in matrix.panels(table[index], target):
+            place[...] = part
     return table
 
 
@@ -149,6 +156,35 @@ class WeightPlan:
                 else:
                     results.append(definition_of(name).kernel(*(results[index] for index in operands), **attrs))
             return _lay_out([(np.asarray(results[step]), layout) for step, layout in self.entries], self.target)
+
+    def _untransposed(self, step: int) -> tuple[Step, Sequence[int] | None]:
+        name, operands, attrs = self.steps[step]
+        return (self.steps[operands[0]], attrs["perm"]) if name == "transpose" else (self.steps[step], None)
+
+    @cached_property
+    def packed_parameters(self) -> dict[str, int]:
+        """The parameters that `unpack` can give back, with the entry for each. The table holds no view of them."""
+        viewed = {step for step, layout in self.entries if layout == "plain"}
+        for step in reversed(range(len(self.steps))):
+            viewed.update(self.steps[step].operands if step in viewed else ())
+        kept = {self.steps[step].attrs["name"] for step in viewed if self.steps[step].name == "parameter"}
+        sources = ((self._untransposed(step)[0], layout) for step, layout in self.entries)
+        return {
+            source.attrs["name"]: entry
+            for entry, (source, layout) in enumerate(sources)
+            if layout in _REVERSIBLE and source.name == "parameter" and source.attrs["name"] not in kept
+        }
+
+    def unpack(self, name: str, table: Sequence[Array]) -> Array:
+        """One of `packed_parameters`, from what `prepare` gave."""
+        entry = self.packed_parameters[name]
+        step, layout = self.entries[entry]
+        source, perm = self._untransposed(step)
+        array = np.empty(source.attrs["shape"], source.attrs["dtype"])
+        matrix = _REVERSIBLE[layout](array if perm is None else array.transpose(perm))
+        for part, place in matrix.panels(table[entry], self.target):
+            part[...] = place
+        return array
 
 
 def plan_weights(fixed: Mapping[Value, object], entries: Sequence[tuple[Value, str]], target: Target) -> WeightPlan:

@@ -8,10 +8,9 @@ from typing import Any
 from pirx.ir import Location, Program
 from pirx.native.target import host_target
 from pirx.native.translation import translate
-from pirx.passes.rebuild import rebuild
 from pirx.runtime.binding import Binder
-from pirx.runtime.native import Executable
-from pirx.runtime.session import as_primitives
+from pirx.runtime.lowering import as_primitives, inferred_primitives
+from pirx.runtime.native import Executable, host_compiler
 
 
 def compilation_stages(program: Program) -> tuple[list[tuple[str, str]], str]:
@@ -29,11 +28,11 @@ def seconds_by_line(
 
     Ops that are fused count at the line that needs their result. Reading the clock adds some nanoseconds to each op.
     """
-    primitives = rebuild(as_primitives(program))
+    primitives = inferred_primitives(program)
     binder = Binder(primitives)
     arrays = binder.convert(inputs)
     binder.check_sizes(arrays)
-    executable = Executable(primitives, threads, returns_one=False, profiles=True)
+    executable = Executable(primitives, host_compiler(), threads, profiles=True)
     executable.run(arrays)
     warm_up = executable.seconds_by_line()
     for _ in range(runs):

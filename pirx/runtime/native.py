@@ -8,7 +8,7 @@ import importlib
 import math
 import struct
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,11 +16,16 @@ import numpy as np
 
 from pirx.errors import CompileError
 from pirx.ir import ListType, Location, Program, Value
+from pirx.ir.attributes import frozen
+from pirx.ir.structure import LEAF
 from pirx.ir.types import I64, Array, DType
 from pirx.native.target import host_target
 from pirx.native.toolchain import Compiler, find_compiler, usable_cores
-from pirx.native.translation import ENTRY, translate, translate_through_cache
+from pirx.native.translation import ENTRY
 from pirx.native.writer import MAX_FAULT_VALUES, Site
+from pirx.runtime.plans import cached_plan, make_plan
+
+Host = tuple[Compiler, ctypes.PyDLL]
 
 _HOST_FILES = ("python_entry.c", "pool.c", "runtime.c")
 # These two lists, and the structures below, are in the order that csrc/python_entry.c declares.
@@ -77,7 +82,7 @@ def _start_host(path: Path) -> ctypes.PyDLL:
     return host
 
 
-def host_compiler() -> tuple[Compiler, ctypes.PyDLL]:
+def host_compiler() -> Host:
     """Raises `CompileError` if no C compiler works."""
     compiler, path = find_compiler(host_target(), _HOST_FILES)
     return compiler, _start_host(path)
@@ -99,13 +104,14 @@ class Executable:
 
     function: Callable[..., Any]
 
-    def __init__(self, program: Program, threads: int | None, returns_one: bool, profiles: bool = False) -> None:
-        compiler, self._host = host_compiler()
-        target = compiler.target
-        translation = translate(program, target, profiles) if profiles else translate_through_cache(program, target)
+    def __init__(self, program: Program, host: Host, threads: int | None, profiles: bool = False) -> None:
+        compiler, self._host = host
+        plan = make_plan(program, compiler.target, True) if profiles else cached_plan(program, compiler.target)
+        translation = plan.translation
         library = _load(compiler.library(translation.files, translation.source))
-        self._inputs, self._outputs = program.inputs, program.outputs
-        self._plan, self._profiled = translation.weights, translation.profiled
+        self._inputs, self._returns_list = program.inputs, plan.returns_list
+        self._weights, self._profiled = translation.weights, translation.profiled
+        self.has_lists = any(plan.returns_list) or any(isinstance(value.type, ListType) for value in self._inputs)
         self._nanoseconds = (ctypes.c_int64 * len(self._profiled))()
         self._model = _Model(
             ctypes.addressof(ctypes.c_char.in_dll(library, ENTRY)),
@@ -113,18 +119,29 @@ class Executable:
             _kinds(translation.outputs),
             functools.partial(_raise_fault, translation.sites),
             min(threads or usable_cores(), 256),
-            returns_one,
+            program.result_structure == LEAF and len(translation.outputs) == 1,
             self._nanoseconds,
         )
         # A run in progress keeps `self` alive through its Session. At exit, a daemon thread may still be in one.
         weakref.finalize(self, self._host.px_python_release, ctypes.byref(self._model)).atexit = False
-        self.set_parameters(program.parameters)
+        self.set_parameters({name: program.parameters[name] for name in plan.parameters})
 
     def set_parameters(self, parameters: Mapping[str, Array]) -> None:
-        weights = self._plan.prepare(parameters)
-        addresses = [ctypes.addressof(self._model), *(array.__array_interface__["data"][0] for array in weights)]
-        binding = struct.pack(f"{len(addresses)}P", *addresses), weights, self._model
-        self.function = self._host.px_python_function(ctypes.py_object(binding))
+        """Nothing that can change is kept: each array is packed, or copied unless it is read-only."""
+        packed = self._weights.packed_parameters
+        kept = {name: None if name in packed else frozen(array) for name, array in parameters.items()}
+        table = self._weights.prepare({name: parameters[name] if own is None else own for name, own in kept.items()})
+        addresses = [ctypes.addressof(self._model), *(array.__array_interface__["data"][0] for array in table)]
+        binding = struct.pack(f"{len(addresses)}P", *addresses), table, self._model
+        self.function, self._state = self._host.px_python_function(ctypes.py_object(binding)), (kept, table)
+
+    def state_dict(self) -> dict[str, Array]:
+        kept, table = self._state
+        return {name: self._weights.unpack(name, table) if own is None else own.copy() for name, own in kept.items()}
+
+    @property
+    def parameter_names(self) -> Iterable[str]:
+        return self._state[0].keys()
 
     def run(self, inputs: Sequence[Any]) -> list[Any] | None:
         """The flat outputs, or None if the sizes of `inputs` do not fit."""
@@ -134,8 +151,7 @@ class Executable:
             return None
         remaining = iter([results] if self._model.returns_one else results)
         return [
-            _split(next(remaining), next(remaining)) if isinstance(value.type, ListType) else next(remaining)
-            for value in self._outputs
+            _split(next(remaining), next(remaining)) if is_list else next(remaining) for is_list in self._returns_list
         ]
 
     def seconds_by_line(self) -> dict[Location, float]:

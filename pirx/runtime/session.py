@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import warnings
 from collections.abc import Mapping, Sequence
@@ -9,16 +10,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from pirx.errors import ArgumentError, ArgumentTypeError, CompileError, PirxWarning
+from pirx.errors import ArgumentError, CompileError, PirxWarning, VerifyError
 from pirx.ir import ListType, Program
 from pirx.ir.attributes import frozen
 from pirx.ir.state import checked_state
-from pirx.ir.structure import LEAF
-from pirx.ir.types import Array
+from pirx.ir.types import Array, as_dtype, type_of
 from pirx.ops.array_list import ArrayList
 from pirx.ops.interpreter import interpret
-from pirx.passes.rebuild import rebuild
 from pirx.runtime.binding import Binder
+from pirx.runtime.lowering import as_primitives, as_program, has_foreign_ops, inferred_primitives
 
 if TYPE_CHECKING:
     from pirx.runtime.native import Executable
@@ -31,21 +31,42 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, PirxWarning, stacklevel=4)
 
 
-def as_primitives(program: Any) -> Program:
-    """`program` if it holds only primitives; else its translation from the legacy type, with foreign ops lowered."""
-    if not isinstance(program, Program):
-        from pirx import legacy
+def _snapshot(program: Program) -> Program:
+    """A copy that shares only arrays. It is lowered if a user's rule may apply, since rules can change afterwards."""
+    if has_foreign_ops(program):
+        from pirx.interop.rules import USER_RULES
 
-        if not isinstance(program, legacy.LegacyProgram):
-            advice = "use pirx.trace on a function, or pirx.load_program on a file"
-            raise ArgumentTypeError(f"expected a Program, not a {type(program).__name__}: {advice}")
-        program = legacy.to_pir(program)
-    if any(op.is_foreign for op in program.walk()):
-        from pirx.interop import lower
+        if USER_RULES:
+            program = as_primitives(program)
+    snapshot = copy.copy(program)
+    snapshot.parameters = {name: np.asarray(array) for name, array in program.parameters.items()}
+    snapshot.metadata = copy.deepcopy(program.metadata)
+    if not has_foreign_ops(program):  # lowering declares each parameter afresh
+        _check_parameters(snapshot)
+    return snapshot
 
-        program = lower(program)
-    result: Program = program
-    return result
+
+def _check_parameters(program: Program) -> None:
+    """Native code reads as much of a parameter as its op declares."""
+    for op in program.walk():
+        if op.name == "parameter":
+            name, declared = op.attrs["name"], op.result().type
+            found = type_of(program.parameters[name]) if name in program.parameters else "missing"
+            if found != declared:
+                raise VerifyError(f"parameter {name!r} is declared as {declared}, but is {found}")
+
+
+def _compile(program: Program, backend: Backend, threads: int | None) -> Executable | None:
+    from pirx.runtime.native import Executable, host_compiler
+
+    try:
+        host = host_compiler()
+    except CompileError as error:
+        if backend == "native":
+            raise
+        _warn_once(f"pirx runs on NumPy, which is much slower, because {error}")
+        return None
+    return Executable(program, host, threads and int(threads))
 
 
 class Session:
@@ -61,29 +82,17 @@ class Session:
         if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
             raise ArgumentError(f"`threads` should be an integer from 1 up, or None, not {threads!r}")
         self._options = backend, threads
-        primitives = as_primitives(program)
-        self._program = rebuild(primitives) if primitives is program else primitives
-        # An array that could still be changed in place is copied.
-        self._program.parameters = {name: frozen(array) for name, array in self._program.parameters.items()}
+        source = _snapshot(as_program(program))
+        self._executable = executable = None if backend == "numpy" else _compile(source, backend, threads)
+        self._program = source if executable else inferred_primitives(source)
         self._binder = Binder(self._program)
-        self._executable = None if backend == "numpy" else self._compile(backend, threads)
-        values = (*self._program.inputs, *self._program.outputs)
-        is_direct = self._binder.is_plain and not any(isinstance(value.type, ListType) for value in values)
-        self._direct = self._executable if is_direct else None
-
-    def _compile(self, backend: Backend, threads: int | None) -> Executable | None:
-        from pirx.runtime.native import Executable, host_compiler
-
-        try:
-            host_compiler()
-        except CompileError as error:
-            if backend == "native":
-                raise
-            _warn_once(f"pirx runs on NumPy, which is much slower, because {error}")
-            return None
-        outputs = self._program.outputs
-        returns_one = self._binder.result == LEAF and len(outputs) == 1 and not isinstance(outputs[0].type, ListType)
-        return Executable(self._program, threads and int(threads), returns_one)
+        self._direct = executable if executable and self._binder.is_plain and not executable.has_lists else None
+        # Of a parameter that native code holds, only the type is kept here.
+        held = executable.parameter_names if executable else ()
+        self._program.parameters = {
+            name: np.broadcast_to(np.zeros((), as_dtype(array.dtype)), array.shape) if name in held else frozen(array)
+            for name, array in self._program.parameters.items()
+        }
 
     @property
     def backend(self) -> str:
@@ -117,17 +126,23 @@ class Session:
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the parameters, by name."""
-        return self._program.state_dict()
+        return (self._executable or self._program).state_dict()
 
     def set_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace every parameter, with no recompiling. A run that has already begun keeps the old ones."""
-        parameters = checked_state(self._program.parameters, state)
-        if self._executable is not None:
-            self._executable.set_parameters(parameters)
-        self._program.parameters = parameters
+        if self._executable is None:
+            self._program.parameters = checked_state(self._program.parameters, state)
+            return
+        declared = {name: self._program.parameters[name] for name in self._executable.parameter_names}
+        parameters = checked_state(declared, state)
+        for array in parameters.values():
+            array.flags.writeable = False  # it is a copy already
+        self._executable.set_parameters(parameters)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Session, (self._program, *self._options)
+        program = copy.copy(self._program)
+        program.parameters = program.parameters | (self._executable.state_dict() if self._executable else {})
+        return Session, (program, *self._options)
 
     def __repr__(self) -> str:
         return f"<pirx.Session ({', '.join(map(repr, self._program.inputs))}), {self.backend}>"

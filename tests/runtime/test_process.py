@@ -141,7 +141,7 @@ def test_the_cache_under_races_and_damage(tmp_path):
     racers = [start(tmp_path, DOUBLE, PIRX_CACHE_DIR=folder) for _ in range(8)]
     assert [finish(racer) for racer in racers] == [("native [2. 4.]", "")] * 8
     assert folder.stat().st_mode & 0o777 == 0o700
-    libraries = sorted(path for path in folder.iterdir() if path.suffix not in (".o", ".sum", ".lock"))
+    libraries = sorted(path for path in folder.iterdir() if path.suffix not in (".o", ".plan", ".sum", ".lock"))
     assert len(libraries) == 2
 
     warm = f"import subprocess; subprocess.run = None\n{textwrap.dedent(DOUBLE)}"
@@ -165,12 +165,17 @@ def test_a_cache_that_cannot_be_written_or_trusted_is_passed_over(tmp_path, monk
 
 def test_the_cache_is_bounded_and_clears_only_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("PIRX_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cache, "MAX_BYTES", 250)
+    monkeypatch.setattr(cache, "MAX_BYTES", 25_000)
     (tmp_path / "notes.txt").touch()
-    for age, key in enumerate(["a", "b", "c"]):
-        os.utime(cache.fetch(key, ".o", lambda path: path.write_bytes(bytes(100))), (age, age))
+
+    def add(key, size):
+        return cache.fetch(key, ".o", lambda path: path.write_bytes(bytes(size)))
+
+    for age, (key, size) in enumerate([("a", 24_700), ("b", 200), ("c", 200)]):
+        os.utime(add(key, size), (age, age))
     cache.fetch("a", ".o", None)
-    cache.fetch("0", ".o", lambda path: path.write_bytes(bytes(100)))
+    add("0", 200)
     assert [path.name for path in cache.entries()] == ["px-0.o", "px-a.o"]
+    assert [add("larger-than-the-cache", 30_000)] == cache.entries()
     cache.clear()
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]

@@ -227,21 +227,6 @@ def test_a_fault_names_the_line_and_leaves_the_session_usable(backend):
     assert session.run(X, 1, 2).tolist() == [3, 0]
 
 
-def test_a_cached_translation_is_reused_only_for_the_same_program(monkeypatch):
-    def long_program(last):
-        def chain(x):
-            for _ in range(60):
-                x = np.sqrt(x * x)
-            return x + np.append(np.zeros(1999, "f"), np.float32(last))
-
-        return build(chain, "f32[2000]")
-
-    x = np.zeros(2000, "f")
-    assert [pirx.Session(long_program(last), "native").run(x)[-1] for last in (1, 2)] == [1, 2]
-    monkeypatch.setattr("pirx.native.translation.translate", None)
-    assert pirx.Session(long_program(1), "native").run(x)[-1] == 1
-
-
 def test_the_stages_of_compiling_and_a_profile():
     def work(x):
         cheap = x[0, 0] + 1
