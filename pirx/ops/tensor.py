@@ -245,7 +245,7 @@ def apply(name: str, /, *operands: Any, **attrs: Any) -> Tensor:
         folded = _fold(definition, tensors, definition.check_attrs(attrs))
         if folded is not None:
             return folded
-    return as_tensor(current_builder().create(name, [tensor.value for tensor in tensors], attrs).results[0])
+    return as_tensor(current_builder().emit(name, *[tensor.value for tensor in tensors], **attrs))
 
 
 def _fold(definition: Primitive, tensors: Sequence[Tensor], attrs: Mapping[str, Any]) -> Tensor | None:
