@@ -120,6 +120,14 @@ def _keeps_dtype(ufunc: np.ufunc, dtype: DType) -> bool:
     return dtype.kind == "f" and has_loop and not ufunc.__name__.startswith("logical_")
 
 
+def _is_square_root(base: Tensor, exponent: Tensor) -> bool:
+    """Some versions of NumPy take `sqrt` for a scalar exponent of 0.5, which differs from `pow` at -inf and -0.0."""
+    if not base.ndim or exponent.ndim or exponent.array is None or exponent.array != 0.5:
+        return False
+    with np.errstate(invalid="ignore"):
+        return bool(np.isnan(np.power(np.full(2, -np.inf, base.dtype), exponent.array)[0]))
+
+
 def call_ufunc(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Tensor:
     """A ufunc that has a primitive of its name."""
     name = ufunc.__name__
@@ -139,6 +147,8 @@ def call_ufunc(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Tensor:
         tensors = [cast(tensors[0], F64)]
     if kind == "i" and name == "power":
         require(tensors[1] >= 0, "Integers to negative integer powers are not allowed.")
+    if kind == "f" and name == "power" and _is_square_root(*tensors):
+        return apply("sqrt", tensors[0])
     return apply(_ON_BOOLS.get(name, name) if kind == "b" else name, *broadcast(*tensors))
 
 

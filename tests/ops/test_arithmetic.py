@@ -6,6 +6,7 @@ import operator
 import numpy as np
 import pytest
 
+import pirx
 from pirx import PirxError
 from pirx.ir import Builder
 from pirx.ir.types import DTYPES, type_of
@@ -85,3 +86,12 @@ def test_power_operator_keeps_numpys_short_cuts(dtype, exponent):
 def test_a_python_int_never_wraps_around(function, operands):
     with pytest.raises(OverflowError, match="64 bits"):
         through_program(function, operands)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_power_of_one_half_follows_numpy_at_minus_infinity(dtype):
+    def roots(x):
+        return np.power(x, 0.5), x ** np.float64(0.5), x**0.5
+
+    x = np.array([-np.inf, -0.0, 4], dtype)
+    pirx.check(roots, pirx.trace(roots, x), [x], backend="numpy")
