@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pirx import ops  # it fills the op registry, which everything else reads
+from pirx import errors, ops  # `ops` fills the op registry, which everything else reads
 from pirx.errors import PirxError
 from pirx.ir import Program
 
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from pirx.api.saving import deserialize_program, serialize_program
     from pirx.api.tracing import jit, trace
     from pirx.checkpoint import load, save
-    from pirx.inspector import RunRecord, debug
     from pirx.inspector.check import check
-    from pirx.interop import lowering
+    from pirx.inspector.record import RunRecord
+    from pirx.inspector.recorder import debug
+    from pirx.interop.rules import lowering
     from pirx.runtime import Session
     from pirx.tracing import Spec, cond, while_loop
 
@@ -34,6 +35,7 @@ __all__ = [
     "cond",
     "debug",
     "deserialize_program",
+    "errors",
     "export",
     "flags",
     "grad",
@@ -62,9 +64,10 @@ _HOMES = {
     "api.saving": ("deserialize_program", "serialize_program"),
     "api.tracing": ("jit", "trace"),
     "checkpoint": ("load", "save"),
-    "inspector": ("RunRecord", "debug"),
     "inspector.check": ("check",),
-    "interop": ("lowering",),
+    "inspector.record": ("RunRecord",),
+    "inspector.recorder": ("debug",),
+    "interop.rules": ("lowering",),
     "runtime": ("Session",),
     "tracing": ("Spec", "cond", "while_loop"),
 }

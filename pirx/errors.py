@@ -2,6 +2,19 @@
 
 from __future__ import annotations
 
+__all__ = [
+    "CheckError",
+    "CompileError",
+    "FileFormatError",
+    "LimitError",
+    "PirxError",
+    "PirxWarning",
+    "RunError",
+    "TraceError",
+    "UnsupportedError",
+    "VerifyError",
+]
+
 
 class PirxError(Exception):
     """The base of every error that pirx raises on purpose."""

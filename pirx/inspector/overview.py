@@ -43,11 +43,6 @@ def describe(program: Program, why: str | None = None) -> Overview:
     return Overview(as_written(program), why)
 
 
-def program_html(program: Program) -> str:
-    """What Jupyter shows for a Program."""
-    return Overview(program)._repr_html_()
-
-
 class Overview(View):
     def __init__(self, program: Program, why: str | None = None, sources: Sources | None = None) -> None:
         self.program, self.listing, self.sources = program, Listing(program), sources or Sources()

@@ -2,6 +2,5 @@
 
 from pirx.interop.edits import cut, fix_input_shapes, rename
 from pirx.interop.lowerer import lower
-from pirx.interop.rules import lowering
 
-__all__ = ["cut", "fix_input_shapes", "lower", "lowering", "rename"]
+__all__ = ["cut", "fix_input_shapes", "lower", "rename"]

@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import dataclasses
 import gc
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from pirx.ir.core import ABSENT, Block, Operation, Region, Value
+from pirx.ir import structure
+from pirx.ir.core import Block, Operation, Value
+from pirx.ir.rows import from_rows, to_rows
 from pirx.ir.state import checked_state
 from pirx.ir.structure import LEAF, Structure
 from pirx.ir.types import Array
@@ -27,6 +29,16 @@ class Signature:
     """The names that a file gave the returned outputs, if any."""
     updates: tuple[int, ...] = ()
     """The inputs that the function writes to. Their new values are the last outputs, in this order."""
+
+    def to_data(self) -> tuple[Any, ...]:
+        """As plain data, for a pickle that later versions can read."""
+        trees = (tree and structure.to_data(tree) for tree in (self.arguments, self.result))
+        return *trees, self.output_names, self.updates
+
+    @classmethod
+    def from_data(cls, data: Sequence[Any]) -> Signature:
+        arguments, result = (tree and structure.from_data(tree) for tree in data[:2])
+        return cls(arguments, result, *data[2:])
 
 
 class Program:
@@ -97,9 +109,9 @@ class Program:
         return f"<pirx.Program ({inputs}), {sum(1 for _ in self.walk())} ops>"
 
     def _repr_html_(self) -> str:
-        from pirx.inspector import program_html  # the one import from a higher row: Jupyter looks for this method
+        from pirx.inspector import describe  # the one import from a higher row: Jupyter looks for this method
 
-        return program_html(self)
+        return describe(self)._repr_html_()
 
     def empty_like(self) -> Program:
         """A program with no inputs or ops, and everything else as in this one. Parameter arrays are shared."""
@@ -119,49 +131,22 @@ class Program:
         """Take over the content of `other`, which must not be used afterwards."""
         self.__dict__ = other.__dict__
 
-    # The state is flat, with operands as numbers, so that pickle and deepcopy never recurse along def-use chains.
+    def __copy__(self) -> Program:
+        other = Program()
+        other.__setstate__(self.__getstate__())
+        other.signature = self.signature  # with the records' own classes
+        return other
+
     def __getstate__(self) -> dict[str, Any]:
-        numbers = {value: number for number, value in enumerate(self._block.values())} | {ABSENT: -1}
-        rows: list[tuple[Any, ...]] = []
-
-        def describe(values: Iterable[Value]) -> list[tuple[Any, ...]]:
-            return [(value.type, value.name, value.known, value.needs_gradient) for value in values]
-
-        def add(block: Block) -> None:
-            rows.append((describe(block.args), len(block.ops)))
-            for op in block.ops:
-                operands = [numbers[value] for value in op.operands]
-                rows.append((op.name, operands, describe(op.results), op.attrs, op.location, len(op.regions)))
-                for inner in op.blocks():
-                    add(inner)
-
-        add(self._block)
-        return self.__dict__ | {"_block": rows, "_return": [numbers[value] for value in self.outputs]}
+        rows = to_rows(self._block, self.outputs)
+        plain = {key: item for key, item in self.__dict__.items() if key not in ("_block", "_return")}
+        return plain | {"rows": rows, "signature": self.signature.to_data()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        rows = iter(state["_block"])
-        values: list[Value] = []
-
-        def define(made: Iterable[Value], described: list[tuple[Any, ...]]) -> None:
-            for value, (_, *marks) in zip(made, described, strict=True):
-                value.name, value.known, value.needs_gradient = marks
-                values.append(value)
-
-        def read_block() -> Block:
-            args, count = next(rows)
-            block = Block(arg[0] for arg in args)
-            define(block.args, args)
-            for _ in range(count):
-                name, numbers, results, attrs, location, region_count = next(rows)
-                regions = [Region(read_block()) for _ in range(region_count)]
-                operands = [ABSENT if number < 0 else values[number] for number in numbers]
-                op = Operation(name, operands, (result[0] for result in results), attrs, regions, location)
-                define(block.insert(op).results, results)
-            return block
-
+        self.__dict__ = state | {"signature": Signature.from_data(state["signature"])}
         with gc_paused():
-            self.__dict__ = state | {"_block": read_block()}
-        self._return = Operation("return", [values[number] for number in state["_return"]])
+            self._block, outputs = from_rows(self.__dict__.pop("rows"))
+        self._return = Operation("return", outputs)
 
 
 @contextmanager

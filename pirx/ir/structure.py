@@ -26,9 +26,6 @@ class Structure:
     cls: type | None = dataclasses.field(default=None, compare=False, repr=False)
     """The record's own class, in the process that traced it. Elsewhere a class of the same name stands in."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Structure, (self.kind, self.children, self.keys, self.label)
-
     @property
     def leaf_count(self) -> int:
         return 1 if self.kind == "leaf" else sum(child.leaf_count for child in self.children)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pirx.errors import ArgumentError, LimitError, VerifyError
-from pirx.ir import Location, Signature, TensorType, Type, dims, parse_type, structure
+from pirx.ir import Location, Signature, TensorType, Type, dims, parse_type
 from pirx.ir.attributes import frozen
 from pirx.ir.limits import MAX_NESTING
 from pirx.ir.location import UNKNOWN, parse_location
@@ -131,7 +131,7 @@ class LegacyBlock:
         if not variable.name or variable.name in self._vars:
             raise ArgumentError(f"each variable of block {self.idx} needs a name of its own, unlike {variable.name!r}")
         self._vars[variable.name] = variable
-        self.program.touch()
+        self.program._touch()
         return variable
 
     def create_var(
@@ -160,7 +160,7 @@ class LegacyBlock:
             if not isinstance(idx, int) or not 0 < idx < len(blocks) or blocks[idx].parent_idx != self.idx:
                 raise op.invalid(f"`sub_block` should be a block whose parent is block {self.idx}")
         self._ops.append(op)
-        self.program.touch()
+        self.program._touch()
         return op
 
     def __str__(self) -> str:
@@ -182,9 +182,9 @@ class LegacyProgram:
         self.signature = Signature()
         self.trainable = True
         self.metadata: dict[str, Any] = {}
-        self.touch()
+        self._touch()
 
-    def touch(self) -> None:
+    def _touch(self) -> None:
         self._edit = next(_versions)
 
     @property
@@ -225,7 +225,7 @@ class LegacyProgram:
         self.__dict__ = dict(other.__dict__)
         for block in self.blocks:
             block.program = self
-        self.touch()
+        self._touch()
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.blocks))
@@ -235,8 +235,6 @@ class LegacyProgram:
 
     # The state is plain data, so that a checkpoint can hold it and every op is checked again on arrival.
     def __getstate__(self) -> dict[str, Any]:
-        signature = self.signature
-        trees = [tree and structure.to_data(tree) for tree in (signature.arguments, signature.result)]
         blocks = [
             (
                 block.parent_idx,
@@ -246,14 +244,13 @@ class LegacyProgram:
             for block in self.blocks
         ]
         plain = {key: getattr(self, key) for key in _PLAIN_FIELDS}
-        return plain | {"blocks": blocks, "signature": (*trees, signature.output_names, signature.updates)}
+        return plain | {"blocks": blocks, "signature": self.signature.to_data()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.blocks = [LegacyBlock(self, 0, -1)]
-        self.touch()
+        self._touch()
         self.__dict__.update({key: state[key] for key in _PLAIN_FIELDS})
-        arguments, result = (tree and structure.from_data(tree) for tree in state["signature"][:2])
-        self.signature = Signature(arguments, result, *state["signature"][2:])
+        self.signature = Signature.from_data(state["signature"])
         for parent_idx, _, _ in state["blocks"][1:]:
             self.create_block(parent_idx)
         for block, (_, variables, ops) in zip(self.blocks, state["blocks"], strict=True):
