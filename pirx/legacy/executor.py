@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError, ArgumentTypeError, OperandError, RunError, fault
-from pirx.ir import TensorType, dims
+from pirx.errors import OperandError, RunError, fault
+from pirx.ir import ListType
 from pirx.legacy.operators import Step, only_name, operand_names, steps
 from pirx.legacy.program import LegacyBlock, LegacyOp, LegacyProgram, Variable, name_of
 from pirx.ops.array_list import ArrayList
@@ -22,37 +22,20 @@ UNASSIGNED = "variable {} is read before anything assigns it"
 def run_legacy(
     program: LegacyProgram, feed: Mapping[str, Any], fetch_list: Iterable[Variable | str] | None = None
 ) -> list[Any]:
-    """The last values of the global variables in `fetch_list`, or of the program's outputs."""
+    """The last values of the global variables in `fetch_list`, or of the outputs. `feed` fits the inputs' types."""
     block = program.global_block()
     fetched = [block.var(name_of(item)).name for item in (program.outputs if fetch_list is None else fetch_list)]
     scope = _Scope(block, None)
-    scope.values.update(_checked_feed(program, feed))
+    for name in program.inputs:
+        type_, given = block.var(name).type, feed[name]
+        if isinstance(type_, ListType):
+            scope.values[name] = ArrayList(type_.dtype, type_.rank, given)
+        else:
+            scope.values[name] = np.asarray(given)
     with building(None):
         scope.run()
     results = map(scope.read, fetched)
     return [list(map(np.array, item)) if isinstance(item, ArrayList) else np.array(item) for item in results]
-
-
-def _checked_feed(program: LegacyProgram, feed: Mapping[str, Any]) -> dict[str, Any]:
-    if feed.keys() != set(program.inputs):
-        raise ArgumentError(f"the program's inputs are {program.inputs}, but the feed has {list(feed)}")
-    arrays: dict[str, Any] = {}
-    sizes: dict[str, dims.Dim] = {}
-    for name in program.inputs:
-        type_, array = program.global_block().var(name).type, np.asarray(feed[name])
-        if not isinstance(type_, TensorType):
-            raise ArgumentTypeError(f"the legacy executor is fed tensors only, but {name!r} is a {type_}")
-        with np.errstate(all="ignore"):
-            converted = array.astype(type_.dtype, copy=False) if array.dtype.kind in "biuf" else None
-        if converted is None or not (type_.dtype.kind == "f" or np.array_equal(converted, array)):
-            raise ArgumentTypeError(f"input {name!r} should be {type_}, which cannot hold these {array.dtype} values")
-        for dim, size in zip(type_.shape, array.shape, strict=False):
-            if (symbol := dims.symbol_name(dim)) is not None:
-                sizes.setdefault(symbol, size)
-        if tuple(dims.substitute(dim, sizes) for dim in type_.shape) != array.shape:
-            raise ArgumentError(f"input {name!r} should be {type_}, but has shape {array.shape}")
-        arrays[name] = converted
-    return arrays
 
 
 class _Scope:

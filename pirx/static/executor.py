@@ -17,6 +17,7 @@ from pirx.legacy.executor import run_legacy
 from pirx.legacy.from_ssa import variable_names
 from pirx.legacy.program import name_of
 from pirx.runtime import Session
+from pirx.runtime.binding import Binder
 from pirx.runtime.session import Backend
 from pirx.static.building import AnyProgram, catch_up, ssa_of
 from pirx.tracing.state import Trace, active_trace
@@ -26,9 +27,11 @@ _MAX_SESSIONS = 16  # for one program
 
 
 class _Prepared:
-    def __init__(self, program: ir.Program, parameters: Mapping[str, Array], backend: Backend) -> None:
-        self.session = Session(program, backend)
-        self._parameters = attribute_key(dict(parameters))
+    def __init__(self, runnable: ir.Program, source: AnyProgram, backend: Backend) -> None:
+        self.session = Session(runnable, backend)
+        self._parameters = attribute_key(dict(source.parameters))
+        # The version holds the ids of these, which no other attribute may take.
+        self._attributes = [dict(op.attrs) for op in source.walk()] if isinstance(source, ir.Program) else []
 
     def follow(self, parameters: Mapping[str, Array]) -> None:
         """By content, since an optimizer may have changed the arrays in place."""
@@ -52,7 +55,7 @@ class Executor:
         is_single = fetch_list is not None and not isinstance(fetch_list, list | tuple)
         fetches = None if fetch_list is None else _names(program, [fetch_list] if is_single else fetch_list)
         if isinstance(program, LegacyProgram) and not any(map(_is_on, ("enable_pir_api", "enable_pir_in_executor"))):
-            results = run_legacy(program, feed, fetches)
+            results = run_legacy(program, _checked(program, feed), fetches)
         else:
             prepared = self._prepare(program, fetches)
             prepared.follow(program.parameters)
@@ -69,8 +72,19 @@ class Executor:
             count = len(runnable.outputs) - len(runnable.signature.updates)
             runnable.outputs = runnable.outputs[:count]
             runnable.signature = ir.Signature(result=ir.Structure("list", (ir.Structure(),) * count))
-            known[key] = _Prepared(runnable, program.parameters, self._backend)
+            known[key] = _Prepared(runnable, program, self._backend)
         return known[key]
+
+
+def _checked(program: LegacyProgram, feed: Mapping[str, Any]) -> dict[str, Any]:
+    """By a Session's rules, so that the flags do not change what may be fed."""
+    declared = ir.Program()
+    for name in program.inputs:
+        declared.global_block().add_arg(program.global_block().var(name).type, name)
+    binder = Binder(declared)
+    inputs = binder.convert(binder.flatten((), feed))
+    binder.check_sizes(inputs)
+    return dict(zip(program.inputs, inputs, strict=True))
 
 
 def _is_on(flag: str) -> bool:

@@ -236,16 +236,25 @@ def test_a_bad_op_is_shown_by_executor_and_translation(kind, attrs, message):
             attempt()
 
 
-def test_mistakes_in_building_and_feeding():
+def test_mistakes_in_building():
     legacy = nested_net()
     with pytest.raises(ValueError, match="no variable 'total' in block 0"):
         op(legacy.global_block(), "assign", "sums", "total")
     with pytest.raises(VerifyError, match="parent is block 0"):
         legacy.global_block().append_op("while", {"Condition": "go"}, {}, {"sub_block": 2})
-    with pytest.raises(ValueError, match=r"inputs are \['init', 'sums'\]"):
-        run_legacy(legacy, {"init": 1})
-    with pytest.raises(ValueError, match=r"'init' should be f32\[3,3\], but has shape \(3,\)"):
-        run_legacy(legacy, {"init": np.ones(3), "sums": np.ones((3, 3))})
+
+
+@pytest.mark.parametrize("translates", [False, True])
+def test_both_executors_refuse_the_same_feeds(translates):
+    ones = np.ones((3, 3), np.float32)
+    for feed, message in (
+        ({"init": ones}, "`sums` is missing"),
+        ({"init": ones[:2], "sums": ones}, r"`init` should be f32\[3,3\]"),
+        ({"init": ones.astype(float), "sums": ones}, r"`init` should be f32\[3,3\].*64"),
+    ):
+        flags = pirx.flags.guard(enable_pir_api=False, enable_pir_in_executor=translates)
+        with flags, pytest.raises(pirx.PirxError, match=message):
+            pirx.static.Executor("numpy").run(nested_net(), feed)
 
 
 def test_the_version_changes_with_every_edit():

@@ -110,3 +110,14 @@ def test_mistakes_name_their_cause(program):
         run(program, {}, [x])
     with pytest.raises(pirx.PirxError, match="outside its `program_guard`"):
         x + 1
+
+
+def test_the_executor_follows_each_edit_of_an_attribute():
+    program, executor = static.Program(), static.Executor("numpy")
+    with static.program_guard(program):
+        y = static.data("x", [1]) + np.float32([0])
+    constant = next(op for op in program.walk() if op.name == "constant")
+    for number in range(20):
+        constant.attrs["value"] = None  # frees the old array, whose id the new one may then take
+        constant.attrs["value"] = np.float32([number])
+        assert executor.run(program, {"x": np.float32([0])}, [y])[0] == number
