@@ -53,11 +53,11 @@ class Linear(Layer):
 
 
 class _Spatial(Layer):
-    spatial_rank: int
+    _spatial_rank: int
 
-    def checked(self, x: Any) -> Any:
-        if np.ndim(x) != self.spatial_rank + 2:
-            layout = "length" if self.spatial_rank == 1 else "height, width"
+    def _checked(self, x: Any) -> Any:
+        if np.ndim(x) != self._spatial_rank + 2:
+            layout = "length" if self._spatial_rank == 1 else "height, width"
             raise ArgumentError(f"{type(self).__name__} takes [batch, channels, {layout}], not rank {np.ndim(x)}")
         return x
 
@@ -76,67 +76,67 @@ class _Conv(_Spatial):
     ) -> None:
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ArgumentError(f"{groups} groups do not divide {in_channels} and {out_channels} channels")
-        window = tuple(kernel_size) if isinstance(kernel_size, Sequence) else (kernel_size,) * self.spatial_rank
+        window = tuple(kernel_size) if isinstance(kernel_size, Sequence) else (kernel_size,) * self._spatial_rank
         filter_shape = (in_channels // groups, *window)
         self.weight = _uniform((out_channels, *filter_shape), math.prod(filter_shape))
         self.bias = _filled(out_channels, 0) if bias else None
         self.stride, self.padding, self.dilation, self.groups = stride, padding, dilation, groups
 
     def forward(self, x: Any) -> Any:
-        return ops.conv(self.checked(x), self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        return ops.conv(self._checked(x), self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
 
 
 class Conv1d(_Conv):
     """`weight` is `[out_channels, in_channels / groups, kernel_size]`."""
 
-    spatial_rank = 1
+    _spatial_rank = 1
 
 
 class Conv2d(_Conv):
     """`weight` is `[out_channels, in_channels / groups, height, width]`."""
 
-    spatial_rank = 2
+    _spatial_rank = 2
 
 
 class _Pool(_Spatial):
-    takes_maximum: bool
+    _takes_maximum: bool
 
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes | str = 0) -> None:
         self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
 
     def forward(self, x: Any) -> Any:
-        pool = ops.max_pool if self.takes_maximum else ops.avg_pool
-        return pool(self.checked(x), self.kernel_size, self.stride, self.padding)
+        pool = ops.max_pool if self._takes_maximum else ops.avg_pool
+        return pool(self._checked(x), self.kernel_size, self.stride, self.padding)
 
 
 class MaxPool1d(_Pool):
-    spatial_rank, takes_maximum = 1, True
+    _spatial_rank, _takes_maximum = 1, True
 
 
 class MaxPool2d(_Pool):
-    spatial_rank, takes_maximum = 2, True
+    _spatial_rank, _takes_maximum = 2, True
 
 
 class AvgPool1d(_Pool):
     """Padding counts as zeros."""
 
-    spatial_rank, takes_maximum = 1, False
+    _spatial_rank, _takes_maximum = 1, False
 
 
 class AvgPool2d(_Pool):
     """Padding counts as zeros."""
 
-    spatial_rank, takes_maximum = 2, False
+    _spatial_rank, _takes_maximum = 2, False
 
 
 class AdaptiveAvgPool2d(_Spatial):
-    spatial_rank = 2
+    _spatial_rank = 2
 
     def __init__(self, output_size: Sizes) -> None:
         self.output_size = output_size
 
     def forward(self, x: Any) -> Any:
-        return ops.adaptive_avg_pool(self.checked(x), self.output_size)
+        return ops.adaptive_avg_pool(self._checked(x), self.output_size)
 
 
 class Flatten(Layer):
@@ -209,7 +209,7 @@ class Dropout(Layer):
         if not 0 <= p < 1:
             raise ArgumentError(f"`p` should be at least 0 and below 1, not {p}")
         self.p = p
-        self.seed, self.calls = int(_generator.integers(2**63)), 0  # plain numbers, which any checkpoint can hold
+        self._seed, self._calls = int(_generator.integers(2**63)), 0  # plain numbers, which any checkpoint can hold
 
     def forward(self, x: Any) -> Any:
         if not self.training or not self.p:
@@ -218,6 +218,6 @@ class Dropout(Layer):
             raise TraceError(
                 "Dropout is in training mode, and a program cannot draw a new mask on each run: call `.eval()` first"
             )
-        self.calls += 1
-        is_kept = np.random.default_rng([self.seed, self.calls]).random(x.shape) >= self.p
+        self._calls += 1
+        is_kept = np.random.default_rng([self._seed, self._calls]).random(x.shape) >= self.p
         return np.where(is_kept, x / (1 - self.p), 0)

@@ -20,29 +20,29 @@ Model = Layer | Program | Mapping[str, Array]
 class Optimizer:
     """`model` is a Layer, a Program or a dict of arrays. `weight_decay * weight` is added to each gradient."""
 
-    slots: tuple[str, ...]
+    _slots: tuple[str, ...]
 
     def __init__(self, model: Model, learning_rate: float, weight_decay: float) -> None:
         if not isinstance(model, Layer | Program | Mapping):
             raise ArgumentTypeError(
                 f"an optimizer takes a Layer, a Program or a dict of arrays, not a {type(model).__name__}"
             )
-        self.model, self.learning_rate, self.weight_decay = model, learning_rate, weight_decay
-        self.state: dict[str, Array] = {}
+        self._model, self.learning_rate, self.weight_decay = model, learning_rate, weight_decay
+        self._state: dict[str, Array] = {}
         for name, array in self._arrays().items():
             if self._is_trained(array):
-                self.state[f"{name}.steps"] = np.zeros((), np.int64)
+                self._state[f"{name}.steps"] = np.zeros((), np.int64)
                 dtype = np.promote_types(array.dtype, np.float32)  # a squared gradient underflows in float16
-                self.state |= {f"{name}.{slot}": np.zeros(array.shape, dtype) for slot in self.slots}
+                self._state |= {f"{name}.{slot}": np.zeros(array.shape, dtype) for slot in self._slots}
 
     def _arrays(self) -> Mapping[str, Array]:
-        model = self.model
+        model = self._model
         return (
             model._arrays() if isinstance(model, Layer) else model.parameters if isinstance(model, Program) else model
         )
 
     def _is_trained(self, array: Array) -> bool:
-        return array.dtype.kind == "f" and (isinstance(array, Parameter) or not isinstance(self.model, Layer))
+        return array.dtype.kind == "f" and (isinstance(array, Parameter) or not isinstance(self._model, Layer))
 
     def step(self, gradients: Mapping[str, Any]) -> None:
         """Update each parameter that `gradients` names. If any does not fit, nothing changes."""
@@ -57,14 +57,14 @@ class Optimizer:
                     f"the gradient of {name!r} has shape {np.shape(gradient)}, not {arrays[name].shape}"
                 )
         for name, gradient in gradients.items():
-            if f"{name}.steps" in self.state:
-                weight, steps = arrays[name], self.state[f"{name}.steps"]
+            if f"{name}.steps" in self._state:
+                weight, steps = arrays[name], self._state[f"{name}.steps"]
                 gradient = np.asarray(gradient, np.promote_types(weight.dtype, np.float32))
                 gradient = gradient + self.weight_decay * weight if self.weight_decay else gradient
-                if isinstance(self.model, Program):  # whatever was made from the program may share the old array
-                    weight = self.model.parameters[name] = weight.copy()
+                if isinstance(self._model, Program):  # whatever was made from the program may share the old array
+                    weight = self._model.parameters[name] = weight.copy()
                 steps += 1
-                slots = [self.state[f"{name}.{slot}"] for slot in self.slots]
+                slots = [self._state[f"{name}.{slot}"] for slot in self._slots]
                 weight -= self.learning_rate * self._direction(gradient, int(steps), slots)
 
     def _direction(self, gradient: Array, steps: int, slots: list[Array]) -> Any:
@@ -72,15 +72,15 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of what the optimizer has accumulated, for a checkpoint."""
-        return {key: array.copy() for key, array in self.state.items()}
+        return {key: array.copy() for key, array in self._state.items()}
 
     def set_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.state = checked_state(self.state, state)
+        self._state = checked_state(self._state, state)
 
 
 class SGD(Optimizer):
     def __init__(self, model: Model, learning_rate: float = 0.01, momentum: float = 0, weight_decay: float = 0) -> None:
-        self.momentum, self.slots = momentum, ("velocity",) if momentum else ()
+        self.momentum, self._slots = momentum, ("velocity",) if momentum else ()
         super().__init__(model, learning_rate, weight_decay)
 
     def _direction(self, gradient: Array, steps: int, slots: list[Array]) -> Any:
@@ -91,7 +91,7 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    slots = ("moment1", "moment2")
+    _slots = ("moment1", "moment2")
 
     def __init__(
         self,
