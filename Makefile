@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN := $(VENV)/bin/python -m
 INSTALL := $(RUN) pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-sample test-all lint bench docs
+.PHONY: demo test test-sample test-all lint bench fuzz docs
 
 demo: $(VENV)/.core
 	$(VENV)/bin/python examples/demo.py out
@@ -30,10 +30,16 @@ bench: $(VENV)/.peers
 	$(INSTALL) --no-deps paddle2onnx # it pins an older onnx than it needs
 	$(RUN) benchmarks.run $(ARGS)
 
-# The tables in docs/ that come from the code.
+# Ten minutes for each parser. model.bin needs clang with libFuzzer (Debian's clang and libclang-rt-dev).
+fuzz: $(VENV)/.test
+	$(INSTALL) -e ".[fuzz]"
+	$(RUN) tests.fuzz $(ARGS)
+
+# The tables in docs/ that come from the code, and additions to the snapshot of the public API.
 docs: $(VENV)/.peers
 	$(RUN) tests.support.op_tables
 	$(RUN) tests.support.primitive_table
+	$(RUN) tests.support.public_api
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
