@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 from pirx.checkpoint import tensors
+from pirx.checkpoint.parts import decoded_program, joined_array  # noqa: F401  (where plain pickle looks for them)
 from pirx.checkpoint.pickler import dump
 from pirx.checkpoint.unpickler import restricted_load
 from pirx.errors import ArgumentError, ArgumentTypeError

@@ -1,7 +1,4 @@
-"""The pieces that checkpoints are stored in, and what puts them together again.
-
-Saved files name `joined_array` and `decoded_program` by this module's path, so neither may move.
-"""
+"""The pieces that checkpoints are stored in, and what puts them together again."""
 
 from __future__ import annotations
 
@@ -32,8 +29,8 @@ def pieces_of(array: Array) -> list[Array]:
 
 
 def joined_array(pieces: Sequence[Array], shape: Sequence[int]) -> Array:
-    if len(set(map(id, pieces))) != len(pieces):  # or a small file could ask for any amount of memory
-        raise ValueError("an array repeats one of its pieces")
+    if len({piece.dtype for piece in pieces}) != 1:
+        raise ValueError("the pieces of an array differ in dtype")
     return np.concatenate(pieces).reshape(shape)
 
 

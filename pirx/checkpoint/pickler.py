@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Callable
+from types import FunctionType
 from typing import IO, Any
 
 import numpy as np
 
-from pirx.checkpoint import parts
+from pirx.checkpoint import names, parts
 from pirx.checkpoint.sealing import SealingWriter
 from pirx.errors import ArgumentTypeError, PirxError
 from pirx.ir import Program
 from pirx.serialize.writer import encode_program
 
 
-class _Pickler(pickle.Pickler):
+class _Pickler(pickle._Pickler):
+    """Only Python's own implementation can store a class under another name than its module's."""
+
     splits = False
+    write: Callable[[bytes], None]
+
+    def save(self, obj: Any, save_persistent_id: bool = True) -> None:
+        if isinstance(obj, type | FunctionType) and (home := names.home_of(obj)):
+            self.write(pickle.GLOBAL + f"{home}\n{obj.__name__}\n".encode())
+        else:
+            super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Program):
@@ -42,6 +53,6 @@ def dump(obj: Any, file: IO[bytes], protocol: int) -> None:
         pickler.dump(obj)
     except PirxError:
         raise
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
         raise ArgumentTypeError(f"this cannot be saved: {error}") from None
     writer.seal()

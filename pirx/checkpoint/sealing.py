@@ -6,6 +6,8 @@ A sealed pickle starts by pushing and popping a marker, and ends by pushing and 
 from __future__ import annotations
 
 import hashlib
+import io
+import os
 import pickle
 from typing import IO, Any
 
@@ -49,9 +51,12 @@ class CheckingReader:
     def __init__(self, file: IO[bytes]) -> None:
         self.file, self.digest = file, hashlib.sha256()
         self.start = self.ending = b""
-        self.ran_out = False
+        self.ran_out, self.count = False, 0
+        is_plain = isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO) and file.seekable()
+        self.length = os.fstat(file.fileno()).st_size if is_plain else None
 
     def _noted(self, data: bytes) -> bytes:
+        self.count += len(data)
         self.start += data[: _START_SIZE - len(self.start)]
         if len(data) >= _ENDING_SIZE:
             self.digest.update(self.ending)
@@ -64,9 +69,9 @@ class CheckingReader:
         return data
 
     def read(self, size: int) -> bytes:
-        data = self._noted(self.file.read(size))
+        data = self._noted(self.file.read(min(size, self.length or size)))  # a read allocates all that it asks for
         while len(data) < size:
-            more = self._noted(self.file.read(size - len(data)))
+            more = self._noted(self.file.read(min(size - len(data), self.length or size)))
             if not more:
                 self.ran_out = True
                 raise EOFError

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import importlib
 import pickle
 import re
 from collections.abc import Callable, Sequence
@@ -16,13 +15,13 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from pirx import ops
-from pirx.checkpoint import parts
+from pirx.checkpoint import names, parts
+from pirx.checkpoint.budget import Budget
 from pirx.checkpoint.sealing import CheckingReader
-from pirx.errors import FileFormatError, PirxError
+from pirx.errors import FileFormatError, LimitError, PirxError
 from pirx.ir.types import Array
 from pirx.ops import Parameter
-from pirx.serialize.files import check_start
+from pirx.serialize.files import check_start, kind_of
 
 _DTYPE_CODE = re.compile(rf"[{parts.DTYPE_KINDS}][0-9]{{1,9}}")
 _NDARRAY = object()  # stands for the class, which can be made to read any memory
@@ -98,27 +97,18 @@ _ALLOWED: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,
     "numpy.dtype": _dtype,
     "numpy.ndarray": _NDARRAY,
-    "pirx.ops.parameter.Parameter": _parameter,
-    "pirx.checkpoint.parts.joined_array": parts.joined_array,
-    "pirx.checkpoint.parts.decoded_program": parts.decoded_program,
 }
 
 
-def _own_class(module: str, name: str) -> type | None:
-    """A public class of `pirx.nn` or `pirx.legacy`."""
-    home = next((home for home in ("pirx.nn", "pirx.legacy") if f"{module}.".startswith(f"{home}.")), None)
-    package = importlib.import_module(home) if home else None
-    found = getattr(package, name) if package and name in package.__all__ else None
-    return found if isinstance(found, type) and found is not Parameter else None
+_BUILDERS = (_parameter, parts.joined_array, parts.decoded_program)
 
 
-def _array_function(module: str, name: str) -> Any:
-    """One of NumPy's ufuncs or of `pirx.ops`, which a layer may hold as its activation."""
+def _own(module: str, name: str) -> Any:
+    """One of pirx's classes or functions, or one of NumPy's ufuncs."""
     if module.partition(".")[0] == "numpy" and isinstance(vars(np).get(name), np.ufunc):
         return vars(np)[name]
-    return (
-        getattr(ops, name) if f"{module}.".startswith("pirx.ops.") and name in ops.__all__ and name.islower() else None
-    )
+    found = names.find(module, name)
+    return _parameter if found is Parameter else found
 
 
 class _Unpickler(pickle._Unpickler):
@@ -128,16 +118,16 @@ class _Unpickler(pickle._Unpickler):
 
     def __init__(self, file: Any, classes: Sequence[Any]) -> None:
         super().__init__(file)
-        self.classes = classes
+        self.classes, self.budget = classes, Budget(file)
         self.granted: dict[int, Any] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         # A class may have been saved from `__main__`, or have moved since, so its module only breaks ties.
         namesakes = [item for item in self.classes if getattr(item, "__qualname__", item.__name__) == name]
         exact = [item for item in namesakes if getattr(item, "__module__", None) == module]
-        known = exact[0] if exact else _ALLOWED.get(f"{module}.{name}") or _own_class(module, name)
-        if known is None and (function := _array_function(module, name)):
-            return function  # not granted, so the file can refer to it but not call it
+        known = exact[0] if exact else _ALLOWED.get(f"{module}.{name}")
+        if known is None and (known := _own(module, name)) and not (isinstance(known, type) or known in _BUILDERS):
+            return known  # a layer's activation. It is not granted, so the file can refer to it but not call it
         if known is None and len(namesakes) != 1:
             argument = name if name.isidentifier() else "..."
             raise _Refused(
@@ -150,18 +140,44 @@ class _Unpickler(pickle._Unpickler):
     def _calling(self, depth: int, load: Callable[[Any], None]) -> None:
         if id(self.stack[-depth]) not in self.granted:
             raise _Refused(f"calls a {type(self.stack[-depth]).__name__}")
+        function, *arguments = self.stack[-depth:]
+        if function is parts.decoded_program:
+            self._decode_program()
+            return
+        if not any(function is item for item in self.classes):
+            self.budget.spend_on(*arguments)
+        load(self)
+
+    def _decode_program(self) -> None:
+        """Programs may share their parameters, so only the arrays that a program copies are paid for."""
+        document, tensors = self.stack.pop()
+        self.budget.spend(len(_bytes(document)))
+        self.stack[-1] = program = parts.decoded_program(document, tensors)
+        kept = set(map(id, program.parameters.values()))
+        self.budget.spend_on(*(array for array in tensors.values() if id(array) not in kept))
+
+    def _hashing(self, keys: Callable[[list[Any]], list[Any]], load: Callable[[Any], None]) -> None:
+        self.budget.spend_on(*(key for key in keys(self.stack) if isinstance(key, tuple | slice)))
         load(self)
 
     def _build(self) -> None:
         target, state = self.stack[-2:]
         if "__setstate__" in getattr(target, "__dict__", ()):
             raise _Refused("gives an object a `__setstate__` of its own")
+        self._pay_for_state(target, state)
         if isinstance(target, np.dtype):
             if state[1] not in "<>|" or state != target.newbyteorder(state[1]).__reduce__()[2]:
                 raise _Refused("holds a dtype that NumPy never writes")
         elif id(target) in self.granted or not (type(target) is np.ndarray or id(type(target)) in self.granted):
             raise _Refused(f"sets the state of a {type(target).__name__}")
         _LOADERS[pickle.BUILD[0]](self)
+
+    def _pay_for_state(self, target: Any, state: Any) -> None:
+        if not hasattr(target, "__setstate__"):  # its entries become attributes, as they are
+            entries = (part for part in (state if isinstance(state, tuple) else [state]) if part)
+            self.budget.spend_on(*map(list, entries))
+        elif type(target) not in self.classes:
+            self.budget.spend_on(state | {"parameters": None} if isinstance(state, dict) else state)
 
     def _adding(self, is_marked: bool, load: Callable[[Any], None]) -> None:
         """Python's own would call any attribute named `append`, `extend` or `add`, even one that the file has set."""
@@ -195,6 +211,15 @@ _Unpickler.dispatch = {
     pickle.BUILD[0]: _Unpickler._build,
     pickle.BYTEARRAY8[0]: _Unpickler._bytearray,
 }
+_KEYS: dict[bytes, Callable[[list[Any]], list[Any]]] = {
+    pickle.SETITEM: lambda stack: stack[-2:-1],
+    **dict.fromkeys((pickle.SETITEMS, pickle.DICT), lambda stack: stack[::2]),
+    **dict.fromkeys((pickle.ADDITEMS, pickle.FROZENSET), lambda stack: stack),
+}
+_Unpickler.dispatch |= {
+    code[0]: functools.partial(_Unpickler._hashing, keys=keys, load=_Unpickler.dispatch[code[0]])
+    for code, keys in _KEYS.items()
+}
 
 
 def restricted_load(file: IO[bytes], name: str, classes: Sequence[Any]) -> Any:
@@ -207,14 +232,14 @@ def restricted_load(file: IO[bytes], name: str, classes: Sequence[Any]) -> Any:
     except _Refused as refusal:
         raise FileFormatError(f"{name} {refusal}") from None
     except PirxError as error:
-        raise FileFormatError(f"{name}: {error}") from None
+        raise (LimitError if isinstance(error, LimitError) else FileFormatError)(f"{name}: {error}") from None
     except OSError:
         raise
     except Exception as error:  # a damaged pickle can fail in any way
         start = reader.start + file.read(64)
         check_start(start, name)
-        if start.startswith(b"PK"):
-            cause = "is a zip archive, as PyTorch's and NumPy's files are, not a checkpoint"
+        if not start.startswith(pickle.PROTO) and (kind := kind_of(start)):
+            cause = f"{kind}. It is not a pickle"
         elif start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{"):
             cause = "is JSON, not a checkpoint; `pirx.load_program` opens a saved program"
         elif not start.startswith(pickle.PROTO):

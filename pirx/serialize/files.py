@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 import orjson
 
@@ -23,8 +25,18 @@ from pirx.errors import (
     PirxError,
 )
 
+T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 _LFS_POINTER = b"version https://git-lfs"
+_WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,20}<(?:!doctype|html|head|\?xml)", re.IGNORECASE)
+_KINDS = {
+    rb"PK\x03\x04": "a zip archive, as PyTorch's and NumPy's files are",
+    rb"\x1f\x8b\x08": "compressed with gzip: unpack it first",
+    rb"\x93NUMPY": "a NumPy array, which `np.load` opens",
+    rb'.{4}\0{4}\{"': "a safetensors file, which `pirx.load` opens if its name ends in .safetensors",
+    rb"\x80[\x02-\x05]": "a pickle, such as a checkpoint, which `pirx.load` opens",
+}
+_PENDING = ".pending-"
 
 
 class _DeniedError(FileAccessError, PermissionError):
@@ -59,10 +71,19 @@ def check_start(start: bytes, path: object) -> None:
         raise FileFormatError(f"{path} is empty")
     if start.startswith(_LFS_POINTER):
         raise FileFormatError(f"{path} is a Git LFS pointer, not the file itself: run `git lfs pull`")
+    if _WEB_PAGE.match(start):
+        raise FileFormatError(f"{path} is a web page (HTML or XML), not the file itself: download it again")
+
+
+def kind_of(start: bytes) -> str | None:
+    """What to say of a file that failed to load, if its first bytes show that it is of another kind."""
+    return next((f"is {kind}" for pattern, kind in _KINDS.items() if re.match(pattern, start, re.DOTALL)), None)
 
 
 def read_bytes(path: Path) -> bytes:
     with reporting("read", path):
+        if path.is_char_device():  # it may never end
+            raise FileAccessError(f"cannot read {path}: it is a device, not a file")
         data = path.read_bytes()
     check_start(data, path)
     return data
@@ -75,7 +96,7 @@ def parse_json(data: bytes, path: object) -> Any:
     except UnicodeDecodeError as error:
         is_cut = error.end == len(data) and ("end of data" in error.reason or "truncated" in error.reason)
         cause = "it is truncated" if is_cut else f"byte {error.start} is not {error.encoding} text"
-        raise FileFormatError(f"{path} is not valid JSON: {cause}") from None
+        raise FileFormatError(f"{path} {kind_of(data) or f'is not valid JSON: {cause}'}") from None
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -90,12 +111,54 @@ def parse_json(data: bytes, path: object) -> Any:
             cause = f"line {error.lineno} starts an unresolved merge conflict"
         else:
             cause = f"{error.msg} on line {error.lineno}, column {error.colno}, at {rest[:20]!r}"
-        raise FileFormatError(f"{path} is not valid JSON: {cause}") from None
+        raise FileFormatError(f"{path} {kind_of(data) or f'is not valid JSON: {cause}'}") from None
+
+
+def read_settled(path: Path, read: Callable[[bytes], T]) -> T:
+    """`read` of the file's content. If that fails because a save has replaced the weights since, it starts again."""
+    data = read_bytes(path)
+    while True:
+        try:
+            return read(data)
+        except (FileFormatError, FileAccessError):
+            before, data = data, read_bytes(path) if path.is_file() else data
+            if data == before:
+                raise
 
 
 def refuse_existing(path: Path) -> None:
     if os.path.exists(path):
         raise ExistingFileError(f"{path} exists already; pass `overwrite=True` to replace it")
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def pending(home: Path, sha256: str) -> Path:
+    """Where weights wait during a save. The name holds a checksum, so that one interrupted save spares another's."""
+    return Path(f"{os.path.realpath(home)}{_PENDING}{sha256[:16]}")
+
+
+def remove_pending(home: Path) -> None:
+    home = Path(os.path.realpath(home))
+    with suppress(OSError):
+        for name in os.listdir(home.parent):
+            if name.startswith(home.name + _PENDING):
+                home.with_name(name).unlink()
+
+
+@contextmanager
+def renames_locked() -> Iterator[None]:
+    """Keep two saves from interleaving their renames. The lock lives elsewhere, so a model's folder stays clean."""
+    import tempfile
+
+    import filelock
+
+    user = checksum(os.fsencode(os.path.expanduser("~")))[:16]
+    lock = Path(tempfile.gettempdir(), f"pirx-save-{user}.lock")
+    with reporting("lock", lock), filelock.FileLock(lock, timeout=60):
+        yield
 
 
 class Draft:
@@ -136,6 +199,11 @@ class Draft:
         with self.open() as file:
             file.write(data)
 
+    def make_executable(self) -> None:
+        with reporting("write", self.path):
+            mode = stat.S_IMODE(self._temporary.stat().st_mode)
+            self._temporary.chmod(mode | (mode & 0o444) >> 2)
+
     def move(self, destination: Path) -> None:
         with reporting("write", self.path):
             os.replace(self._temporary, destination)
@@ -159,11 +227,13 @@ def replacing(path: PathLike, overwrite: bool = True) -> Iterator[BinaryIO]:
         draft.commit(overwrite)
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
+def write_files(contents: Mapping[Path, bytes], executables: Collection[Path] = ()) -> None:
     """Write every file in full, and only then rename each into place, in order. A full disk changes none."""
     with ExitStack() as stack:
         drafts = [stack.enter_context(Draft(path)) for path in contents]
         for draft in drafts:
             draft.write(contents[draft.path])
+            if draft.path in executables:
+                draft.make_executable()
         for draft in drafts:
             draft.commit()

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from pirx.errors import ArgumentError, FileAccessError, FileFormatError, LimitError, PirxError, VerifyError
+from pirx.errors import ArgumentError, FileFormatError, LimitError, PirxError, VerifyError
 from pirx.ir import ABSENT, Block, Operation, Program, Region, Signature, Type, Value, parse_type, structure
 from pirx.ir.limits import MAX_NESTING, MAX_TEXT_NESTING
 from pirx.ir.location import UNKNOWN, parse_location
@@ -33,22 +33,15 @@ def read_program(path: files.PathLike, pir_version: int | None = None) -> Progra
     path = files.as_path(path)
     if pir_version is not None and (complaint := version_complaint(pir_version)):
         raise ArgumentError(complaint)
-    data = files.read_bytes(path)
-    while True:
-        try:
-            with gc_paused():
-                return _read(data, path, pir_version)
-        except (FileFormatError, FileAccessError):
-            # A save may have replaced the weights since the program was read.
-            before, data = data, files.read_bytes(path) if path.is_file() else data
-            if data == before:
-                raise
+    return files.read_settled(path, lambda data: program_in(data, path, pir_version))
 
 
-def _read(data: bytes, path: Path, pir_version: int | None) -> Program:
-    document = _parse(data, path, pir_version)
-    recorded = document.get("weights")
-    return _build(document, weights.read(path, recorded["sha256"], recorded["bytes"]) if recorded else {}, path)
+def program_in(data: bytes, path: Path, pir_version: int | None = None) -> Program:
+    """The program in `data`, the content of `path`."""
+    with gc_paused():
+        document = _parse(data, path, pir_version)
+        recorded = document.get("weights")
+        return _build(document, weights.read(path, recorded["sha256"], recorded["bytes"]) if recorded else {}, path)
 
 
 def decode_program(data: bytes, tensors: Mapping[str, Array]) -> Program:

@@ -6,10 +6,9 @@ which commits the save, and then gives the weights their own name. A load takes 
 
 from __future__ import annotations
 
-import hashlib
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,6 @@ from pirx.serialize import files
 SUFFIX = ".safetensors"
 _METADATA = {"pirx": "weights"}
 _HEADER_START = b'{"__metadata__":{"pirx":"weights"}'
-_PENDING = ".pending-"
 
 
 def pack(tensors: Mapping[str, Array], metadata: dict[str, str] = _METADATA) -> bytes:
@@ -38,13 +36,11 @@ def unpack(data: bytes, path: object) -> dict[str, Array]:
     try:
         return safetensors.numpy.load(data)
     except safetensors.SafetensorError as error:
-        raise FileFormatError(f"{path} is truncated, damaged or not a safetensors file: {error}") from None
+        kind = files.kind_of(data) if data[8:9] != b"{" else None
+        cause = f"{kind}. It is" if kind else "is truncated, damaged or"
+        raise FileFormatError(f"{path} {cause} not a safetensors file: {error}") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise FileFormatError(f"{path} holds a tensor that NumPy has no type for: {error}") from None
-
-
-def checksum(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def _beside(path: Path) -> Path:
@@ -57,16 +53,12 @@ def _homes(path: Path) -> list[Path]:
     return [_beside(Path(os.path.realpath(path))), _beside(path)] if os.path.islink(path) else [_beside(path)]
 
 
-def _pending(home: Path, sha256: str) -> Path:
-    """The name holds the checksum, so that a second interrupted save spares the weights of the first."""
-    return Path(f"{os.path.realpath(home)}{_PENDING}{sha256[:16]}")
-
-
 def read(path: Path, sha256: str, size: int) -> dict[str, Array]:
     """The weights that the program at `path` recorded."""
     complaint: Exception | None = None
     for home in _homes(path):
-        for candidate in (_pending(home, sha256), home):  # in the order of a save's renames, so that none is missed
+        # In the order of a save's renames, so that none is missed.
+        for candidate in (files.pending(home, sha256), home):
             try:
                 data = files.read_bytes(candidate)
             except MissingFileError:
@@ -74,7 +66,7 @@ def read(path: Path, sha256: str, size: int) -> dict[str, Array]:
             except FileFormatError as error:
                 complaint = error
                 continue
-            if len(data) == size and checksum(data) == sha256:
+            if len(data) == size and files.checksum(data) == sha256:
                 return unpack(data, candidate)
             sizes = f"has {len(data):,} bytes, not {size:,}, and " * (len(data) != size)
             cause = "truncated" if len(data) < size else "damaged"
@@ -100,30 +92,9 @@ def _why_not_ours(home: Path, path: Path) -> str | None:
         stem = home.name.removesuffix(SUFFIX)
         for twin in (home.with_name(stem), home.with_name(f"{stem}.json")):
             is_other = twin.is_file() and not (path.exists() and twin.samefile(path))
-            if is_other and checksum(home.read_bytes()).encode() in twin.read_bytes():
+            if is_other and files.checksum(home.read_bytes()).encode() in twin.read_bytes():
                 return f"it holds the weights of {twin.name}"
     return None
-
-
-@contextmanager
-def _renames_locked() -> Iterator[None]:
-    """Keep two saves from interleaving their renames. The lock lives elsewhere, so a model's folder stays clean."""
-    import tempfile
-
-    import filelock
-
-    user = checksum(os.fsencode(os.path.expanduser("~")))[:16]
-    lock = Path(tempfile.gettempdir(), f"pirx-save-{user}.lock")
-    with files.reporting("lock", lock), filelock.FileLock(lock, timeout=60):
-        yield
-
-
-def _remove_pending(home: Path) -> None:
-    home = Path(os.path.realpath(home))
-    with suppress(OSError):
-        for name in os.listdir(home.parent):
-            if name.startswith(home.name + _PENDING):
-                home.with_name(name).unlink()
 
 
 def commit(path: Path, document: bytes, weights: tuple[bytes, str] | None, overwrite: bool) -> None:
@@ -137,7 +108,7 @@ def commit(path: Path, document: bytes, weights: tuple[bytes, str] | None, overw
             return
         if weights is not None:
             tensors.write(weights[0])
-        with _renames_locked():
+        with files.renames_locked():
             objection = _why_not_ours(home, path) if os.path.exists(home) else None
             if weights is None:
                 is_stale = os.path.exists(path) and not objection and not os.path.islink(home)
@@ -153,8 +124,8 @@ def commit(path: Path, document: bytes, weights: tuple[bytes, str] | None, overw
                 if not overwrite:
                     files.refuse_existing(path)
                     files.refuse_existing(home)
-                _rename_pair(program, tensors, _pending(home, weights[1]), overwrite)
-            _remove_pending(home)
+                _rename_pair(program, tensors, files.pending(home, weights[1]), overwrite)
+            files.remove_pending(home)
 
 
 def _rename_pair(program: files.Draft, tensors: files.Draft, pending: Path, overwrite: bool) -> None:

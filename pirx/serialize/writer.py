@@ -41,7 +41,7 @@ def write_program(
     packed = None
     if writer.encoder.weights:
         data = weights.pack(writer.encoder.weights)
-        packed = data, weights.checksum(data)
+        packed = data, files.checksum(data)
         fields["weights"] = writer.one_line({"sha256": packed[1], "bytes": len(data)})
     weights.commit(path, writer.document(pir_version, fields), packed, overwrite)
 

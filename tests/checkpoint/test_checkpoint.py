@@ -127,7 +127,7 @@ def test_a_users_layer_loads_only_when_it_is_passed(protocol):
     with pytest.raises(pirx.PirxError, match=r"test_checkpoint\.Tied.*classes=\[Tied\]"):
         loaded(data)
     other = loaded(data, classes=[Tied])
-    assert other["optimizer"].model is other["model"]
+    assert other["optimizer"]._model is other["model"]
     assert other["model"].rest[1].weight is other["model"].first.weight
     assert type(other["model"].first.weight) is nn.Parameter
     x = np.random.default_rng(0).random((5, 3), np.float32)
@@ -213,7 +213,8 @@ def test_a_flip_or_a_cut_at_any_byte_gives_the_right_state_or_an_error(tmp_path,
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"PK\x03\x04", "zip archive"),
         (b'{"magic": "pirx"}', "load_program"),
-        (b"<html>", "not a checkpoint"),
+        (b"<html>", "web page"),
+        (b"epoch,loss", "not a checkpoint"),
     ],
 )
 def test_other_files_are_named_for_what_they_are(data, message):
@@ -276,3 +277,17 @@ def test_paddle_and_pirx_run_each_others_weights(tmp_path, monkeypatch, protocol
     paddle.save(theirs.state_dict(), path, protocol=protocol)
     for name, array in ours.state_dict().items():  # both have updated their running statistics once
         np.testing.assert_allclose(pirx.load(path)[name], array, atol=1e-5)
+
+
+@protocols
+def test_stored_names_are_those_of_packages_so_that_code_may_move(monkeypatch, protocol):
+    monkeypatch.setattr(parts, "MAX_PIECE_BYTES", 63)
+    net, program = nn.Sequential(nn.Linear(5, 5), pirx.ops.relu), random_program(3)
+    data = saved([net, nn.Adam(net), program, from_pir(program)], protocol)
+    texts = {arg for _, arg, _ in pickletools.genops(data) if isinstance(arg, str) and arg.startswith("pirx.")}
+    assert texts | {"pirx.checkpoint joined_array"} == {
+        *(f"pirx.nn {name}" for name in ("Sequential", "Linear", "Adam")),
+        *("pirx.ops Parameter", "pirx.ops relu", "pirx.legacy LegacyProgram"),
+        *("pirx.checkpoint decoded_program", "pirx.checkpoint joined_array"),
+    }
+    assert first_difference(pickle.loads(data)[2], program) is None

@@ -65,7 +65,7 @@ HARMFUL = {
     "empty": (".json", lambda data: b"", "is empty"),
     "blank": (".json", lambda data: b"\r\n", "is empty"),
     "LFS": (".json", lambda data: LFS, "git lfs pull"),
-    "web page": (".json", lambda data: b"<!DOCTYPE html>", "not valid JSON.*DOCTYPE"),
+    "web page": (".json", lambda data: b"<!DOCTYPE html>", "is a web page"),
     "Latin-1": (".json", lambda data: data.decode().encode("latin-1"), "not utf-8 text"),
     "merge conflict": (".json", swap('    {"op"', '<<<<<<< HEAD\n    {"op"'), "merge conflict"),
     "Paddle's": (".json", lambda data: b'{"base_code": {}}', "load_program"),
