@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN := $(VENV)/bin/python -m
 INSTALL := $(RUN) pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-sample test-all lint bench fuzz docs
+.PHONY: demo test test-sample test-all test-lowest lint bench fuzz docs
 
 demo: $(VENV)/.core
 	$(VENV)/bin/python examples/demo.py out
@@ -19,6 +19,13 @@ test-sample: $(VENV)/.peers
 
 test-all: $(VENV)/.peers
 	PIRX_TEST_ALL=1 $(RUN) pytest -q -n auto
+
+# With the oldest version of each dependency that pyproject.toml allows.
+test-lowest: $(VENV)/.core
+	$(INSTALL) uv
+	$(RUN) uv venv --quiet --clear --python $(VENV)/bin/python build/lowest
+	$(RUN) uv pip install --quiet --python build/lowest --resolution lowest-direct -e ".[test,onnx]"
+	build/lowest/bin/python -m pytest -q -n auto -m "not slow"
 
 lint: $(VENV)/.lint
 	$(RUN) ruff check .
