@@ -37,6 +37,8 @@ FLAGS = (
 """For generated code and csrc/ alike, in gcc, clang and zig."""
 
 _MAX_OPTIMIZED_LINES = 8000  # past this, -O2 takes more than twice as long as -O1
+# At -O2, gcc passes over a loop whose length it does not know. And it merges the two stores of a swap, which stalls.
+_VECTORIZE = ("-ftree-vectorize", "-fno-tree-slp-vectorize")
 _LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 _DROP_UNUSED = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
 
@@ -80,6 +82,7 @@ class Compiler:
 
     def library(self, files: Sequence[str], source: str = "") -> Path:
         """A shared library of `files` in csrc/, each compiled only once, and of `source`."""
+        effort = ("-O1",) if source.count("\n") > _MAX_OPTIMIZED_LINES else _VECTORIZE
 
         def build(to: Path) -> None:
             from concurrent.futures import ThreadPoolExecutor
@@ -87,15 +90,13 @@ class Compiler:
             generated, compiled = to.with_name("program.c"), to.with_name("program.o")
             generated.write_text(source, encoding="ascii")
             with _progress(), ThreadPoolExecutor(usable_cores()) as workers:
-                own = workers.submit(
-                    self.run, *["-O1"] * (source.count("\n") > _MAX_OPTIMIZED_LINES), "-c", generated, "-o", compiled
-                )
+                own = workers.submit(self.run, *effort, "-c", generated, "-o", compiled)
                 objects = list(workers.map(self._object, files))
                 own.result()
                 threads = ["-pthread"] if "pool.c" in files else []
                 self.run("-shared", compiled, *objects, "-o", to, _DROP_UNUSED, "-lm", *threads)
 
-        return cache.fetch(cache.digest(self._identity, *files, source), _LIBRARY_SUFFIX, build)
+        return cache.fetch(cache.digest(self._identity, *effort, *files, source), _LIBRARY_SUFFIX, build)
 
 
 def usable_cores() -> int:

@@ -118,10 +118,32 @@ typedef struct {
     i64 low, high;
 } px_range;
 
-PX_INLINE px_range px_range_counter(i64 first, i64 end, i64 most_turns, int *is_safe) {
-    const i64 last = end > first ? end - 1 : first;
-    *is_safe &= ((u64)last - (u64)first < (u64)most_turns) & (last < INT64_MAX / 2);
+/* Whether a counter with these bounds takes so few steps that its loop need not look for an interrupt, and cannot wrap. */
+PX_INLINE int px_is_short_count(i64 low, i64 high, i64 step) {
+    return ((u64)high - (u64)low < 1 << 26) & (low > INT64_MIN / 2) & (high < INT64_MAX / 2) &
+           ((u64)step - 1 < UINT32_MAX);
+}
+
+/* A counter that starts at `first`, and after that stays `gap`, which is 0 or 1, or more short of `limit`. */
+PX_INLINE px_range px_range_count_up(i64 first, i64 limit, int gap, i64 step, int *is_safe) {
+    const i64 last = limit > first ? limit - gap : first;
+    *is_safe &= px_is_short_count(first, last, step);
     return (px_range){first, last};
+}
+
+PX_INLINE px_range px_range_count_down(i64 first, i64 limit, int gap, i64 step, int *is_safe) {
+    const i64 last = limit < first ? limit + gap : first;
+    *is_safe &= px_is_short_count(last, first, step);
+    return (px_range){last, first};
+}
+
+/* What is left of `a` where it is `gap` or more below, or above, `b`. */
+PX_INLINE px_range px_range_below(px_range a, px_range b, int gap) {
+    return (px_range){a.low, px_min(a.high, b.high - (gap && b.high > INT64_MIN))};
+}
+
+PX_INLINE px_range px_range_above(px_range a, px_range b, int gap) {
+    return (px_range){px_max(a.low, b.low + (gap && b.low < INT64_MAX)), a.high};
 }
 
 PX_INLINE px_range px_range_add(px_range a, px_range b, int *is_safe) {

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from pirx.ir import ListType, Operation, TensorType, Value
 from pirx.ir.types import BOOL, I64, shape_of
 from pirx.native import nodes
 from pirx.native.generator import Generator, lowers
+from pirx.native.lowering.bursts import Burst, plan_burst
 from pirx.native.lowering.ranges import Ranges
 from pirx.native.memory import slot_code, slot_of
 from pirx.native.nodes import Buffer, Node, Order, Scalar, View
@@ -24,7 +25,7 @@ _CHEAP = {
 }
 _CHEAP_BY_CONSTANT = ("floor_divide", "remainder")
 _MAX_SPECULATED_OPS = 6
-_MAX_UNROLLED_OPS = 16
+_MAX_UNROLLED_OPS = 28
 
 
 def _is_scalar(value: Value) -> bool:
@@ -181,36 +182,50 @@ def loop(g: Generator, op: Operation) -> None:
         for arg, home in zip(body.args, homes, strict=True)
     ]
 
-    def write_loop(turns: str = "") -> None:
+    carried = [home.scalar.code if home.scalar else "" for home in homes]
+
+    def write_turn(needless: Container[tuple[Operation, int]]) -> None:
+        g.needless = needless
+        for arg, home, pointer in zip(body.args, homes, pointers, strict=True):
+            memory.hold(arg, home.node(g, arg, pointer))
+        memory.recount()
+        with g.body(body, ()) as terminator:
+            writer.location = op.location
+            writer.line(f"{go.code} = {_predicate(g, terminator.operands[0]).code};")
+            delivered = _deliver(g, terminator.operands[1:], homes)
+        for view, home, pointer in zip(delivered, homes, pointers, strict=True):
+            if pointer and view and view.buffer and view.buffer.pointer != pointer:
+                writer.line(f"{pointer} = (void *){slot_code(home.slot)}->data;")
+        g.needless = ()
+
+    def write_loop(needless: frozenset[tuple[Operation, int]], turns: str, burst: Burst | None) -> None:
         """If `turns` bounds the loop and each is quick, it need not look for an interrupt itself."""
         charges = writer.charges
         is_short = turns and sum(1 for _ in body.walk()) <= _MAX_UNROLLED_OPS
+        if burst:
+            with writer.block(f"while ({go.code} && !PX_UNLIKELY({burst.is_too_large(g, carried)}))"):
+                with writer.block(f"PX_UNROLL_SHORT_LOOP for (int turn = 0; turn < {burst.turns}; turn++)"):
+                    write_turn(needless | burst.needless)
+                    writer.line(f"if (!{go.code}) break;")
+                writer.line("PX_POLL(context, budget);")
         with writer.block(f"{'PX_UNROLL_SHORT_LOOP ' * bool(is_short)}while ({go.code})"):
-            for arg, home, pointer in zip(body.args, homes, pointers, strict=True):
-                memory.hold(arg, home.node(g, arg, pointer))
-            memory.recount()
-            with g.body(body, ()) as terminator:
-                writer.location = op.location
-                writer.line(f"{go.code} = {_predicate(g, terminator.operands[0]).code};")
-                delivered = _deliver(g, terminator.operands[1:], homes)
-            for view, home, pointer in zip(delivered, homes, pointers, strict=True):
-                if pointer and view and view.buffer and view.buffer.pointer != pointer:
-                    writer.line(f"{pointer} = (void *){slot_code(home.slot)}->data;")
+            write_turn(needless)
             if not turns or writer.charges > charges:
                 writer.line("PX_POLL(context, budget);")
         if turns:
             writer.line(f"budget -= {turns};")
 
     writer.loop_depth += 1
+    burst = None
     if Ranges.suits(op):
-        ranges = Ranges(g, op, [home.scalar.code if home.scalar else "" for home in homes])
-        if ranges.needless or ranges.turns:
-            g.needless = ranges.needless
-            with writer.block(f"if (!PX_UNLIKELY(!{ranges.condition}))"):
-                write_loop(ranges.turns)
-            g.needless = ()
+        ranges = Ranges(g, op, carried)
+        burst = plan_burst(body) if writer.is_hot and not ranges.turns else None
+        for version in ranges.versions:
+            with writer.block(f"if (!PX_UNLIKELY(!{version.condition}))"):
+                write_loop(version.needless, ranges.turns, burst)
             writer.line("else")
-    write_loop()
+            burst = None
+    write_loop(frozenset(), "", burst)
     writer.loop_depth -= 1
     for result, home, pointer in zip(op.results, homes, pointers, strict=True):
         for axis, _ in g.unbound_axes(result):
