@@ -109,7 +109,8 @@ _FLOAT = (
         "signbit": "px_bits_$T({0}) >> (8 * sizeof($T) - 1)",
     }
 )
-_FLOAT32 = _FLOAT | {"erf": "px_erf_f32({0})"}
+_OWN_IN_FLOAT32 = "erf log2 log10 log1p exp2 expm1 sinh cosh"
+_FLOAT32 = _FLOAT | {name: f"px_{name}_f32({{0}})" for name in _OWN_IN_FLOAT32.split()}
 _GIVES_BOOL = {*_COMPARISONS, "isnan", "isinf", "signbit"}
 _WITH_CONSTANT = {  # for a float and a literal that is not NaN
     "minimum": "{0} > {1} ? {1} : {0}",

@@ -28,7 +28,19 @@ def is_fixed(op: Operation, fixed: Mapping[Value, object]) -> bool:
     result = op.result().type
     if not isinstance(result, TensorType) or not all(isinstance(size, int) for size in result.shape):
         return False
-    return _count(op.result()) <= sum(map(_count, op.operands)) and effect_of(op) is Effect.PURE
+    is_safe = _picks_one_part(op) or effect_of(op) is Effect.PURE
+    return is_safe and _count(op.result()) <= sum(map(_count, op.operands))
+
+
+def _picks_one_part(op: Operation) -> bool:
+    """As `stacked[layer]` does, with an index that is known to be in range."""
+    if op.name != "gather":
+        return False
+    sizes = op.operands[0].tensor_type.shape[op.attrs["axis"] :]
+    return all(
+        isinstance(index.known, int) and isinstance(size, int) and -size <= index.known < size
+        for index, size in zip(op.operands[1:], sizes, strict=False)
+    )
 
 
 def _count(value: Value) -> int:

@@ -28,8 +28,6 @@ from pirx.runtime.lowering import has_foreign_ops, inferred_primitives
 
 _MIN_CACHED_OPS = 16
 _PACKAGES = ("ir", "ops", "passes", "native", "interop", "runtime")
-#: Lowering reads the values of no larger parameter: only sizes and axes, the scales of a resize, and an exponent.
-_MAX_READ_INTEGERS, _MAX_READ_FLOATS = 256, 32
 
 
 @dataclass(frozen=True)
@@ -105,8 +103,11 @@ def _fingerprint(program: Program) -> str:
 
 
 def _read_by_lowering(program: Program) -> Iterator[str | bytes]:
+    """Lowering looks into no larger parameter: only sizes and axes, the scales of a resize, and an exponent."""
+    from pirx.interop.rules import MAX_READ_FLOATS, MAX_READ_INTEGERS
+
     for array in program.parameters.values():
-        if array.size <= (_MAX_READ_FLOATS if array.dtype.kind == "f" else _MAX_READ_INTEGERS):
+        if array.size <= (MAX_READ_FLOATS if array.dtype.kind == "f" else MAX_READ_INTEGERS):
             yield array.tobytes()
     if any(op.name.startswith("onnx.") for op in program.walk()) and importlib.util.find_spec("onnx"):
         yield importlib.import_module("onnx").__version__  # it has the bodies of the ops that are functions

@@ -5,6 +5,7 @@ import pytest
 
 import pirx
 from pirx.native.translation import optimize
+from pirx.runtime.introspection import compilation_stages
 from tests.support.native import assert_agrees, build
 
 rng = np.random.default_rng(0)
@@ -111,3 +112,15 @@ def test_fused_products_round_as_numpy_does():
     w, x = np.arange(40, dtype="float32").reshape(5, 8), np.arange(150, dtype="float32").reshape(30, 5)
     result = pirx.Session(build(lambda x, w: (x @ w + 1) / 49 * 7 - 0.1, "f32[n,5]", w=w), "native").run(x)
     np.testing.assert_array_equal(result, (x @ w + 1) / 49 * 7 - 0.1)
+
+
+def test_one_of_a_stack_of_weights_is_packed_but_a_bad_index_still_faults():
+    stack, x = np.random.default_rng(0).random((2, 8, 20), "f"), np.ones((3, 8), "f")
+    program = build(lambda x, stack: x @ stack[-1], "f32[n,8]", stack=stack)
+    assert ".packed = 1" in compilation_stages(program)[1]
+    assert_agrees(program, [x])
+    for op in program.walk():
+        if op.name == "constant":
+            op.attrs["value"] = np.array(2)
+    with pytest.raises(IndexError, match="index 2 is out of bounds"):
+        assert_agrees(program, [x]).run(x)

@@ -188,11 +188,16 @@ def test_long_sorts_are_stable(short):
     assert_agrees(program, *([array] for array in arrays))
 
 
-@pytest.mark.parametrize(("name", "ulps"), [("exp", 1.5), ("log", 1.5), ("tanh", 2), ("erf", 2)])
+FLOAT32_BOUNDS = {"exp": 1.5, "log": 1.5, "tanh": 2, "erf": 2, "sin": 2, "cos": 2}
+FLOAT32_BOUNDS |= dict.fromkeys(["log2", "log10", "log1p", "exp2", "expm1", "sinh", "cosh"], 0.51)
+
+
+@pytest.mark.parametrize(("name", "ulps"), FLOAT32_BOUNDS.items())
 def test_float32_functions_are_within_their_bounds(isa, name, ulps):
     from scipy.special import erf
 
-    x = np.arange(0, 2**32, 2477, dtype=np.uint64).astype(np.uint32).view(np.float32)
+    x = np.arange(0, 2**32, 2477 if ulps > 1 else 19_997, dtype=np.uint64).astype(np.uint32).view(np.float32)
+    x = np.append(x, np.float32([np.inf, -np.inf, -0.0, -1, 1]))
     actual = pirx.Session(build(lambda x: apply(name, x), "f32[n]"), "native").run(x)
     with np.errstate(all="ignore"):
         exact = getattr(np, name, erf)(x.astype(float))
@@ -200,6 +205,14 @@ def test_float32_functions_are_within_their_bounds(isa, name, ulps):
     is_finite = np.isfinite(rounded)
     np.testing.assert_array_equal(actual[~is_finite], rounded[~is_finite])
     assert (abs(actual[is_finite] - exact[is_finite]) / np.spacing(abs(rounded[is_finite]))).max() <= ulps
+
+
+def test_sines_keep_their_digits_near_a_zero_and_in_any_layout(isa):
+    x = np.float32(np.arange(-700_000, 700_000).reshape(-1, 50) * (np.pi / 2))
+    session = pirx.Session(build(lambda x: (np.sin(x.T[::-1]), np.cos(x * 1)), "f32[n,m]"), "native", threads=2)
+    for actual, exact in zip(session.run(x), (np.sin(x.T[::-1], dtype=float), np.cos(x, dtype=float)), strict=True):
+        assert (abs(actual - exact) / np.spacing(abs(np.float32(exact)))).max() <= 2
+    assert np.signbit(session.run(np.float32([[-0.0, 0.0]]))[0]).tolist() == [[False], [True]]
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a wider float to compare with")

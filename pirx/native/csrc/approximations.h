@@ -153,4 +153,30 @@ PX_INLINE double px_log_f64(double x) {
     return x == __builtin_inf() ? x : finite;
 }
 
+/* In float64 these have digits to spare, but for what cancels near zero. */
+PX_INLINE float px_log2_f32(float x) { return (float)(px_log_f64(x) * 1.4426950408889634); }
+PX_INLINE float px_log10_f32(float x) { return (float)(px_log_f64(x) * 0.4342944819032518); }
+PX_INLINE float px_exp2_f32(float x) { return (float)px_exp_f64(x * 0.6931471805599453); }
+
+PX_INLINE float px_log1p_f32(float x) {
+    const float far = (float)px_log_f64(1.0 + x);
+    return __builtin_fabsf(x) < 0x1p-25f ? x : far;
+}
+
+PX_INLINE float px_expm1_f32(float x) {
+    const float near = (float)(x * (1.0 + 0.5 * x)), far = (float)(px_exp_f64(x) - 1.0);
+    return __builtin_fabsf(x) < 0x1p-16f ? near : far;
+}
+
+PX_INLINE float px_sinh_f32(float x) {
+    const double power = px_exp_f64(x);
+    const float far = (float)(0.5 * power - 0.5 / power);
+    return __builtin_fabsf(x) < 0x1p-16f ? x : far;
+}
+
+PX_INLINE float px_cosh_f32(float x) {
+    const double power = px_exp_f64(x);
+    return (float)(0.5 * power + 0.5 / power);
+}
+
 #endif

@@ -104,6 +104,9 @@ void px_softmax_f32(px_context *context, const float *x, float *y, int64_t rows,
 void px_layer_norm_f32(px_context *context, const float *x, float *y, int64_t rows, int64_t length, const float *scale,
                        const float *bias, float epsilon);
 
+/* `y` does not overlap `x`. */
+void px_sine_f32(px_context *context, const float *x, float *y, int64_t count, int is_cosine);
+
 /* The stable ascending order of each row of `keys`, written over them. */
 int px_argsort(px_context *context, uint64_t *keys, int64_t rows, int64_t length);
 

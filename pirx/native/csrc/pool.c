@@ -109,7 +109,10 @@ static void forget_threads(void) {
     pthread_mutex_init(&pool.lock, NULL);
     pthread_cond_init(&pool.wake, NULL);
     for (int worker = 1; worker <= pool.started; worker++) members[worker].invited = 0;
-    pool.started = pool.busy = pool.sleepers = pool.stopping = 0;
+    pool.started = 0;
+    pool.busy = 0;
+    pool.sleepers = 0;
+    pool.stopping = 0;
 }
 
 static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_threads); }

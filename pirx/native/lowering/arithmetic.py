@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from pirx.ir import Operation, TensorType, Value
+from pirx.ir import Operation, TensorType, Value, dims
 from pirx.ir.types import F32, I64, INDEX
-from pirx.native import nests, scalars
+from pirx.native import nests, nodes, scalars
 from pirx.native.generator import Generator, lowers
 from pirx.native.nodes import Node, Scalar
 from pirx.native.patterns import number_of
 from pirx.native.scalars import F16
 
+_MIN_VECTOR_SINES = 16
 _OVERFLOWS = {
     "checked_add": "__builtin_add_overflow",
     "checked_subtract": "__builtin_sub_overflow",
@@ -56,10 +57,25 @@ def _tested_for_fit(condition: Value) -> Value | None:
     return x if holds and x.tensor_type.dtype.kind == "f" else None
 
 
+def _sines(g: Generator, op: Operation) -> Node:
+    """By a kernel, since a loop that holds the branch for large angles would not vectorize."""
+    writer, node, shape = g.writer, g.node(op.operands[0]), g.shape(op.result())
+    order = nodes.natural_order(node, shape)
+    x, y = g.memory.dense(node, shape, order), g.memory.allocate(F32, shape, order)
+    arguments = f"{nests.address(writer, x)}, {nests.address(writer, y)}, {writer.size(dims.product(shape))}"
+    writer.files["sine.c"] = None
+    writer.line(f"px_sine_f32(context, {arguments}, {int(op.name == 'cos')});")
+    writer.charge(dims.product(shape))
+    return y
+
+
 @lowers(*scalars.ELEMENTWISE, defers=True)
 def elementwise(g: Generator, op: Operation) -> Node:
     if op.name == "cast" and op.result().type == INDEX and op.operands[0].tensor_type.dtype.kind == "f":
         return _as_integer(g, op.operands[0])
+    result = op.result().tensor_type
+    if op.name in ("sin", "cos") and result.dtype == F32 and nodes.estimate(result.size) >= _MIN_VECTOR_SINES:
+        return _sines(g, op)
     return apply_elementwise(op, [g.node(value) for value in op.operands])
 
 
