@@ -9,6 +9,7 @@ from pirx.errors import RunError
 from pirx.ir import ABSENT, Block, Effect, Operation, Program, TensorType, Value
 from pirx.ir.registry import REGISTRY
 from pirx.ops.interpreter import run_primitive
+from pirx.ops.primitive import definition_of
 
 Node: TypeAlias = Operation | Value
 _BRANCHES = ("if", "pd_op.if", "onnx.If")
@@ -130,7 +131,7 @@ class Dataflow:
             size = result.type.size if isinstance(result.type, TensorType) else None
             operands = [constants[value] for value in op.operands]
             is_cheap = isinstance(size, int) and size <= _MAX_EVALUATED and not op.is_foreign
-            if operands and is_cheap and all(operand is not None for operand in operands):
+            if operands and is_cheap and definition_of(op.name).folds and all(item is not None for item in operands):
                 try:
                     constants[result] = run_primitive(op.name, operands, op.attrs)
                 except RunError:

@@ -37,6 +37,8 @@ class Primitive(OpDef):
     expand: Callable[..., Any] | None = None
     """`expand(*operands, **attrs)`: the same result from simpler primitives, on Tensors, for back ends that want it."""
     samples: Sequence[Sample] = ()
+    folds = True
+    """False if its kernel may need far more memory than its operands and result, so that only a run may call it."""
     reads_sizes = False
     """Whether its guards depend on the values of `i64[]` operands."""
 

@@ -263,7 +263,8 @@ def _fold(definition: Primitive, tensors: Sequence[Tensor], attrs: Mapping[str, 
         if rule.known is None or is_product or not is_expressible(rule.known) or not within_limits(rule.known):
             return None
         return Tensor(np.asarray(rule.known, result.dtype) if isinstance(rule.known, int) else rule.known)
-    if builder and isinstance(result.size, int) and result.size > _MAX_FOLDED_GROWTH + sum(a.size for a in arrays):
+    grows = isinstance(result.size, int) and result.size > _MAX_FOLDED_GROWTH + sum(a.size for a in arrays)
+    if builder and (grows or not definition.folds):
         return None
     try:
         if rule.failed:

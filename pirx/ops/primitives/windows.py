@@ -110,8 +110,12 @@ def _filter_sample(x: str, w: str, **changed: Any) -> Sample:
     return sample(x, w, **{"strides": ones, "dilations": ones, "pads": (0, 0) * len(ones), "groups": 1} | changed)
 
 
+class Windowed(Primitive):
+    folds = False  # the kernels pad first
+
+
 @primitive("conv")
-class Conv(Primitive):
+class Conv(Windowed):
     """The cross-correlation of `x` with the filters `w`, which are `[outputs, channels / groups, *window]`."""
 
     samples = (
@@ -152,7 +156,7 @@ class Conv(Primitive):
 
 
 @primitive("conv_transpose")
-class ConvTranspose(Primitive):
+class ConvTranspose(Windowed):
     """The transpose of `conv`, with filters `[channels, outputs / groups, *window]`.
 
     `output_padding` is added after each spatial axis of the result, and then `pads` is cut from it.
@@ -227,7 +231,7 @@ class ConvTranspose(Primitive):
         return _unpadded(apply("conv", grad, w, **attrs), x.shape[2:], (0,) * len(output_padding))
 
 
-class Pool(Primitive):
+class Pool(Windowed):
     kinds = "f"
 
     def infer(self, rule: Rule, x: Operand, *, window: Ints, strides: Ints, dilations: Ints, pads: Ints) -> TensorType:
