@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pirx.errors import LimitError
 from pirx.ir import Effect, Operation, Program, TensorType, Value, effect_of
+from pirx.ir.limits import MAX_EXPANSION, allowance
 from pirx.ir.types import Array
 from pirx.native.target import Target
 from pirx.ops.primitive import definition_of
+from pirx.passes.simplification import has_unbounded_cost
 
 _ALIGNMENT = 64
 _WINOGRAD = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
@@ -28,7 +31,7 @@ def is_fixed(op: Operation, fixed: Mapping[Value, object]) -> bool:
     result = op.result().type
     if not isinstance(result, TensorType) or not all(isinstance(size, int) for size in result.shape):
         return False
-    is_safe = _picks_one_part(op) or effect_of(op) is Effect.PURE
+    is_safe = _picks_one_part(op) or (effect_of(op) is Effect.PURE and not has_unbounded_cost(op))
     return is_safe and _count(op.result()) <= sum(map(_count, op.operands))
 
 
@@ -158,15 +161,27 @@ class WeightPlan:
     entries: Sequence[tuple[int, str]]
     """For each entry of the table, a step and a key of `LAYOUTS`."""
 
+    def spent(self) -> list[list[int]]:
+        """For each step, the results that nothing needs after it."""
+        last_uses = {operand: index for index, step in enumerate(self.steps) for operand in step.operands}
+        for step, _ in self.entries:
+            last_uses.pop(step, None)
+        spent: list[list[int]] = [[] for _ in self.steps]
+        for operand, index in last_uses.items():
+            spent[index].append(operand)
+        return spent
+
     def prepare(self, parameters: Mapping[str, Array]) -> list[Array]:
         """Each entry, contiguous. Some may be the parameters themselves."""
         results: list[Any] = []
         with np.errstate(all="ignore"):
-            for name, operands, attrs in self.steps:
+            for (name, operands, attrs), spent in zip(self.steps, self.spent(), strict=True):
                 if name == "parameter":
                     results.append(np.asarray(parameters[attrs["name"]], attrs["dtype"]))
                 else:
                     results.append(definition_of(name).kernel(*(results[index] for index in operands), **attrs))
+                for index in spent:
+                    results[index] = None
             return _lay_out([(np.asarray(results[step]), layout) for step, layout in self.entries], self.target)
 
     def _untransposed(self, step: int) -> tuple[Step, Sequence[int] | None]:
@@ -207,7 +222,22 @@ def plan_weights(fixed: Mapping[Value, object], entries: Sequence[tuple[Value, s
             needed.update(op.operands)
     numbers = {value: number for number, value in enumerate(value for value in fixed if value in needed)}
     steps = [Step(op.name, tuple(numbers[value] for value in op.operands), op.attrs) for op in _ops(iter(numbers))]
-    return WeightPlan(target, steps, [(numbers[value], layout) for value, layout in entries])
+    plan = WeightPlan(target, steps, [(numbers[value], layout) for value, layout in entries])
+    _check_memory(plan, list(numbers))
+    return plan
+
+
+def _check_memory(plan: WeightPlan, values: Sequence[Value]) -> None:
+    """No one step outgrows its operands, but a chain of them may double a constant again and again."""
+    sizes = [_count(value) * value.tensor_type.dtype.itemsize for value in values]
+    room = allowance(sum(size for size, step in zip(sizes, plan.steps, strict=True) if not step.operands))
+    for op, size, spent in zip(_ops(iter(values)), sizes, plan.spent(), strict=True):
+        if size > room:
+            place = f"{op.location}: " if op.location else ""
+            raise LimitError(
+                f"{place}what is computed from the program's weights alone needs more than {MAX_EXPANSION}"
+            )
+        room += sum(sizes[index] for index in spent) - size
 
 
 def _ops(values: Iterator[Value]) -> Iterator[Operation]:

@@ -11,6 +11,7 @@ from pirx.ir import Builder, Operation, Program, TensorType, Value, rule_of
 from pirx.ir.inference import DATA_DEPENDENT
 from pirx.ir.types import Array
 from pirx.ops.interpreter import run_primitive
+from pirx.ops.primitive import definition_of
 from pirx.passes.dead_code import remove_dead_code
 from pirx.passes.rewriting import Rewrite, Rewriter, apply_rewrites, rewrite
 
@@ -23,16 +24,21 @@ def constant_of(value: Value) -> Array | None:
     return None if op is None else op.attrs["value"]
 
 
+def has_unbounded_cost(op: Operation) -> bool:
+    """A window op pads its input by as much as its attributes say, however small its operands and its result."""
+    return "pads" in op.attrs
+
+
 @rewrite()
 def fold(op: Operation, b: Builder) -> Value | None:
     """An op on constants is a constant, and so is a size or a comparison of sizes that the types decide."""
     result = op.result()
-    if not op.operands or not isinstance(result.type, TensorType):
+    if not op.operands or not isinstance(result.type, TensorType) or has_unbounded_cost(op):
         return None
     if isinstance(result.known, int):
         return b.constant(np.array(result.known, result.type.dtype))
     arrays = [constant_of(value) for value in op.operands]
-    if any(array is None or array.size > MAX_FOLDED_ELEMENTS for array in arrays):
+    if any(array is None or array.size > MAX_FOLDED_ELEMENTS for array in arrays) or not definition_of(op.name).folds:
         return None
     if any(value.needs_gradient for value in op.operands) or (op.name == "broadcast_to" and result.type.size != 1):
         return None
