@@ -14,46 +14,78 @@ import pirx
 from pirx.native import toolchain
 from pirx.native.target import AVX2, NEON, supported_targets
 from pirx.native.translation import translate
+from tests.native.test_primitives import PROGRAM_SEEDS
+from tests.support import capture_cases
 from tests.support.native import build
+from tests.support.sampling import RUN_ALL, sample
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
 SOME = "separable and 5-2-2 or packed_weights and 900 or attention_over or leave_the_array or show_through and 2"
+SANITIZERS = "gcc -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+
+
+def run_python(tmp_path, arguments, environment):
+    variables = os.environ | environment | {"PIRX_CACHE_DIR": str(tmp_path)}
+    return subprocess.run([sys.executable, *arguments], env=variables, capture_output=True, text=True)
+
+
+def run_tests(tmp_path, tests, environment):
+    options = ["-q", "-x", "-s", "-p", "no:cacheprovider", "-m", "not slow", "--ignore", HERE / "device"]
+    done = run_python(tmp_path, ["-m", "pytest", *options, *tests], environment)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    print(done.stdout.splitlines()[-1])
 
 
 def run_some_tests(tmp_path, **environment):
     """PIRX_TEST_ALL=1 runs every test of native code."""
-    chosen = [] if os.environ.get("PIRX_TEST_ALL") else ["-k", SOME]
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-x",
-        "-s",
-        "-p",
-        "no:cacheprovider",
-        "-m",
-        "not slow",
-        HERE,
-        *chosen,
-    ]
-    command += ["--ignore", HERE / "device"]
-    variables = os.environ | environment | {"PIRX_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    run_tests(tmp_path, [HERE] if RUN_ALL else [HERE, "-k", SOME], environment)
 
 
-def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
+@pytest.fixture(scope="module")
+def sanitized(tmp_path_factory):
+    """A cache, and the environment in which Python runs native code under AddressSanitizer and UBSan."""
     if not shutil.which("gcc") or sys.platform != "linux":
         pytest.skip("needs gcc on Linux")
     runtime = subprocess.run(["gcc", "-print-file-name=libasan.so"], capture_output=True, text=True, check=True)
-    run_some_tests(
-        tmp_path,
-        CC="gcc -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all",
-        PIRX_ISA=supported_targets()[-1].name,  # the sanitizer does not see masked loads
-        LD_PRELOAD=runtime.stdout.strip(),
-        ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1",  # Python itself leaks
+    return tmp_path_factory.mktemp("sanitized"), {
+        "CC": SANITIZERS,
+        "PIRX_ISA": supported_targets()[-1].name,  # the sanitizer does not see masked loads
+        "LD_PRELOAD": runtime.stdout.strip(),
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # Python itself leaks
+    }
+
+
+def test_the_sanitizers_see_one_element_past_a_tensor_whose_slot_is_larger(sanitized):
+    code = """
+import pirx
+from pirx.native.writer import Writer
+from tests.support.native import build
+Writer.fault_if = lambda *arguments: None
+session = pirx.Session(build(lambda x, i: pirx.ops.softmax(x)[i], "f32[n]", "i64[]"), "native")
+print(session.run([0] * 64, 63), flush=True)
+session.run([0] * 3, 3)
+"""
+    done = run_python(sanitized[0], ["-c", code], sanitized[1])
+    assert (done.stdout, "AddressSanitizer: use-after-poison" in done.stderr) == ("0.015625\n", True), done.stderr
+
+
+def test_kernels_and_loops_under_sanitizers(sanitized):
+    run_some_tests(sanitized[0], **sanitized[1])
+
+
+def test_generated_programs_and_capture_cases_under_sanitizers(sanitized):
+    traced = HERE.parent / "tracing" / "test_cases.py"
+    cases = [f"{traced}::test_case[{case.name}-native]" for case in sample(capture_cases.CASES, 6)]
+    generated = [
+        f"{HERE / 'test_primitives.py'}::test_generated_programs_agree_with_the_interpreter[{seed}]"
+        for seed in sample(PROGRAM_SEEDS, 3)
+    ]
+    whole = [traced, "-k", "native"]  # the other test has then run the generated programs
+    run_tests(
+        sanitized[0],
+        whole if RUN_ALL else [*cases, *generated, f"{traced}::test_generated_functions_natively"],
+        sanitized[1],
     )
 
 

@@ -1,15 +1,16 @@
 import itertools
 
 import pytest
-from hypothesis import given, settings
 
 import pirx.native.lowering  # noqa: F401
 from pirx.native.generator import LOWERINGS
 from pirx.ops.primitive import all_primitives
 from tests.support.native import assert_agrees, merge
-from tests.support.programs import input_sets, programs
+from tests.support.programs import input_sets, random_program
 from tests.support.samples import SIZES, sample_cases
+from tests.support.sampling import sample
 
+PROGRAM_SEEDS = sample(range(200), 40)
 CASES = {name: list(cases) for name, cases in itertools.groupby(sample_cases(), lambda case: case.primitive)}
 
 
@@ -26,7 +27,7 @@ def test_samples_agree_with_the_interpreter(name):
     assert_agrees(merge(case.program for case in cases), *arguments)
 
 
-@settings(max_examples=40)
-@given(programs())
-def test_generated_programs_agree_with_the_interpreter(program):
+@pytest.mark.parametrize("seed", PROGRAM_SEEDS)
+def test_generated_programs_agree_with_the_interpreter(seed):
+    program = random_program(seed)
     assert_agrees(program, *input_sets(program))

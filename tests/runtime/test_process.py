@@ -7,27 +7,41 @@ import signal
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
 from pirx.native import cache, toolchain
-from pirx.native.target import GENERIC
+from pirx.native.target import GENERIC, supported_targets
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX permissions")
 DOUBLE = """
     session = pirx.Session(pirx.trace(lambda x: x * 2, pirx.Spec(("n",))))
     print(session.backend, session.run([1, 2]))
 """
+# This one has a plan in the cache, kernels, and weights that are packed for the processor.
+LAYERS = """
+    from tests.support.native import build
+    def layers(x, w):
+        for _ in range(16):
+            x = x @ w
+        return x[0, :2]
+    session = pirx.Session(build(layers, "f32[n,70]", w=np.roll(np.eye(70, dtype="f"), -1, 1)))
+    print(session.backend, session.run(np.arange(70, dtype="f")[None]))
+"""
+LAYERS_RESULT = "native [16. 17.]", ""
+NO_COMPILING = "\n    import subprocess; subprocess.run = None"
 
 
-def start(tmp_path, code, **environment):
+def start(tmp_path, code, prefix=(), **environment):
     script = tmp_path / "script.py"
     text = f"import os, sys, numpy as np, pirx\n{textwrap.dedent(code)}"
     if not script.exists() or script.read_text() != text:
         script.write_text(text)
+    environment["PYTHONPATH"] = Path(__file__).parents[2]
     variables = os.environ | {name: str(value) for name, value in environment.items()}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, script], env=variables, **pipes)
+    return subprocess.Popen([*prefix, sys.executable, script], env=variables, **pipes)
 
 
 def finish(process):
@@ -135,21 +149,73 @@ def test_the_cc_extra_stands_in_for_a_system_compiler(tmp_path):
     assert finish(start(tmp_path, DOUBLE, PATH=tmp_path, CC="")) == ("native [2. 4.]", "")
 
 
+@pytest.mark.slow
 @posix_only
-def test_the_cache_under_races_and_damage(tmp_path):
-    folder = tmp_path / "a cache"
-    racers = [start(tmp_path, DOUBLE, PIRX_CACHE_DIR=folder) for _ in range(8)]
-    assert [finish(racer) for racer in racers] == [("native [2. 4.]", "")] * 8
+def test_one_cache_under_races_damage_other_processors_and_no_right_to_write(tmp_path):
+    folder, best, least = tmp_path / "a cache; $(x) 'é\"", supported_targets()[0].name, supported_targets()[-1].name
+
+    def run(code=LAYERS, isa=best, **options):
+        return start(tmp_path, code, PIRX_CACHE_DIR=folder, PIRX_ISA=isa, **options)
+
+    assert [finish(racer) for racer in [run() for _ in range(8)]] == [LAYERS_RESULT] * 8
     assert folder.stat().st_mode & 0o777 == 0o700
     libraries = sorted(path for path in folder.iterdir() if path.suffix not in (".o", ".plan", ".sum", ".lock"))
+    (plan,) = folder.glob("*.plan")
     assert len(libraries) == 2
-
-    warm = f"import subprocess; subprocess.run = None\n{textwrap.dedent(DOUBLE)}"
-    assert finish(start(tmp_path, warm, PIRX_CACHE_DIR=folder))[0] == "native [2. 4.]"
 
     shutil.copyfile(*libraries)
     libraries[0].write_bytes(libraries[0].read_bytes()[:999])
-    assert finish(start(tmp_path, DOUBLE, PIRX_CACHE_DIR=folder)) == ("native [2. 4.]", "")
+    plan.write_bytes(plan.read_bytes().replace(b'"matrix"', b'"plain" '))
+    min(folder.glob("*.o"), key=os.path.getsize).write_bytes(b"")
+    assert finish(run()) == LAYERS_RESULT
+
+    assert finish(run(isa=least)) == LAYERS_RESULT
+    assert [finish(run(NO_COMPILING + LAYERS, isa)) for isa in (best, least)] == [LAYERS_RESULT] * 2
+
+    if os.getuid() == 0 and not shutil.which("setpriv"):
+        pytest.skip("root may write anywhere")
+    prefix = ["setpriv", "--bounding-set=-dac_override"] * (os.getuid() == 0)
+    before = sorted(folder.iterdir())
+    for path in (*before, folder):
+        path.chmod(0o500)
+    assert finish(run(NO_COMPILING + LAYERS, prefix=prefix)) == LAYERS_RESULT
+    assert finish(run(DOUBLE, prefix=prefix)) == ("native [2. 4.]", "")
+    assert sorted(folder.iterdir()) == before
+    folder.chmod(0o700)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+def test_constants_that_would_fold_into_gigabytes_are_left_to_the_run_or_refused(tmp_path):
+    code = """
+        import resource, time
+        from pirx.ir import Builder, parse_type
+        def session(grow):
+            b = Builder()
+            go, one = b.add_input(parse_type("bool[]"), "go"), b.constant(np.ones((1, 1, 1), "f"))
+            total = lambda: [b.emit("reduce_sum", grow(b, one), axes=(0, 1, 2))]
+            b.program.outputs = b.build_if(go, total, lambda: [b.constant(np.float32(7))]).results
+            return pirx.Session(b.program, "native", threads=1)
+        def doubled(b, x):
+            for _ in range(36):
+                x = b.emit("concatenate", x, x, axis=2)
+            return x
+        def spread(b, x):
+            return b.emit("exp", b.emit("broadcast_to", x, *[b.size(4000)] * 3))
+        def padded(b, x):
+            return b.emit("conv", x, x, strides=(10**9,), dilations=(1,), pads=(10**9, 10**9), groups=1)
+        print(session(lambda b, x: x).run(True))
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + 2**29,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 20,) * 2)
+        print(session(spread).run(False), session(padded).run(False))
+        try:
+            session(doubled)
+        except pirx.errors.LimitError as error:
+            print(error)
+    """
+    output = finish(start(tmp_path, code))[0]
+    assert output.startswith("1.0\n7.0 7.0\n")
+    assert output.endswith("needs more than 128 MiB plus 16 times its size")
 
 
 @posix_only

@@ -1,5 +1,7 @@
 import copy
+import json
 import pickle
+import re
 import threading
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +11,8 @@ import pytest
 
 import pirx
 from pirx.errors import ArgumentError, ArgumentTypeError
-from pirx.ir import parse_program
+from pirx.ir import Location, parse_program
+from pirx.native.toolchain import Compiler
 from pirx.runtime.introspection import compilation_stages, seconds_by_line
 from tests.support.native import build
 
@@ -53,6 +56,7 @@ def test_numbers_arrive_exactly(backend):
 def test_any_layout_of_an_input_gives_the_same(session):
     unaligned = np.frombuffer(b"\0" + X.tobytes(), "float32", offset=1).reshape(2, 3)
     layouts = [np.asfortranarray(X), X.repeat(2, 1)[:, ::2], X[::-1].copy()[::-1], X.astype(">f4"), unaligned]
+    layouts += [np.frombuffer(X.tobytes(), "float32").reshape(2, 3), np.broadcast_to(X, (2, 2, 3))[1]]  # read-only
     for x in (*layouts, pirx.ops.Parameter(X), pickle.loads(pickle.dumps(X))):
         np.testing.assert_array_equal(session.run(x, x, np.array(1, "int8")), X * 2, strict=True)
 
@@ -239,6 +243,33 @@ def test_the_stages_of_compiling_and_a_profile():
     assert "px_argsort(" in source
     seconds = seconds_by_line(program, [np.random.default_rng(0).random((500, 500), "f")])
     assert {place.line - work.__code__.co_firstlineno for place, time in seconds.items() if time > 0} == {1, 2}
+
+
+def test_only_the_interpreter_raises_the_fault_of_an_op_that_nothing_needs():
+    program = build(lambda x, i: (x[i], x * 2)[1], "f32[n]", "i64[]")
+    assert pirx.Session(program, "native").run([1], 5) == [2]
+    with pytest.raises(IndexError):
+        pirx.Session(program, "numpy").run([1], 5)
+
+
+def test_no_name_of_a_program_changes_its_c_or_the_compilers_command(monkeypatch):
+    def named(text):
+        program = build(
+            lambda x, i, w: np.tanh(x @ w)[i], f"f32[{json.dumps(text)},8]", "i64[]", **{text: np.ones((8, 8), "f")}
+        )
+        for op in program.walk():
+            op.location = Location(text, 1, text)
+        for index, value in enumerate(program.global_block().values()):
+            value.name = f"{text}{index}"
+        program.metadata[text] = text
+        return program
+
+    libraries, library = [], Compiler.library
+    monkeypatch.setattr(Compiler, "library", lambda *arguments: libraries.append(arguments) or library(*arguments))
+    for text in ("n", '*/ "; %s ??/ \\', "-o $(x) @file", "../é{0}"):
+        with pytest.raises(IndexError, match=re.escape(f"{text}:1: index 9")):
+            pirx.Session(named(text), "native").run(np.ones((1, 8), "f"), 9)
+    assert libraries == libraries[:2] * 4  # the host's and the program's: all that a command is made from
 
 
 def test_no_text_of_a_program_reaches_the_c():

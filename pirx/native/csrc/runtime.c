@@ -140,6 +140,7 @@ void *px_list_put(px_slot *list, int rank, int size, int64_t index, const int64_
         if (list->used + bytes >= list->capacity && !compact(list, rank, size, bytes)) return NULL;
         entry[0] = list->used;
         list->used += bytes;
+        px_fence(list, entry[0], list->used);
     }
     for (int axis = 0; axis < rank; axis++) entry[axis + 1] = shape[axis];
     list->length = px_max(list->length, index + 1);

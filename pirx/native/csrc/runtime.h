@@ -5,6 +5,9 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#endif
 
 #define PX_INLINE static inline __attribute__((always_inline, unused))
 #define PX_OUTLINE static __attribute__((noinline, unused))
@@ -72,9 +75,21 @@ void px_free(void *data); /* for a slot's data that the host has taken over */
 
 __attribute__((cold)) void *px_grow(px_slot *slot, int64_t bytes, int64_t kept);
 
+/* A slot is often larger than its tensor. This tells AddressSanitizer that the bytes in use now run up to `end`. */
+PX_INLINE void px_fence(const px_slot *slot, int64_t start, int64_t end) {
+#if defined(__SANITIZE_ADDRESS__)
+    __asan_unpoison_memory_region(slot->data + start, (size_t)(end - start));
+    __asan_poison_memory_region(slot->data + end, (size_t)(slot->capacity - end < 4096 ? slot->capacity - end : 4096));
+#else
+    (void)slot, (void)start, (void)end;
+#endif
+}
+
 /* Room for `bytes`, of which the first `kept` keep their content. */
 PX_INLINE void *px_reserve(px_slot *slot, int64_t bytes, int64_t kept) {
-    return PX_UNLIKELY(bytes >= slot->capacity) ? px_grow(slot, bytes, kept) : slot->data;
+    void *data = PX_UNLIKELY(bytes >= slot->capacity) ? px_grow(slot, bytes, kept) : slot->data;
+    if (data) px_fence(slot, kept, bytes);
+    return data;
 }
 
 void *px_provide(px_slot *slot, int64_t bytes, int64_t kept); /* the same, as a call */
