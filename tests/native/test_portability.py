@@ -70,23 +70,19 @@ session.run([0] * 3, 3)
     assert (done.stdout, "AddressSanitizer: use-after-poison" in done.stderr) == ("0.015625\n", True), done.stderr
 
 
-def test_kernels_and_loops_under_sanitizers(sanitized):
-    run_some_tests(sanitized[0], **sanitized[1])
-
-
 def test_generated_programs_and_capture_cases_under_sanitizers(sanitized):
     traced = HERE.parent / "tracing" / "test_cases.py"
-    cases = [f"{traced}::test_case[{case.name}-native]" for case in sample(capture_cases.CASES, 6)]
-    generated = [
-        f"{HERE / 'test_primitives.py'}::test_generated_programs_agree_with_the_interpreter[{seed}]"
-        for seed in sample(PROGRAM_SEEDS, 3)
+    generated = f"{HERE / 'test_primitives.py'}::test_generated_programs_agree_with_the_interpreter"
+    some = [
+        *(f"{traced}::test_case[{case.name}-native]" for case in sample(capture_cases.CASES, 6)),
+        *(f"{generated}[{seed}]" for seed in sample(PROGRAM_SEEDS, 3)),
+        f"{traced}::test_generated_functions_natively",
     ]
-    whole = [traced, "-k", "native"]  # the other test has then run the generated programs
-    run_tests(
-        sanitized[0],
-        whole if RUN_ALL else [*cases, *generated, f"{traced}::test_generated_functions_natively"],
-        sanitized[1],
-    )
+    run_tests(sanitized[0], [traced, generated, "-k", "native"] if RUN_ALL else some, sanitized[1])
+
+
+def test_kernels_and_loops_under_sanitizers(sanitized):
+    run_some_tests(sanitized[0], **sanitized[1])
 
 
 def test_with_the_clang_of_the_cc_extra(tmp_path):
