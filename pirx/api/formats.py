@@ -9,11 +9,12 @@ from typing import Any
 
 from pirx.errors import ArgumentError, ArgumentTypeError, MissingFileError, UnsupportedError
 from pirx.interop.optional import require
-from pirx.interop.paddle.reader import is_paddle_document, read_paddle
+from pirx.interop.paddle.reader import read_paddle
 from pirx.interop.paddle.writer import write_paddle
 from pirx.ir import Program
-from pirx.serialize import read_program, write_program
-from pirx.serialize.files import PathLike, as_path, parse_json, read_bytes, reporting
+from pirx.serialize import write_program
+from pirx.serialize.files import ONNX_START, PathLike, as_path, read_settled, reporting
+from pirx.serialize.reader import program_in
 
 FORMATS = ("JSON", "ONNX", "PADDLE", "LITE")
 _FORMAT_OF_ENDING = {".json": "JSON", ".onnx": "ONNX", ".tar.gz": "LITE"}
@@ -41,8 +42,8 @@ def _locate(given: PathLike) -> Path:
         path = path.with_suffix("")
     elif path.exists():
         return path
-    completed = (path.with_name(path.name + suffix) for suffix in (".json", ".pdmodel"))
-    return next((candidate for candidate in completed if candidate.is_file()), path)
+    suffixed = (path.with_name(path.name + suffix) for suffix in (".json", ".pdmodel"))
+    return next((candidate for candidate in suffixed if candidate.is_file()), path)
 
 
 def load_program(path: PathLike) -> Program:
@@ -57,22 +58,24 @@ def load_program(path: PathLike) -> Program:
             "later, where `paddle.jit.save(layer, prefix)` writes prefix.json and prefix.pdiparams"
         )
     with reporting("read", path), path.open("rb") as file:
-        is_onnx = file.read(1) == b"\x08"  # every model starts with its `ir_version` field
+        is_onnx = file.read(1) == ONNX_START
     if is_onnx or path.suffix.lower() == ".onnx":
         require("onnx", f"opening {path}")
         from pirx.interop.onnx.reader import read_onnx
 
         return read_onnx(path)
-    data = read_bytes(path)
-    # The search spares pirx's own files a second parse. Wide encodings put zeros between the letters.
-    if b"base_code" in data.replace(b"\0", b"") and is_paddle_document(document := parse_json(data, path)):
-        return read_paddle(document, path)
-    return read_program(path)
+    return read_settled(path, lambda data: read_paddle(data, path) or program_in(data, path))
 
 
 def format_of(path: Path) -> str | None:
     """The format that a file's extension stands for, if any."""
     return next((name for end, name in _FORMAT_OF_ENDING.items() if path.name.lower().endswith(end)), None)
+
+
+def completed(given: PathLike, file_format: str) -> Path:
+    """The file that `export` writes: a name with no extension gets the format's."""
+    path = as_path(given)
+    return path if path.suffix else path.with_suffix(_SUFFIXES.get(file_format, ""))
 
 
 def export(
@@ -95,9 +98,15 @@ def export(
     for option, given, owner in (("opset", opset, "ONNX"), ("target", target, "LITE")):
         if given is not None and chosen != owner:
             raise ArgumentError(f"`{option}` is for the {owner} format, not for {chosen}")
-    if not path.suffix and chosen in _SUFFIXES:
-        path = path.with_suffix(_SUFFIXES[chosen])
     program = _as_program(program_or_fn, specs)
+    try:
+        _write(program, completed(path, chosen), chosen, target, opset)
+    except UnicodeEncodeError as error:
+        name = error.object[max(error.start - 20, 0) : error.end + 20]
+        raise ArgumentError(f"a name cannot be written as {chosen}, since it is not valid Unicode: {name!r}") from None
+
+
+def _write(program: Program, path: Path, chosen: str, target: str | None, opset: int | None) -> None:
     if chosen == "JSON":
         write_program(program, path)
     elif chosen == "PADDLE":

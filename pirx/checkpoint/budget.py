@@ -10,7 +10,10 @@ from pirx.checkpoint.sealing import CheckingReader
 from pirx.errors import LimitError
 from pirx.ir.limits import MAX_EXPANSION, allowance
 
-_ITEM_BYTES = 32
+_NUMBERS = {int, float, bool}
+_TEXTS = (bytes, bytearray, str)
+_CONTAINERS = (tuple, list, set, frozenset, dict)
+_ITEM_BYTES = 64
 _MAX_DEPTH = 1000  # Python hashes a tuple by recursion in C, with no check
 
 
@@ -29,11 +32,13 @@ class Budget:
         for _ in range(_MAX_DEPTH):
             inner: list[Any] = []
             for item in level:
+                if type(item) in _NUMBERS:
+                    continue
                 if isinstance(item, np.ndarray):
                     self.spend(item.nbytes)
-                elif isinstance(item, bytes | bytearray | str):
+                elif isinstance(item, _TEXTS):
                     self.spend(len(item))
-                elif isinstance(item, tuple | list | set | frozenset | dict):
+                elif isinstance(item, _CONTAINERS):
                     self.spend(_ITEM_BYTES * len(item))
                     inner += item.values() if isinstance(item, dict) else item
                 elif isinstance(item, slice):

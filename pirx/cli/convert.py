@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +10,8 @@ import numpy as np
 import typer
 
 from pirx import interop
-from pirx.api.formats import export, format_of, load_program
-from pirx.cli.arrays import InputOptions
+from pirx.api.formats import completed, export, format_of, load_program
+from pirx.cli.inputs import InputOptions
 from pirx.cli.output import DIFFERENT, emit, note
 from pirx.errors import ArgumentError
 from pirx.inspector.text import printable
@@ -33,7 +34,7 @@ def _pairs(option: str, items: list[str], form: str) -> dict[str, str]:
 
 def _shape(text: str) -> list[int | str]:
     sizes = [size.strip() for size in text.strip("[]() ").split(",") if size.strip()]
-    if not all(size.isidentifier() or (size.isascii() and size.isdigit()) or size == "-1" for size in sizes):
+    if not all(size.isidentifier() or re.fullmatch("[0-9]{1,18}|-1", size) for size in sizes):
         raise ArgumentError(f"--input-shape takes sizes such as 1,3,48,width, not {text!r}")
     return [size if size.isidentifier() else int(size) for size in sizes]
 
@@ -83,6 +84,7 @@ def convert(
     # The inputs are read first, so that a mistake in them costs no conversion.
     runnable = as_primitives(program) if check else None
     leaves = InputOptions(inputs, None, inputs is None, None, 0).leaves(runnable) if runnable else []
+    destination = completed(destination, file_format)
     export(program, file_name=destination, file_format=file_format, target=target, opset=opset)
     note(f"wrote {destination}")
     if runnable and not _agrees_in_onnx_runtime(runnable, leaves, destination):
@@ -113,7 +115,7 @@ def _agrees_in_onnx_runtime(program: Program, leaves: list[Any], path: Path) -> 
     options = runtime.SessionOptions()
     options.log_severity_level = 4
     try:
-        session = runtime.InferenceSession(str(path if path.suffix else path.with_suffix(".onnx")), options)
+        session = runtime.InferenceSession(str(path), options)
         got = session.run(None, {value.name: leaf for value, leaf in zip(program.inputs, leaves, strict=True)})
     except Exception as error:  # its errors share no narrower base
         note(f"ONNX Runtime failed: {error}")

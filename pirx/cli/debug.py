@@ -8,7 +8,7 @@ from typer import Option
 
 import pirx
 from pirx.cli import options
-from pirx.cli.arrays import InputOptions
+from pirx.cli.inputs import InputOptions
 from pirx.cli.output import show
 from pirx.inspector.recorder import flat_inputs, record_run
 from pirx.runtime import as_primitives

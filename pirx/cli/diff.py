@@ -6,7 +6,7 @@ import typer
 
 import pirx
 from pirx.cli import options
-from pirx.cli.arrays import InputOptions
+from pirx.cli.inputs import InputOptions
 from pirx.cli.output import DIFFERENT, show
 from pirx.inspector.diff_report import DiffReport
 

@@ -11,7 +11,8 @@ from typer import Option
 
 import pirx
 from pirx.cli import options
-from pirx.cli.arrays import InputOptions, write_arrays
+from pirx.cli.array_files import write_arrays
+from pirx.cli.inputs import InputOptions
 from pirx.cli.output import emit, emit_json, note
 from pirx.errors import ArgumentError
 from pirx.inspector.text import printable

@@ -7,13 +7,14 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from pirx.errors import ArgumentError, UnsupportedError
-from pirx.interop.inputs import as_declared, open_sizes
+from pirx.errors import ArgumentError, LimitError, UnsupportedError
+from pirx.interop.inputs import as_declared, open_sizes, symbols_of
 from pirx.interop.lowerer import lower
 from pirx.interop.paddle import boundary
 from pirx.ir import ABSENT, Operation, Program, Signature, TensorType, Value, assign_names, dims
+from pirx.ir.limits import MAX_RANK
 from pirx.ir.naming import output_names
-from pirx.ir.types import as_dtype
+from pirx.ir.types import as_dtype, within_limits
 from pirx.passes import simplify
 
 
@@ -43,12 +44,14 @@ def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]
         wanted: tuple[dims.Dim, ...] = tuple(
             dims.symbol(size) if isinstance(size, str) else int(size) for size in shape
         )
+        if len(wanted) > MAX_RANK or not all(map(within_limits, wanted)):
+            raise LimitError(f"input {name!r} may have at most {MAX_RANK} sizes, each within 64 bits")
         declared = value.type
         if not isinstance(declared, TensorType):
             dtype, _, rest = str(getattr(declared, "description", "")).partition(" ")
             if rest != "of any rank":
                 raise ArgumentError(f"input {name!r} is {declared}, which has no shape")
-            value.type = open_sizes(TensorType(as_dtype(dtype), wanted), name, [v.type for v in program.inputs])
+            value.type = open_sizes(TensorType(as_dtype(dtype), wanted), name, symbols_of(program.inputs))
             continue
         if len(wanted) != declared.rank:
             raise ArgumentError(f"input {name!r} is {declared}, so it takes {declared.rank} sizes, not {len(wanted)}")
@@ -126,7 +129,7 @@ def _make_input(program: Program, value: Value) -> None:
         raise ArgumentError(f"{value.name!r} cannot be an input: its type is {value.type}, and not a tensor's")
     # Its sizes were expressions of the old inputs, which may go.
     shape = tuple(dim if isinstance(dim, int) or dims.symbol_name(dim) else -1 for dim in value.type.shape)
-    type_ = open_sizes(TensorType(value.type.dtype, shape), value.name, [v.type for v in program.inputs])
+    type_ = open_sizes(TensorType(value.type.dtype, shape), value.name, symbols_of(program.inputs))
     value.replace_uses(program.global_block().add_arg(type_, value.name))
 
 

@@ -5,21 +5,26 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from pirx.ir import TensorType, Type, dims
+from pirx.ir import TensorType, Type, Value, dims
 from pirx.ir.types import shape_of
 
 
-def open_sizes(declared: Type, name: str, others: Iterable[Type]) -> Type:
-    """`declared` with each negative size replaced by a symbol that neither it nor `others` use."""
+def symbols_of(values: Iterable[Value]) -> set[str]:
+    return set(dims.symbols(*(dim for value in values for dim in shape_of(value.type))))
+
+
+def open_sizes(declared: Type, name: str, taken: set[str]) -> Type:
+    """`declared` with each negative size replaced by a symbol that is not yet in `taken`, and joins it."""
     if not isinstance(declared, TensorType):
         return declared
-    taken = set(dims.symbols(*(dim for type_ in (declared, *others) for dim in shape_of(type_))))
+    taken.update(dims.symbols(*declared.shape))
     stem = re.sub(r"^(?=\d)|\W", "_", name, flags=re.ASCII)
 
     def fresh(axis: int) -> dims.Dim:
         symbol = f"{stem}_{axis}"
         while symbol in taken:
-            symbol += "_"
+            symbol += f"_{len(taken)}"
+        taken.add(symbol)
         return dims.symbol(symbol)
 
     shape = (fresh(axis) if isinstance(dim, int) and dim < 0 else dim for axis, dim in enumerate(declared.shape))

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pirx.errors import PirxError, UnsupportedError
+from pirx.errors import LimitError, PirxError, UnsupportedError
 from pirx.interop import regions
 from pirx.interop.paddle.boundary import overwritten
-from pirx.interop.rules import RULES, USER_RULES, Rule, UnsupportedAttributeError
+from pirx.interop.rules import MAX_READ_INTEGERS, RULES, USER_RULES, Rule, UnsupportedAttributeError
 from pirx.interop.size_folding import SizeFoldingBuilder
 from pirx.ir import ABSENT, Block, OpaqueType, Operation, Program, TensorType, Value, assign_names
+from pirx.ir.attributes import frozen
+from pirx.ir.limits import MAX_RELOWERINGS, allowance
 from pirx.ir.program import gc_paused
+from pirx.ir.types import Array
 from pirx.ops.basic import strong
 from pirx.ops.control import TensorList, unwrap, wrap
 from pirx.ops.tensor import Tensor, as_tensor, building
@@ -24,7 +28,7 @@ from pirx.passes import eliminate_dead_code
 NEWEST_OPSET = 29
 _PACKAGES = {"onnx": "onnx", "pd_op": "paddle", "builtin": "paddle"}
 _TERMINATORS = ("yield", "cf.yield")
-_MAX_INLINED_INTEGERS = 256
+_ALWAYS_KNOWN = 64  # elements: sizes, axes and pads, which rules need to know
 _MISSING = object()
 """Stands for the result of an op that could not be lowered."""
 # A rule meets these when a damaged model gives it operands or attributes of the wrong kind.
@@ -94,6 +98,10 @@ class _FailedRegionError(Exception):
     """A region yields the result of an op that could not be lowered, which is already on record."""
 
 
+class _UnsettledError(Exception):
+    """Loops inside loops, each lowered again until its sizes settle, have passed `MAX_RELOWERINGS`."""
+
+
 class Lowerer:
     def __init__(self, source: Program) -> None:
         self.source = source
@@ -106,9 +114,14 @@ class Lowerer:
         """Values that follow from an op that could not be lowered, and so may be anything."""
         self._storage: dict[Value, Value] = {}
         """For the result of an in-place op, the value whose memory it shares."""
+        self._passes: Counter[Block] = Counter()
+        stored = 0
         for op in source.walk():
+            stored += sum(item.nbytes for item in op.attrs.values() if isinstance(item, np.ndarray))
             for value, result in zip(overwritten(op), op.results, strict=False):
                 self._storage[result] = self.storage(value)
+        self._foldable = allowance(stored) // 8
+        """The elements that folding constants may still make."""
 
     def storage(self, value: Value) -> Value:
         return self._storage.get(value, value)
@@ -126,7 +139,7 @@ class Lowerer:
 
     def parameter(self, name: str, needs_gradient: bool) -> Tensor:
         array = np.asarray(self.source.parameters[name])
-        if array.dtype.kind != "f" and array.size <= _MAX_INLINED_INTEGERS:  # sizes, axes and the like
+        if array.dtype.kind != "f" and array.size <= MAX_READ_INTEGERS:  # sizes, axes and the like
             return as_tensor(array.copy())
         value = self.builder.parameter(name, self.source.parameters[name])
         value.needs_gradient = needs_gradient
@@ -146,7 +159,12 @@ class Lowerer:
                     raise UnsupportedError(f"input {value.name!r} has the type {value.type.description}{advice}")
                 inputs.append(wrap(copy := builder.add_input(value.type, value.name)))
                 copy.needs_gradient = value.needs_gradient
-            self.run_block(self.source.global_block(), inputs)
+            try:
+                self.run_block(self.source.global_block(), inputs)
+            except _UnsettledError:
+                raise LimitError(
+                    f"its loops nest so deeply that their sizes take more than {MAX_RELOWERINGS:,} passes to settle"
+                ) from None
             if self.problems:
                 raise UnsupportedError(self._report())
             outputs = [self.items[self.storage(value)] for value in self.source.outputs]
@@ -154,6 +172,10 @@ class Lowerer:
                 if not isinstance(item, Tensor | TensorList):
                     raise UnsupportedError(f"output {value.name!r} is neither a tensor nor a list of a known type")
             builder.program.outputs = map(unwrap, outputs)
+        for op in builder.program.walk() if builder.read_parameters else ():
+            if op.name == "parameter" and op.attrs["name"] in builder.read_parameters:
+                op.name, op.attrs = "constant", {"value": frozen(self.source.parameters[op.attrs["name"]])}
+                op.result().needs_gradient = False
         return builder.program
 
     def _report(self) -> str:
@@ -168,6 +190,9 @@ class Lowerer:
 
     def run_block(self, block: Block, args: Sequence[Any], outer: Mapping[Value, Any] | None = None) -> list[Any]:
         """Lower `block` at the insertion point. Returns what it yields, then what the values of `outer` hold after."""
+        self._passes[block] += 1
+        if self._passes[block] > MAX_RELOWERINGS:
+            raise _UnsettledError
         self.items.update(zip(block.args, args, strict=True))
         self.items.update(outer or {})
         around = self.builder.location
@@ -193,7 +218,7 @@ class Lowerer:
             if any(operand is _MISSING for operand in operands):
                 self._inspect(op)
             else:
-                results = self._apply(op, operands)
+                results = self._apply_within_allowance(op, operands)
                 self._doubtful.update(map(self.storage, op.results) if is_doubtful else ())
                 return results
         except _FailedRegionError:
@@ -227,6 +252,14 @@ class Lowerer:
         if rule is None:
             raise UnsupportedAttributeError("pirx has no rule for this op")
         return rule
+
+    def _apply_within_allowance(self, op: Operation, operands: list[Any]) -> list[Any]:
+        """Once folding has made enough, large constants reach a rule as values, and so are left to the run."""
+        if sum(array.size for array in _known(operands)) > self._foldable:
+            operands = _as_values(operands)
+        given, results = set(map(id, _known(operands))), self._apply(op, operands)
+        self._foldable -= sum(array.size for array in _known(results) if given and id(array) not in given)
+        return results
 
     def _apply(self, op: Operation, operands: list[Any]) -> list[Any]:
         node = Node(op, self)
@@ -275,6 +308,21 @@ class Lowerer:
                 op.name, op.attrs = "constant", {"value": program.parameters[op.attrs["name"]]}
         block.insert(Operation("yield", program.outputs))
         return program.result_structure.build(iter(self.run_block(block, traced)))
+
+
+def _known(items: Sequence[Any]) -> Iterator[Array]:
+    for item in items:
+        if isinstance(item, list):
+            yield from _known(item)
+        elif isinstance(item, Tensor) and item.array is not None:
+            yield item.array
+
+
+def _as_values(item: Any) -> Any:
+    if isinstance(item, list):
+        return [_as_values(inner) for inner in item]
+    is_large = isinstance(item, Tensor) and item.array is not None and item.array.size > _ALWAYS_KNOWN
+    return Tensor(item.value) if is_large else item
 
 
 def _settled(item: Any) -> Any:

@@ -12,16 +12,20 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pirx.errors import ArgumentError, LimitError, UnsupportedError
-from pirx.interop.size_folding import at_least
+from pirx.interop.size_folding import SizeFoldingBuilder, at_least
 from pirx.ir import Value
+from pirx.ir.limits import MAX_LISTED
 from pirx.ir.types import Array
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, reshape, select
+from pirx.ops.composites import rearranging
 from pirx.ops.composites.arguments import as_list, at_most, flat, static_int, xp
 from pirx.ops.tensor import Size, Tensor, current_builder
 
+C = TypeVar("C")
 F = TypeVar("F", bound=Callable[..., Any])
-_MAX_LISTED = 4096
+MAX_READ_INTEGERS, MAX_READ_FLOATS = 256, 32
+"""The elements of a parameter whose content lowering may depend on. A Session's cache is keyed by just these."""
 #: Attributes that say where or how fast an op runs, or how it is trained.
 _WITHOUT_EFFECT = ("place", "stop_gradient", "persistable", "struct_name", "use_mkldnn", "use_onednn", "use_cudnn")
 
@@ -102,23 +106,42 @@ def choice(name: str, value: Any, *supported: Any) -> Any:
     return value
 
 
-def stored(x: Tensor) -> Array | None:
-    """The content of `x`, if it is known now or is a parameter."""
+def stored(x: Tensor, is_useful: Callable[[Array], bool] = lambda array: True) -> Array | None:
+    """The content of `x`, if it is of use, and is known now or is a small parameter, which then becomes a constant."""
+    builder = current_builder()
     op = x.content.produced_by("parameter") if isinstance(x.content, Value) else None
-    return x.array if op is None else np.asarray(current_builder().program.parameters[op.attrs["name"]])
+    if op is None or not isinstance(builder, SizeFoldingBuilder):
+        return x.array if x.array is not None and is_useful(x.array) else None
+    array = np.asarray(builder.program.parameters[op.attrs["name"]])
+    if array.size > MAX_READ_FLOATS or not is_useful(array):
+        return None
+    builder.read_parameters.add(op.attrs["name"])
+    return array
 
 
 def scalar(x: Tensor) -> Tensor:
     return reshape(x, ())
 
 
+def few(count: C, what: str) -> C:
+    """`count`, which is refused if it is too many to make an op for each."""
+    if isinstance(count, int) and count > MAX_LISTED:
+        raise LimitError(f"{what} has {count:,} items; the limit is {MAX_LISTED:,}")
+    return count
+
+
+def coordinates(indices: Tensor) -> tuple[Tensor, ...]:
+    few(indices.dims[-1], "each index")
+    return rearranging.coordinates(indices)
+
+
 def sizes(given: Any) -> list[Size]:
     """The integers in an attribute, a tensor or a vector of tensors. They may be known only at run time."""
     if isinstance(given, Tensor):
-        if isinstance(given.size, int) and given.size > _MAX_LISTED:
-            raise LimitError(f"a list of sizes has {given.size} items; the limit is {_MAX_LISTED}")
+        few(given.size, "a list of sizes")
         return [as_size(cast(item, "int64")) for item in as_list(flat(given), "the length of a list of sizes")]
     if isinstance(given, list | tuple):
+        few(len(given), "a list of sizes")
         return [size for item in given for size in sizes(item)]
     return [] if given is None else [int(given)]
 

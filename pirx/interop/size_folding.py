@@ -63,6 +63,8 @@ class SizeFoldingBuilder(Builder):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self._elements: dict[Value, Array] = {}
+        self.read_parameters: set[str] = set()
+        """Those whose content a rule has relied on."""
 
     def elements(self, value: Value) -> Array:
         """An array of objects: each element as a dimension, or None."""

@@ -12,6 +12,9 @@ MAX_NESTING = 100
 MAX_RELOWERINGS = 1_000
 """Passes over one foreign loop's body. Each loop around it may double them, if what that carries changes size."""
 
+MAX_LISTED = 4096
+"""The sizes that a foreign op lists, or the pieces that it cuts a tensor into. Each becomes an op."""
+
 MAX_RANK = 32
 
 MAX_DIM_WEIGHT = 200

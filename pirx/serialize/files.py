@@ -27,6 +27,7 @@ from pirx.errors import (
 
 T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
+ONNX_START = b"\x08"  # the tag of `ir_version`, a model's first field
 _LFS_POINTER = b"version https://git-lfs"
 _WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,20}<(?:!doctype|html|head|\?xml)", re.IGNORECASE)
 _KINDS = {
@@ -35,6 +36,7 @@ _KINDS = {
     rb"\x93NUMPY": "a NumPy array, which `np.load` opens",
     rb'.{4}\0{4}\{"': "a safetensors file, which `pirx.load` opens if its name ends in .safetensors",
     rb"\x80[\x02-\x05]": "a pickle, such as a checkpoint, which `pirx.load` opens",
+    rb"\x08[\x03-\x1f][\x12\x3a]": "an ONNX model, which `pirx.load_program` opens",
 }
 _PENDING = ".pending-"
 
@@ -114,6 +116,18 @@ def parse_json(data: bytes, path: object) -> Any:
         raise FileFormatError(f"{path} {kind_of(data) or f'is not valid JSON: {cause}'}") from None
 
 
+def restore_integers(document: Any) -> None:
+    """Undo a JSON tool that writes 1 as 1.0. Neither pirx nor Paddle tells a float by its spelling."""
+    pending = [document]
+    while pending:
+        node = pending.pop()
+        for key, item in node.items() if type(node) is dict else enumerate(node):
+            if type(item) in (dict, list):
+                pending.append(item)
+            elif type(item) is float and item.is_integer() and abs(item) <= 2**53 and str(item) != "-0.0":
+                node[key] = int(item)
+
+
 def read_settled(path: Path, read: Callable[[bytes], T]) -> T:
     """`read` of the file's content. If that fails because a save has replaced the weights since, it starts again."""
     data = read_bytes(path)
@@ -161,6 +175,18 @@ def renames_locked() -> Iterator[None]:
         yield
 
 
+def _mode_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_mode
+    except FileNotFoundError:
+        return None
+
+
+def _is_read_only(path: Path) -> bool:
+    """`os.access` is also false for a file that is gone for a moment, so one that exists is asked twice."""
+    return not os.access(path, os.W_OK) and path.exists() and not os.access(path, os.W_OK)
+
+
 class Draft:
     """The next content of a file, kept in a temporary file beside it until `commit`.
 
@@ -171,7 +197,7 @@ class Draft:
         self.path = path
         self.target = Path(os.path.realpath(path))
         self._temporary = self.target.with_name(f".pirx-{os.urandom(8).hex()}.tmp")
-        self._model = next((model for model in (self.target, like) if model and os.path.exists(model)), None)
+        self._like = like
 
     def __enter__(self) -> Draft:
         return self
@@ -183,14 +209,16 @@ class Draft:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         with reporting("write", self.path):
-            if self.path.exists() and not self.path.is_file():
+            mode = _mode_of(self.path)  # looked up once, since another save may move the file aside
+            if mode is not None and not stat.S_ISREG(mode):
                 raise FileAccessError(f"cannot write {self.path}: it is a folder or a device, not a file")
-            if self.target.exists() and not os.access(self.target, os.W_OK):
+            if mode is not None and _is_read_only(self.target):
                 raise _DeniedError(f"cannot write {self.path}: it is read-only")
+            mode = _mode_of(self._like) if mode is None and self._like else mode
             self.target.parent.mkdir(parents=True, exist_ok=True)
             with self._temporary.open("xb") as file:
-                if self._model:
-                    self._temporary.chmod(stat.S_IMODE(self._model.stat().st_mode))
+                if mode:
+                    self._temporary.chmod(stat.S_IMODE(mode))
                 yield file
                 file.flush()
                 os.fsync(file.fileno())  # a full disk may show only here

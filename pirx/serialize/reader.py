@@ -55,6 +55,8 @@ def _parse(data: bytes, source: object, pir_version: int | None) -> Any:
         check_op_count(data)
     document = files.parse_json(data, source)
     with _naming(source):
+        if isinstance(document, dict) and type(document.get("pir_version")) is float:
+            files.restore_integers(document)
         _check_header(document, pir_version)
         _validate(document | {"ops": []} if type(document.get("ops")) is list else document)
     return document

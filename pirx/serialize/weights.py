@@ -70,10 +70,9 @@ def read(path: Path, sha256: str, size: int) -> dict[str, Array]:
                 return unpack(data, candidate)
             sizes = f"has {len(data):,} bytes, not {size:,}, and " * (len(data) != size)
             cause = "truncated" if len(data) < size else "damaged"
-            complaint = FileFormatError(
-                f"{candidate} {sizes}does not match the checksum in {path.name}: "
-                f"it is {cause}, or it belongs to another program"
-            )
+            kind = files.kind_of(data) if data[8:9] != b"{" else None
+            cause = kind or f"is {cause}, or it belongs to another program"
+            complaint = FileFormatError(f"{candidate} {sizes}does not match the checksum in {path.name}: it {cause}")
     raise complaint or MissingFileError(
         f"the weights of {path.name} are missing: there is no {_beside(path)}. Copy or rename the two files together."
     )

@@ -104,6 +104,18 @@ def test_an_inputs_file_is_never_unpickled():
         "debug m.json --input-shape x=1",
         "run m.json --inputs in.npz --backend numpy -o two.npy",
         "run m.json --inputs in.npz --backend numpy --profile",
+        "run m.json --input x=~nobody0/x.npy",
+        pytest.param("run m.json --input x=" + "[" * 5000, id="brackets"),
+        "run m.json --inputs .",
+        "run m.json --inputs in.npz --backend numpy -o m.json/o.npz",
+        "inspect m.json/x",
+        "inspect m.json --passes m.json",
+        "convert m.json o.txt",
+        "convert m.json o --to paddle",
+        "convert m.json . --to json",
+        "convert m.json o.json --rename x=limit",
+        "convert m.json o.json --input-shape x=" + "9" * 30,
+        pytest.param("convert m.json o.onnx --rename x=\udcff", id="not Unicode", marks=pytest.mark.slow),
     ],
 )
 def test_a_mistake_is_one_message_and_status_2(mistake):

@@ -14,6 +14,7 @@ from pirx.ir import ABSENT, Block, Location, OpaqueType, Operation, Region, firs
 from pirx.ir.types import DTYPES, PREDICATE
 from pirx.serialize.schema import json_schema
 from pirx.testing import assert_round_trip
+from tests.support.formatters import through_doubles
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schema/pirx-1.schema.json").read_text())
 
@@ -47,16 +48,6 @@ def holding(attrs):
 def reloaded(program, path, **options):
     pirx.serialize_program(program, path, **options)
     return pirx.deserialize_program(path)
-
-
-def through_doubles(path):
-    """Rewrite a file as JavaScript's JSON functions would."""
-
-    def number(text):
-        value = float(text)
-        return int(value) if value.is_integer() and abs(value) < 1e21 else value
-
-    path.write_text(json.dumps(json.loads(path.read_bytes(), parse_int=number, parse_float=number), sort_keys=True))
 
 
 @given(attrs=st.dictionaries(texts, trees, max_size=3), name=texts, parameter=tensors)

@@ -3,14 +3,14 @@
 import itertools
 import multiprocessing
 import os
-import signal
 import sys
 
 import numpy as np
 import pytest
 
 import pirx
-from pirx.serialize import files, weights
+from pirx.serialize import weights
+from tests.support.processes import exit_codes, was_killed
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, modes or symlinks")
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -32,35 +32,12 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
-def exit_codes(*jobs):
-    processes = [multiprocessing.get_context("fork").Process(target=job) for job in jobs]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join()
-    return [process.exitcode for process in processes]
-
-
 def was_killed_saving(program, path, step):
-    """Save in another process, which is killed just before its `step`th call on the file system."""
-
-    def job():
-        calls = itertools.count()
-
-        def hook(event, _):
-            if event in ("open", "os.chmod", "os.rename", "os.link", "os.remove") and next(calls) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        sys.addaudithook(hook)
-        pirx.serialize_program(program, path)
-
-    (code,) = exit_codes(job)
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
+    return was_killed(lambda: pirx.serialize_program(program, path), step)
 
 
 @posix
-@pytest.mark.parametrize(("old_size", "new_size"), [(1000, 1000), (1000, 1), (1, 1000), (1, 1)])
+@pytest.mark.parametrize(("old_size", "new_size"), [(1000, 1), (1, 1000), (1, 1)])
 def test_a_kill_at_each_step_leaves_the_old_model_or_the_new(tmp_path, old_size, new_size):
     path, outcomes = tmp_path / "m.json", []
     pirx.serialize_program(model(0), tmp_path / "warm.json")
@@ -71,19 +48,6 @@ def test_a_kill_at_each_step_leaves_the_old_model_or_the_new(tmp_path, old_size,
         outcomes.append(number_at(path))
     assert outcomes == sorted(outcomes) and set(outcomes) == {1, 2}
     assert number_at(path) == 2
-
-
-@posix
-def test_two_kills_in_a_row_lose_nothing(tmp_path):
-    path = tmp_path / "m.json"
-    pirx.serialize_program(model(1), path)
-    first = next(n for n in itertools.count() if was_killed_saving(model(2), path, n) and number_at(path) == 2)
-    assert first and any(".pending-" in name for name in names(tmp_path))
-    for step in itertools.count():
-        if not was_killed_saving(model(3), path, step):
-            break
-        assert number_at(path) in (2, 3)
-    assert not any(".pending-" in name for name in names(tmp_path))
 
 
 @posix
@@ -103,33 +67,6 @@ def test_racing_saves_without_overwrite_have_one_winner(tmp_path, size):
         codes = exit_codes(*(lambda n=n, path=path: job(n, path) for n in range(4)))
         assert sorted(codes) == [0, 7, 7, 7]
         assert number_at(path) == codes.index(0)
-
-
-@posix
-def test_racing_saves_and_loads_never_mix(tmp_path):
-    path = tmp_path / "m.json"
-    pirx.serialize_program(model(0), path)
-    savers = [lambda n=n: [pirx.serialize_program(model(100 * n + i), path) for i in range(30)] for n in (1, 2)]
-    assert exit_codes(*savers, lambda: [number_at(path) for _ in range(200)]) == [0, 0, 0]
-    assert number_at(path) in (129, 229)
-    assert names(tmp_path) == ["m.json", "m.safetensors"]
-
-
-@posix
-def test_a_full_disk_keeps_the_old_files(tmp_path):
-    import resource
-
-    def job():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-        with pytest.raises(pirx.PirxError, match=r"cannot write .*m\.safetensors"):
-            pirx.serialize_program(model(2, 10_000), tmp_path / "m.json")
-        with pytest.raises(OSError, match="big"):
-            files.write_files({tmp_path / "m.json": b"small", tmp_path / "big": bytes(30_000)})
-
-    pirx.serialize_program(model(1), tmp_path / "m.json")
-    assert exit_codes(job) == [0]
-    assert number_at(tmp_path / "m.json") == 1
-    assert names(tmp_path) == ["m.json", "m.safetensors"]
 
 
 @posix

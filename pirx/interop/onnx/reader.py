@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto
 
-from pirx.errors import FileFormatError, PirxError, UnsupportedError
-from pirx.interop.inputs import open_sizes
+from pirx.errors import FileFormatError, LimitError, MissingFileError, PirxError, UnsupportedError
+from pirx.interop.inputs import open_sizes, symbols_of
 from pirx.interop.onnx.dtypes import DTYPE_OF_CODE
+from pirx.interop.onnx.external import ExternalData
+from pirx.interop.onnx.inlining import inlined
+from pirx.interop.onnx.ordering import in_order
 from pirx.ir import (
     ABSENT,
     Block,
@@ -31,32 +33,47 @@ from pirx.ir import (
     dims,
 )
 from pirx.ir.attributes import frozen
-from pirx.ir.limits import MAX_RANK
+from pirx.ir.limits import MAX_OPS, MAX_RANK
 from pirx.ir.program import gc_paused
 from pirx.ir.types import Array, is_symbol_name, type_of
-from pirx.serialize.files import read_bytes
+from pirx.serialize.files import ONNX_START, kind_of, read_bytes, reporting
 
 UNDECLARED = OpaqueType("?")
 Names = MutableMapping[str, Value]
 
 
 def read_onnx(path: Path) -> Program:
+    while True:
+        stamp = _stamp(path)
+        try:
+            return _read_file(path)
+        except (MissingFileError, FileFormatError):
+            if _stamp(path) == stamp:  # or else a save has replaced the model and its data since
+                raise
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    with reporting("read", path):
+        status = path.stat()
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _read_file(path: Path) -> Program:
+    data = read_bytes(path)
+    size, kind = len(data), None if data.startswith(ONNX_START) else kind_of(data)
     try:
-        model = onnx.load_model_from_string(read_bytes(path))  # the bytes are freed before the weights are copied
+        model = onnx.load_model_from_string(data)
     except DecodeError:
-        raise FileFormatError(f"{path} is not an ONNX model, or is truncated or damaged") from None
+        model = onnx.ModelProto()
+    del data  # before the weights are copied
     if not model.HasField("graph") or not model.opset_import:
-        raise FileFormatError(f"{path} is truncated, or is not an ONNX model")
-    try:
-        onnx.load_external_data_for_model(model, str(path.parent))
-    except (onnx.checker.ValidationError, OSError, ValueError, TypeError, RuntimeError) as error:
-        raise FileFormatError(f"{path}: its external data must be whole files inside its folder: {error}") from None
+        raise FileFormatError(f"{path} {kind or 'is truncated or damaged, or is not an ONNX model'}")
     try:
         with gc_paused():
-            return _read_model(model)
+            return _read_model(inlined(model, size) if model.functions else model, ExternalData(path))
     except PirxError as error:
         raise type(error)(f"{path}: {error}") from None
-    except (ValueError, TypeError, KeyError, RuntimeError, onnx.checker.ValidationError) as error:
+    except (ValueError, TypeError, KeyError, RuntimeError, DecodeError, onnx.checker.ValidationError) as error:
         raise FileFormatError(f"{path} is a damaged ONNX model: {error}") from None
 
 
@@ -64,16 +81,15 @@ def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {"" if entry.domain == "ai.onnx" else _text(entry.domain): entry.version for entry in imports}
 
 
-def _read_model(model: onnx.ModelProto) -> Program:
-    if model.functions:
-        model = onnx.inliner.inline_local_functions(model)
+def _read_model(model: onnx.ModelProto, external: ExternalData) -> Program:
     program = Program()
     program.metadata["onnx"] = {"opsets": opsets_of(model.opset_import)}
     block, graph = program.global_block(), model.graph
-    program.outputs = GraphReader(program.parameters).read(graph, block, {})
+    program.outputs = GraphReader(program.parameters, external=external).read(graph, block, {})
+    taken = symbols_of(block.args)
     for value in block.args:
-        value.type = open_sizes(value.type, value.name, [arg.type for arg in block.args])
-    program.signature = Signature(output_names=tuple(output.name for output in graph.output))
+        value.type = open_sizes(value.type, value.name, taken)
+    program.signature = Signature(output_names=tuple(_text(output.name) for output in graph.output))
     program.verify()
     return program
 
@@ -104,23 +120,27 @@ def _read_type(proto: TypeProto) -> Type:
     return TensorType(dtype, tuple(map(_read_dim, tensor.shape.dim)))
 
 
-def _read_tensor(proto: TensorProto) -> Array | dict[str, Any]:
+def _read_tensor(proto: TensorProto, external: ExternalData | None) -> Array | dict[str, Any]:
     """An array, or a description of a tensor whose dtype pirx does not have."""
     if proto.data_type not in DTYPE_OF_CODE:
         return {"dtype": TensorProto.DataType.Name(proto.data_type).lower(), "shape": tuple(proto.dims)}
+    if len(proto.dims) > MAX_RANK:
+        raise LimitError(f"tensor {proto.name!r} has rank {len(proto.dims)}; the limit is {MAX_RANK}")
+    if any(size < 0 for size in proto.dims):
+        raise FileFormatError(f"tensor {proto.name!r} is damaged: it has a negative size")
+    if external and proto.data_location == TensorProto.EXTERNAL:
+        return external.read(proto)
     try:
-        if any(size < 0 for size in proto.dims) or onnx.external_data_helper.uses_external_data(proto):
-            raise ValueError("it has a negative size, or data that was not loaded")
         return onnx.numpy_helper.to_array(proto)
     except ValueError as error:
         raise FileFormatError(f"tensor {proto.name!r} is damaged: {error}") from None
 
 
-def read_attribute(value: Any) -> Any:
+def read_attribute(value: Any, external: ExternalData | None = None) -> Any:
     if isinstance(value, list):
-        return tuple(map(read_attribute, value))
+        return tuple(read_attribute(item, external) for item in value)
     if isinstance(value, TensorProto):
-        tensor = _read_tensor(value)
+        tensor = _read_tensor(value, external)
         return tensor if isinstance(tensor, dict) else frozen(tensor)
     if isinstance(value, TypeProto):
         return str(_read_type(value))
@@ -134,8 +154,10 @@ def read_attribute(value: Any) -> Any:
 class GraphReader:
     """Turns graphs, and the bodies of the standard's functions, into blocks."""
 
-    def __init__(self, parameters: dict[str, Array], bound: Mapping[str, Any] | None = None) -> None:
-        self.parameters = parameters
+    def __init__(
+        self, parameters: dict[str, Array], bound: Mapping[str, Any] | None = None, external: ExternalData | None = None
+    ) -> None:
+        self.parameters, self.external, self.op_count = parameters, external, 0
         self.bound = bound or {}
         """In a function's body, the attributes of the op that calls it."""
 
@@ -156,12 +178,12 @@ class GraphReader:
         return [self.lookup(names, entry.name, "an output") for entry in graph.output]
 
     def initializer(self, proto: TensorProto) -> Operation:
-        array = _read_tensor(proto)
+        array = _read_tensor(proto, self.external)
         if isinstance(array, dict):
             return Operation("onnx.Constant", (), [OpaqueType(array["dtype"])], {"value": array})
         name = _text(proto.name)
         while name in self.parameters:  # sibling subgraphs may each use a name
-            name += "'"
+            name += f"'{len(self.parameters)}"
         self.parameters[name] = array.copy()
         attrs = {"name": name, "dtype": array.dtype.name, "shape": array.shape}
         op = Operation("parameter", (), [type_of(array)], attrs)
@@ -170,11 +192,14 @@ class GraphReader:
 
     def lookup(self, names: Names, name: str, user: str) -> Value:
         if name not in names:
-            raise FileFormatError(f"{user} is {name!r}, which nothing before it defines")
+            raise FileFormatError(f"{user} is {name!r}, which nothing defines")
         return names[name]
 
     def read_nodes(self, nodes: Sequence[NodeProto], block: Block, names: Names, declared: Mapping[str, Type]) -> None:
-        for node in nodes:
+        self.op_count += len(nodes)
+        if self.op_count > MAX_OPS:
+            raise LimitError(f"a file may hold at most {MAX_OPS:,} ops")
+        for node in in_order(nodes):
             user = f"an input of {_text(node.op_type)} {node.name!r}"
             operands = [self.lookup(names, name, user) if name else ABSENT for name in node.input]
             attrs, graphs = {}, {}
@@ -185,7 +210,8 @@ class GraphReader:
                 elif attribute.type == AttributeProto.GRAPH:
                     graphs[_text(attribute.name)] = attribute.g
                 else:
-                    attrs[_text(attribute.name)] = read_attribute(onnx.helper.get_attribute_value(attribute))
+                    value = onnx.helper.get_attribute_value(attribute)
+                    attrs[_text(attribute.name)] = read_attribute(value, self.external)
             order = sorted(graphs, reverse=True)  # `then_branch` comes before `else_branch`
             regions = [self.region(graphs[name], names) for name in order]
             domain = "" if node.domain in ("", "ai.onnx") else f"{_text(node.domain)}."

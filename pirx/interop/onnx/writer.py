@@ -11,6 +11,7 @@ from onnx import helper
 
 from pirx.errors import ArgumentError, UnsupportedError
 from pirx.interop.lowerer import lower
+from pirx.interop.onnx import external
 from pirx.interop.onnx.graph import Graph, prune, value_info
 from pirx.interop.onnx.legalize import legalize
 from pirx.interop.onnx.nodes import WRITERS, Operand
@@ -20,14 +21,12 @@ from pirx.ir.types import INDEX, PREDICATE, Array
 from pirx.ops.primitive import definition_of
 from pirx.ops.primitives.elementwise import Elementwise
 from pirx.passes import eliminate_common_subexpressions, eliminate_dead_code, simplify
-from pirx.serialize.files import Draft
 
 DEFAULT_OPSET, OLDEST_OPSET = 18, 11
 MAX_NESTING = 31
 """Protobuf's parsers stop at 100 levels of messages, and a subgraph takes three."""
 MAX_INLINE_BYTES = 2**31 - 2**26
 """A protobuf message holds less than 2 GiB. Weights past this go to a file beside the model."""
-_ALIGNMENT = 4096
 
 
 def write_onnx(program: Program, path: Path, opset: int | None = None) -> None:
@@ -50,25 +49,7 @@ def _save(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> No
     apart = {name: array for name, array in arrays.items() if is_external and array.nbytes > 1024}
     inline = (onnx.numpy_helper.from_array(np.asarray(a), name) for name, a in arrays.items() if name not in apart)
     model.graph.initializer.extend(inline)
-    with Draft(path) as draft, Draft(path.with_name(path.name + ".data")) as weights:
-        if apart:
-            with weights.open() as file:
-                for name, array in apart.items():
-                    file.write(bytes(-file.tell() % _ALIGNMENT))
-                    code = helper.np_dtype_to_tensor_dtype(array.dtype)
-                    tensor = model.graph.initializer.add(name=name, data_type=code, dims=array.shape)
-                    tensor.data_location = onnx.TensorProto.EXTERNAL
-                    for key, value in (
-                        ("location", weights.path.name),
-                        ("offset", file.tell()),
-                        ("length", array.nbytes),
-                    ):
-                        tensor.external_data.add(key=key, value=str(value))
-                    file.write(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
-        draft.write(model.SerializeToString())
-        if apart:
-            weights.commit()
-        draft.commit()
+    external.save(model, apart, path)
 
 
 class _Writer:

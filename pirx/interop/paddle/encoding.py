@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
+from collections.abc import Callable
 from typing import Any
 
 from pirx.ir.types import DTYPES, OpaqueType, TensorType, Type, parse_type
@@ -81,6 +83,28 @@ def _frozen(data: Any) -> Any:
     return tuple(map(_frozen, data)) if isinstance(data, list) else data
 
 
+def _integer(data: Any) -> int:
+    """A JSON formatter that goes through doubles leaves the ends of int64 just outside it."""
+    if type(data) not in (int, float) or data != int(data) or abs(float(data)) > 2**63:
+        raise ValueError(f"{data!r:.40} is not a 64-bit integer")
+    return max(min(int(data), 2**63 - 1), -(2**63))
+
+
+def _of_kind(kind: type, described: str, data: Any) -> Any:
+    if not isinstance(data, kind):
+        raise ValueError(f"{data!r:.40} is not {described}")
+    return data
+
+
+_PLAIN: dict[str, Callable[[Any], Any]] = {
+    "0.a_i32": _integer,
+    "0.a_i64": _integer,
+    "1.a_intarray": lambda data: tuple(map(_integer, data)),
+    "0.a_bool": functools.partial(_of_kind, int, "true or false"),
+    "0.a_str": functools.partial(_of_kind, str, "a string"),
+}
+
+
 def decode_attribute(node: Any) -> tuple[str, Any]:
     """An attribute's tag and plain value. An array's tag is followed by that of its items, if it has any."""
     tag = node["#"]
@@ -92,7 +116,7 @@ def decode_attribute(node: Any) -> tuple[str, Any]:
         if len(tags) <= 1 and not any(item_tag.startswith(_ARRAY) for item_tag in tags):
             return " ".join([tag, *tags]), tuple(value for _, value in items)
     elif node.keys() == {"#", "D"} and isinstance(tag, str):
-        return tag, _frozen(node["D"])
+        return tag, _PLAIN.get(tag, _frozen)(node["D"])
     return RAW, _frozen(node)
 
 

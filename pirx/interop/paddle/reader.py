@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from pathlib import Path
 from typing import Any
 
 from pirx.errors import FileFormatError, LimitError, PirxError, UnsupportedError
 from pirx.interop.inputs import open_sizes
-from pirx.interop.paddle import encoding, weights
+from pirx.interop.paddle import encoding, pair, weights
 from pirx.ir import ABSENT, Block, Location, Operation, Program, Region, Signature, TensorType, Type, Value
-from pirx.ir.limits import MAX_NESTING
+from pirx.ir.limits import MAX_NESTING, MAX_OPS
 from pirx.ir.program import gc_paused
 from pirx.ir.types import DTYPES
-from pirx.serialize.files import read_bytes
+from pirx.serialize.files import parse_json, read_bytes, restore_integers
 
 VERSIONS = range(1, 5)
 PARAMETER_FLAGS = ("is_distributed", "is_parameter", "need_clip")
 
 
-def is_paddle_document(document: Any) -> bool:
-    return isinstance(document, dict) and "base_code" in document
-
-
-def read_paddle(document: Any, path: Path) -> Program:
-    """The program in `document`, which was read from `path`, with the weights beside it if there are any."""
+def read_paddle(data: bytes, path: Path) -> Program | None:
+    """The program in `data`, the content of `path`, with its weights if there are any. None if it is not Paddle's."""
+    # The search spares pirx's own files a second parse. Wide encodings put zeros between the letters.
+    document = parse_json(data, path) if b"base_code" in data.replace(b"\0", b"") else None
+    if not isinstance(document, dict) or "base_code" not in document:
+        return None
     reader = _Reader()
     try:
         with gc_paused():
@@ -36,9 +37,14 @@ def read_paddle(document: Any, path: Path) -> Program:
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else str(error)
         raise FileFormatError(f"{path} is a damaged Paddle program: in {reader.place}, {cause}") from None
-    beside = path.with_suffix(".pdiparams")
-    if types and beside.exists():
-        program.parameters = weights.decode_weights(read_bytes(beside), types, beside)
+    home, stored = pair.home_of(path), pair.read_weights(path, data) if types else None
+    if types and path.is_file() and read_bytes(path) != data:
+        raise FileFormatError(f"{path} was replaced while its weights were read")
+    if stored is not None:
+        program.parameters = weights.decode_weights(stored, types, home)
+    elif types:
+        for op in filter(weights.is_stored, program.walk()):
+            op.location = dataclasses.replace(op.location, path=str(home))  # for the error, if the model is run
     return program
 
 
@@ -47,7 +53,8 @@ class _Reader:
         self.program = Program()
         self.values: dict[int, Value] = {}
         self.tags: dict[str, dict[str, str]] = {}
-        self.has_marks = True
+        self.symbols: set[str] = set()
+        self.has_marks, self.op_count = True, 0
         self.place = "its header"
 
     def read(self, document: Any) -> Program:
@@ -56,6 +63,8 @@ class _Reader:
             raise ValueError(f"the magic is {header['magic']!r}, not 'pir'")
         if header["version"] not in VERSIONS:
             raise UnsupportedError(f"Paddle's format version {header['version']!r} is not one of 1 to {VERSIONS[-1]}")
+        if type(header["version"]) is float:
+            restore_integers(document)
         program.trainable = self.has_marks = bool(header.get("trainable", True))
         (region,) = document["program"]["regions"]
         self.fill(program.global_block(), region, 0)
@@ -87,13 +96,15 @@ class _Reader:
         (node,) = region["blocks"]
         for arg in node["args"]:
             self.define(block.add_arg(encoding.decode_type(arg["TT"])), arg["#"])
+        self.op_count += len(node["ops"])
+        if self.op_count > MAX_OPS:
+            raise LimitError(f"a file may hold at most {MAX_OPS:,} ops")
         for index, entry in enumerate(node["ops"]):
             self.place = f"op {index} of {node.get('#', 'a block')}"
             op = block.insert(self.parameter(entry) if entry["#"] == "p" else self.operation(entry, depth))
             if op.name == "pd_op.data" and not weights.is_stored(op):
                 name = _text(op.attrs["name"])
-                taken = [value.type for value in self.program.inputs]
-                source = self.program.global_block().add_arg(open_sizes(_input_type(op), name, taken), name)
+                source = self.program.global_block().add_arg(open_sizes(_input_type(op), name, self.symbols), name)
                 source.needs_gradient = op.result().needs_gradient
                 op.set_operands([source])
         return block

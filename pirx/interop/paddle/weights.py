@@ -13,6 +13,7 @@ from pirx.interop.paddle.encoding import RESULT_MARKS
 from pirx.ir import Program, TensorType, Type
 from pirx.ir.core import Operation
 from pirx.ir.types import DTYPES, Array, type_of
+from pirx.serialize.files import kind_of
 
 _BFLOAT16 = 22  # kept as its bits, so that such a model opens and is written back
 _CODES = {0: "bool", 1: "i16", 2: "i32", 3: "i64", 4: "f16", 5: "f32", 6: "f64", 20: "u8", 21: "i8", _BFLOAT16: "u16"}
@@ -74,6 +75,8 @@ def _read_record(data: bytes, start: int) -> tuple[Array, int]:
 
 
 def decode_weights(data: bytes, types: Mapping[str, Type], source: object) -> dict[str, Array]:
+    if kind := kind_of(data):  # a record starts with zeros, unlike any of those
+        raise FileFormatError(f"{source} {kind}. It is not the .pdiparams of an exported model")
     arrays, position = {}, 0
     for name, declared in types.items():
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pirx.errors import ArgumentError, ExistingFileError, UnsupportedError
-from pirx.interop.paddle import encoding, weights
+from pirx.interop.paddle import encoding, pair, weights
 from pirx.interop.paddle.reader import PARAMETER_FLAGS, usual_marks
 from pirx.ir import ABSENT, Block, Operation, Program, Value
 from pirx.serialize.files import write_files
@@ -17,6 +17,8 @@ from pirx.serialize.files import write_files
 
 def write_paddle(program: Program, path: Path) -> None:
     """Write the program to `path`, and its weights, if it has any, to the `.pdiparams` beside it."""
+    if path.suffix == pair.SUFFIX:
+        raise ArgumentError(f"{path.name} is a name for weights; export the model as {path.stem}.json")
     others = sorted({op.name for op in program.walk() if encoding.encode_name(op.name) is None})
     if others or "paddle" not in program.metadata:
         holds = f"it holds {', '.join(others[:8])}{', ...' * (len(others) > 8)}" if others else "this one did not"
@@ -32,14 +34,14 @@ def write_paddle(program: Program, path: Path) -> None:
         "base_code": {"magic": "pir", "trainable": program.trainable, "version": program.metadata["paddle"]["version"]},
         "program": {"regions": [_Writer(program).region(program.global_block())]},
     }
-    types = weights.stored_types(program)
-    beside, contents = path.with_suffix(".pdiparams"), {}
+    text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode()
+    types, home = weights.stored_types(program), pair.home_of(path)
     if any(name in program.parameters for name in types):
-        contents[beside] = weights.encode_weights(program.parameters, types)
-    elif types and beside.exists():
-        raise ExistingFileError(f"the program has no weights, and {beside} would be taken for them; move it away")
-    text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-    write_files(contents | {path: text.encode()})
+        pair.commit(path, text, weights.encode_weights(program.parameters, types))
+    elif types and home.exists():
+        raise ExistingFileError(f"the program has no weights, and {home} would be taken for them; move it away")
+    else:
+        write_files({path: text})
 
 
 class _Writer:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import gzip
 import io
 import math
+import os
 import re
 import shlex
 import tarfile
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,7 @@ from pirx.serialize.files import replacing, reporting, write_files
 ARCHIVE_SUFFIX = ".tar.gz"
 _OWN_SOURCES = Path(__file__).parent / "sources"
 _HEADERS = ("pirx.h", "pirx.hpp", "pirx_MODEL.h", "pirx_MODEL.hpp")
+_MARK = Path("include", "pirx.h")
 _RUNNER = ("runner.c", "npy.c")
 _INCLUDE = re.compile(r'^#include "([\w.]+)"', re.MULTILINE)
 _STRING_OR_PREFIX = re.compile(r'"(?:\\.|[^"\\\n])*"|\bpx_')
@@ -42,18 +45,25 @@ def write_package(program: Program, path: Path, system: str | None) -> None:
     if is_archive:
         _write_archive(files, name, path)
         return
-    write_files({path / inner: content for inner, content in files.items()})
-    with reporting("write", path):
-        (path / "bin" / name).chmod(0o755)
+    target = Path(os.path.realpath(path))
+    if (target / _MARK).exists():
+        write_files({target / inner: content for inner, content in files.items()}, [target / "bin" / name])
+        return
+    with reporting("write", path):  # a new folder appears whole, in one rename
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".tmp", ".pirx-", target.parent) as staging:
+            draft = Path(staging, "package")
+            write_files({draft / inner: content for inner, content in files.items()}, [draft / "bin" / name])
+            if target.exists():  # it is empty, and may be someone's working folder
+                for entry in sorted(draft.iterdir(), key=lambda entry: entry.name != _MARK.parts[0]):
+                    entry.rename(target / entry.name)
+            else:
+                draft.rename(target)
 
 
 def _refuse_other_content(folder: Path) -> None:
     with reporting("write", folder):
-        if (
-            folder.exists()
-            and not (folder / "include" / "pirx.h").exists()
-            and (folder.is_file() or any(folder.iterdir()))
-        ):
+        if folder.exists() and not (folder / _MARK).exists() and (folder.is_file() or any(folder.iterdir())):
             raise ExistingFileError(f"{folder} exists and is not a pirx package; give another name")
 
 

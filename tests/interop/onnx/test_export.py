@@ -129,4 +129,5 @@ def test_large_weights_go_to_external_data(tmp_path, monkeypatch):
     program = pirx.trace(lambda x: np.tanh(x @ a) @ b, pirx.Spec(["n", 50]))
     for run in runners(program, tmp_path / "m.onnx"):
         assert_outputs(run(a[:3]), [np.tanh(a[:3] @ a) @ b])
-    assert (tmp_path / "m.onnx").stat().st_size < 1000 < (tmp_path / "m.onnx.data").stat().st_size
+    (data,) = tmp_path.glob("m.onnx.*.data")
+    assert (tmp_path / "m.onnx").stat().st_size < 1000 < data.stat().st_size

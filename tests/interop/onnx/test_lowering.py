@@ -162,7 +162,7 @@ def test_slices_clamp_as_onnx_does(tmp_path):
 
 
 def test_one_error_lists_everything_that_is_refused(tmp_path):
-    body = """a = local.Mystery(x) b = Relu <twice = 1> (x) c = ReduceSum(x, axes) d = DFT(a)
+    body = """a = local.Mystery(x) b = Relu <twice = 1> (x) c = ReduceSum(x, axes) d = StringNormalizer(a)
         y = If(flag) <then_branch = p () => (float[] u) { u = Cast <to = 16> (x) },
         else_branch = q () => (float[] v) { v = BitCast <to = 6> (x) }>"""
     program = pirx.load_program(
@@ -170,7 +170,14 @@ def test_one_error_lists_everything_that_is_refused(tmp_path):
     )
     with pytest.raises(pirx.PirxError) as caught:
         lower(program)
-    for cause in ("onnx.local.Mystery", "`twice`", "ReduceSum", "onnx.DFT", "data type 16", "onnx.BitCast"):
+    for cause in (
+        "onnx.local.Mystery",
+        "`twice`",
+        "ReduceSum",
+        "StringNormalizer",
+        "data type 16",
+        "onnx.BitCast",
+    ):
         assert cause in str(caught.value)
 
 

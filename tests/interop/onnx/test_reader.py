@@ -44,6 +44,32 @@ def test_local_functions_are_inlined(tmp_path):
     assert [op.name for op in pirx.load_program(save_text(text, tmp_path / "m.onnx")).walk()] == ["onnx.Add"]
 
 
+def test_nodes_out_of_order_are_sorted_and_a_cycle_is_refused(tmp_path):
+    text = """g (float[2] x, bool c) => (float[2] z) {
+        z = If(c) <then_branch = a () => (float[2] p) { p = Neg(q) q = Abs(y) },
+                   else_branch = b () => (float[2] r) { r = Identity(x) }>
+        y = Add(x, x)
+    }"""
+    program = pirx.load_program(save_text(text, tmp_path / "m.onnx"))
+    assert pirx.Session(program, "numpy").run(np.float32([1, -2]), True).tolist() == [-2, -4]
+    for wrong, message in (
+        ("Add(x, z)", "cycle"),
+        ("Add(x, w)", "'w', which nothing defines"),
+        ("Abs(x) y = Neg(x)", "two"),
+    ):
+        with pytest.raises(pirx.PirxError, match=message):
+            pirx.load_program(save_text(text.replace("Add(x, x)", wrong), tmp_path / "m.onnx"))
+
+
+def test_a_parameter_that_lowering_relies_on_is_a_constant_everywhere(tmp_path):
+    text = """g (float[2] x) => (float[2] z) <float two = {2}, float p = {1.5}> {
+        a = Mul(x, two) b = Pow(a, two) z = Pow(b, p)
+    }"""
+    lowered = pirx.interop.lower(pirx.load_program(save_text(text, tmp_path / "m.onnx")))
+    assert list(lowered.parameters) == ["p"]
+    assert pirx.Session(lowered, "numpy").run(np.float32([1, 2])).tolist() == pytest.approx([8, 64])
+
+
 def external(model, location):
     proto = onnx.load(model)
     proto.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32([1, 2]), "w"))
@@ -64,11 +90,24 @@ def test_external_data_is_read_and_must_be_whole(model):
         pirx.load_program(path)
 
 
-@pytest.mark.parametrize("location", ["../w.bin", "{folder}/w.bin", "missing.bin"])
+@pytest.mark.parametrize("location", ["../w.bin", "..\\w.bin", "{folder}/w.bin", "link.bin", "up/w.bin", ""])
 def test_external_data_comes_only_from_the_models_folder(model, location):
     model.with_name("w.bin").write_bytes(bytes(8))
+    path = external(model, location.format(folder=model.parent))
+    path.with_name("link.bin").symlink_to(model.with_name("w.bin"))
+    path.with_name("up").symlink_to(model.parent)
     with pytest.raises(pirx.PirxError, match="inside its folder"):
-        pirx.load_program(external(model, location.format(folder=model.parent)))
+        pirx.load_program(path)
+
+
+def test_a_model_opens_through_the_symlinks_of_a_download_cache(model):
+    blob = external(model, "w.bin")
+    blob.with_name("0123").write_bytes(np.float32([3, 4]).tobytes())
+    snapshot = model.parent / "snapshot"
+    snapshot.mkdir()
+    (snapshot / "model.onnx").symlink_to(blob)
+    (snapshot / "w.bin").symlink_to(blob.with_name("0123"))
+    assert pirx.load_program(snapshot).parameters["w"].tolist() == [3, 4]
 
 
 def test_every_truncation_is_refused(model):

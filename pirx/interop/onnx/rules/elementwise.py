@@ -72,8 +72,8 @@ def _modulo(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 @rule("Pow")
 def _power(x: Tensor, y: Tensor) -> Tensor:
-    exponent = stored(y)
-    if exponent is not None and exponent.size == 1 and exponent.ndim <= x.ndim and exponent.item() in (2, 3):
+    exponent = stored(y, lambda array: array.size == 1 and array.ndim <= x.ndim and array.item() in (2, 3))
+    if exponent is not None:
         return x * x if exponent.item() == 2 else x * x * x
     if x.dtype.kind == "f" or y.dtype.kind == "f":
         working = np.promote_types(x.dtype, F32) if x.dtype.kind == "f" and x.dtype != y.dtype else x.dtype

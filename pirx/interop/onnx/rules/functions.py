@@ -74,11 +74,13 @@ def _type_proto(operand: Any) -> Any:
 
 
 def _expand(*operands: Any, node: Node, **attrs: Any) -> tuple[Any, ...]:
+    import onnx
+
     from pirx.interop.onnx.reader import UNDECLARED, GraphReader, opsets_of
 
     try:
         function, bound = _body(node, operands, attrs)
-    except RuntimeError as error:
+    except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise UnsupportedError(f"the standard's function rejects it: {error}") from None
     block = Block([UNDECLARED] * len(operands))
     names = dict.fromkeys(function.input, ABSENT) | dict(zip(function.input, block.args, strict=False))

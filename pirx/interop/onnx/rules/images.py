@@ -9,7 +9,7 @@ import numpy as np
 
 from pirx.interop.lowerer import Node
 from pirx.interop.onnx.rules.common import rule
-from pirx.interop.rules import choice, scalar, sizes, stored
+from pirx.interop.rules import choice, few, scalar, sizes, stored
 from pirx.ir.types import F32, I64
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
@@ -32,6 +32,7 @@ _TRANSFORMATIONS += ("tf_half_pixel_for_nn", "tf_crop_and_resize")  # type: igno
 def _numbers(given: Tensor | None) -> list[Tensor]:
     if given is None:
         return []
+    few(given.size, "a list of scales or bounds")
     known = stored(given)
     return list(given if known is None else as_tensor(known))
 

@@ -9,13 +9,13 @@ import numpy as np
 from pirx.errors import UnsupportedError
 from pirx.interop.lowerer import Node
 from pirx.interop.onnx.rules.common import dtype_of, rule
-from pirx.interop.rules import UnsupportedAttributeError, choice, integers, keeping_zeros, scalar, sizes
+from pirx.interop.rules import UnsupportedAttributeError, choice, coordinates, integers, keeping_zeros, scalar, sizes
 from pirx.ir.types import F32, I64
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
 from pirx.ops.composites import rearranging, windows
 from pirx.ops.composites.arguments import along, at_most, axes_of, axis_of, larger, pick, product, smaller, xp
-from pirx.ops.composites.rearranging import coordinates, element_indices, open_slice, scattered
+from pirx.ops.composites.rearranging import element_indices, open_slice, scattered
 from pirx.ops.composites.shapes import inferred_shape
 from pirx.ops.composites.subscripts import window_of
 from pirx.ops.tensor import Tensor, as_tensor

@@ -32,7 +32,8 @@ def _parameter(*, name: str, node: Node) -> Tensor | None:
     if not is_stored(node.op):
         return None  # a buffer for training, such as the dropout state of an LSTM
     if name not in node.lowerer.source.parameters:
-        raise UnsupportedError("the model has no weights: its .pdiparams file should be beside its .json file")
+        missing = node.op.location.path or "its .pdiparams file"
+        raise UnsupportedError(f"the model has no weights: {missing} was missing when it was opened")
     if node.lowerer.source.parameters[name].dtype == "uint16":  # the bits of a bfloat16
         raise UnsupportedError("bfloat16 is not supported")
     return node.parameter(name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pirx.interop.paddle.rules.common import channels_first, rule
-from pirx.interop.rules import choice, sizes
+from pirx.interop.rules import choice, few, sizes
 from pirx.ir.types import F32, F64, I64
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
@@ -48,6 +48,7 @@ def _interpolate(
 
     def resized(x: Tensor) -> Tensor:
         space = x.shape[2:]
+        few(scale_tensor is not None and scale_tensor.size, "the list of scales")
         given = [] if size_vector else as_list(scale if scale_tensor is None else xp.ravel(scale_tensor))
         scales: list[Any] = [cast(factor, F32) for factor in given * len(space)][: len(space)] or [None] * len(space)
         counts = sizes(size_vector) or sizes(out_size) or (list(map(_scaled, space, scales)) if given else [])

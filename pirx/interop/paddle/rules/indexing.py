@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pirx.interop.paddle.rules.common import numbers, rule
-from pirx.interop.rules import choice, integers, sizes
+from pirx.interop.rules import choice, coordinates, integers, sizes
 from pirx.ops import basic
 from pirx.ops.basic import Window, as_size, cast
 from pirx.ops.composites.arguments import axis_of, by_sign, flat, pick, xp
-from pirx.ops.composites.rearranging import coordinates, element_indices, open_slice, scattered
+from pirx.ops.composites.rearranging import element_indices, open_slice, scattered
 from pirx.ops.composites.subscripts import spread, window_of
 from pirx.ops.tensor import Size, Tensor
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pirx.interop.lowerer import Node
 from pirx.interop.paddle.rules.common import channels_first, rule
-from pirx.interop.rules import choice, integers, sizes
+from pirx.interop.rules import choice, few, integers, sizes
 from pirx.ops import basic
 from pirx.ops.basic import cast
 from pirx.ops.composites import network, recurrent, windows
@@ -297,7 +297,7 @@ def _rnn(
     choice("mode", mode, "LSTM", "GRU", "RNN_TANH", "RNN_RELU")
     choice("is_test", is_test or not dropout_prob, True)
     directions = 1 + is_bidirec
-    count = 2 * num_layers * directions
+    count = few(2 * num_layers * directions, "the list of matrices")
     projections = list(map(Projection, weights[:count], [*weights[count:], *[None] * count]))
     finals = []
     for layer in range(num_layers):

@@ -6,7 +6,7 @@ from typing import Any
 
 from pirx.interop.lowerer import Node
 from pirx.interop.paddle.rules.common import channels_first, dtype_of, numbers, rule
-from pirx.interop.rules import choice, integers, keeping_zeros, scalar, sizes
+from pirx.interop.rules import choice, few, integers, keeping_zeros, scalar, sizes
 from pirx.ir import TensorType
 from pirx.ir.types import F64, I64
 from pirx.ops import basic
@@ -81,6 +81,11 @@ def _sequence_mask(lengths: Tensor, width: Tensor, *, out_dtype: str) -> Tensor:
     return cast(basic.iota(count) < lengths[..., None], dtype_of(out_dtype))
 
 
+def _unbound(x: Tensor, axis: int) -> list[Tensor]:
+    few(x.dims[axis], "the result")
+    return list(xp.unstack(x, axis=axis))
+
+
 rule("reshape")(lambda x, shape: basic.reshape(x, inferred_shape(x.size, keeping_zeros(x, sizes(shape)))))
 rule("transpose")(lambda x, *, perm: xp.transpose(x, perm))
 rule("flip")(lambda x, *, axis: xp.flip(x, axis))
@@ -88,9 +93,9 @@ rule("roll")(lambda x, shifts, *, axis: xp.roll(x, sizes(shifts), axis or None))
 rule("tile")(lambda x, repeats: xp.tile(x, sizes(repeats)))
 rule("concat")(lambda xs, axis: xp.concatenate(xs, integers(axis)[0]))
 rule("stack")(lambda xs, *, axis: xp.stack(xs, axis))
-rule("unbind")(lambda x, *, axis: list(xp.unstack(x, axis=axis)))
-rule("unstack")(lambda x, *, axis, num: [xp.squeeze(piece, axis) for piece in xp.split(x, num, axis)])
-rule("split_with_num")(lambda x, axis, *, num: xp.split(x, num, integers(axis)[0]))
+rule("unbind")(lambda x, *, axis: _unbound(x, axis))
+rule("unstack")(lambda x, *, axis, num: [xp.squeeze(p, axis) for p in xp.split(x, few(num, "the result"), axis)])
+rule("split_with_num")(lambda x, axis, *, num: xp.split(x, few(num, "the result"), integers(axis)[0]))
 rule("broadcast_tensors")(lambda xs: list(xp.broadcast_arrays(*xs)))
 rule("repeat_interleave", "output_size")(lambda x, *, repeats, axis: xp.repeat(x, repeats, axis))
 rule("repeat_interleave_with_tensor_index", "output_size")(lambda x, repeats, *, axis: xp.repeat(x, repeats, axis))

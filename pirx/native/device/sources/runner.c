@@ -1,11 +1,14 @@
 /* Runs the model on files. */
-#define _POSIX_C_SOURCE 200809L
+#define _XOPEN_SOURCE 700
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "npy.h"
 #include "pirx_MODEL.h"
@@ -126,13 +129,24 @@ static void print_values(const PirxTensor *tensor) {
     }
 }
 
+/* A file is written in full beside its place, and then renamed. A device, such as /dev/stdout, is written to. */
 static int write_output(const PirxTensor *tensor, const char *path) {
-    FILE *file = fopen(path, "wb");
+    char resolved[PATH_MAX], draft[PATH_MAX + 32];
+    struct stat old;
+    int exists = !stat(path, &old), is_direct = exists ? !S_ISREG(old.st_mode) : !lstat(path, &old);
+    const char *target = realpath(path, resolved) ? resolved : path;
+    is_direct |= !strncmp(path, "/dev/std", 8);
+    snprintf(draft, sizeof draft, "%s.%ld.tmp", target, (long)getpid());
+    FILE *file = exists && access(path, W_OK) ? NULL : is_direct ? fopen(path, "wb") : fopen(draft, "wbx");
     if (!file) return complain(path, strerror(errno));
+    if (exists && !is_direct) fchmod(fileno(file), old.st_mode & 07777);
     if (!ends_with(path, ".bin")) npy_write_header(file, tensor);
     if (tensor->bytes) fwrite(tensor->data, 1, tensor->bytes, file);
     int failed = ferror(file);
-    return fclose(file) || failed ? complain(path, strerror(errno)) : 0;
+    if (!fclose(file) && !failed && (is_direct || !rename(draft, target))) return 0;
+    complain(path, strerror(errno));
+    if (!is_direct) remove(draft);
+    return FAILED;
 }
 
 static double milliseconds(void) {

@@ -1,11 +1,10 @@
-"""A program's inputs from the command line, and its outputs to a file."""
+"""A program's inputs from the command line."""
 
 from __future__ import annotations
 
-import io
 import json
+import os
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,33 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from pirx.cli.array_files import read_arrays
 from pirx.cli.output import note
-from pirx.errors import ArgumentError, FileFormatError, PirxError
+from pirx.errors import ArgumentError, PirxError
 from pirx.inspector.text import printable, table
 from pirx.ir import Program, TensorType, Value, dims
 from pirx.ir.types import SHORT_NAMES, Array
 from pirx.runtime.binding import Binder
-from pirx.serialize.files import read_bytes, replacing
+from pirx.serialize.files import as_path
 
 _DEFAULT_SIZE = 4
 _SHAPE = re.compile(r"[\[(]?\s*(?:[0-9]{1,18}\s*(?:[,x]\s*|(?=[\])]|$)))*[\])]?")
-
-
-def read_arrays(path: Path) -> dict[str, Array]:
-    """The arrays of a .npz file. The one array of a .npy file is `arr_0`, as an unnamed one is in a .npz."""
-    data = read_bytes(path)
-    if not data.startswith((b"PK", b"\x93NUMPY")):
-        raise FileFormatError(f"{path} is not a .npz or .npy file; `np.savez` writes one")
-    try:
-        loaded = np.load(io.BytesIO(data), allow_pickle=False)
-        return (
-            {"arr_0": loaded} if isinstance(loaded, np.ndarray) else {name: np.asarray(loaded[name]) for name in loaded}
-        )
-    except Exception as error:  # zipfile, zlib and NumPy's header parser each raise kinds of their own
-        cause = (
-            "holds Python objects, not numbers" if "allow_pickle" in str(error) else f"is truncated or damaged: {error}"
-        )
-        raise FileFormatError(f"{path} {cause}") from None
 
 
 def _named(program: Program, option: str, text: str) -> tuple[str, str]:
@@ -55,8 +38,8 @@ def _named(program: Program, option: str, text: str) -> tuple[str, str]:
 def _one_input(text: str) -> Any:
     try:
         return json.loads(text)
-    except ValueError:
-        arrays = read_arrays(Path(text).expanduser())
+    except (ValueError, RecursionError):
+        arrays = read_arrays(as_path(os.path.expanduser(text)))
     if len(arrays) != 1:
         raise ArgumentError(f"{text} holds {len(arrays)} arrays, not one; give it with --inputs")
     return arrays.popitem()[1]
@@ -75,10 +58,11 @@ class InputOptions:
 
     def leaves(self, program: Program) -> list[Any]:
         """A checked array for each input of a program of primitives."""
-        given = self._from_file(program)
+        given, sources = self._from_file(program), [str(self.file)] if self.file else []
         for text in self.singles or ():
             name, content = _named(program, "--input", text)
             given[name] = _one_input(content)
+            sources += [content] * isinstance(given[name], np.ndarray)
         if self.is_random:
             given |= self._drawn(program, given)
         elif self.shapes:
@@ -92,7 +76,7 @@ class InputOptions:
             leaves = binder.convert([given[name] for name in names])
             binder.check_sizes(leaves)
         except PirxError as error:
-            source = f"{self.file}: " if self.file else ""
+            source = f"{', '.join(sources)}: " if sources else ""
             raise ArgumentError("\n".join([f"{source}{error}", *_side_by_side(program, given)])) from None
         if unused := [name for name in given if name not in names]:
             note(f"warning: the program has no input for {', '.join(map(repr, unused))} in {self.file}")
@@ -158,25 +142,3 @@ def _side_by_side(program: Program, given: Mapping[str, Any]) -> list[str]:
         for name in expected | dict(given)
     ]
     return table([("input", "expected", "given"), *rows], "  ")
-
-
-def write_arrays(path: Path, outputs: Mapping[str, Any]) -> None:
-    """A .npz file, with a list's items as `name.0`, `name.1`; or a .npy file of the only output."""
-    arrays: dict[str, Array] = {}
-    for name, output in outputs.items():
-        items = {f"{name}.{n}": item for n, item in enumerate(output)} if isinstance(output, list) else {name: output}
-        for key, array in items.items():
-            member = re.sub(r"\.\.|^/|\\", "_", printable(key))  # it names a file inside an archive
-            while member in arrays:
-                member += "_"
-            arrays[member] = array
-    if path.suffix == ".npy" and len(arrays) != 1:
-        raise ArgumentError(f"there are {len(arrays)} outputs, and {path.name} can hold one: write a .npz file")
-    with replacing(path) as file:
-        if path.suffix == ".npy":
-            np.save(file, arrays.popitem()[1])
-            return
-        with zipfile.ZipFile(file, "w") as archive:  # `np.savez` would take an output named `file` for its own argument
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                    np.save(entry, array)

@@ -1,0 +1,122 @@
+"""Tensors that a model keeps in other files."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+import onnx
+
+from pirx.errors import FileFormatError, LimitError, MissingFileError
+from pirx.interop.onnx.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE
+from pirx.ir.limits import MAX_EXPANSION, allowance
+from pirx.ir.types import Array
+from pirx.serialize import files
+
+_ALIGNMENT = 4096
+_NAME_DIGITS = 12
+
+
+class ExternalData:
+    """Reads from the model's folder alone. If the model is a symlink, its target's folder counts too."""
+
+    def __init__(self, model: Path) -> None:
+        self.folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
+        self.sizes: dict[Path, int] = {}
+        self.checked: set[tuple[Path, str]] = set()
+        self.spent = 0
+
+    def _find(self, location: str) -> Path:
+        spelt = PureWindowsPath(location)  # it sees either kind of separator, and a drive
+        if spelt.name and not spelt.anchor and ".." not in spelt.parts and "\0" not in location:
+            candidates = [folder.joinpath(*spelt.parts) for folder in self.folders]
+            found = next((candidate for candidate in candidates if os.path.exists(candidate)), None)
+            if found is None:
+                raise MissingFileError(f"its external data is missing: there is no {candidates[0]}")
+            if found.is_file() and any(map(Path(os.path.realpath(found)).is_relative_to, self.folders)):
+                return found
+        raise FileFormatError(f"its external data must be a file inside its folder, unlike {location!r:.200}")
+
+    def read(self, tensor: onnx.TensorProto) -> Array:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        path, dtype = self._find(entries.get("location", "")), DTYPE_OF_CODE[tensor.data_type]
+        offset, length = int(entries.get("offset", 0)), math.prod(tensor.dims) * dtype.itemsize
+        if offset < 0 or int(entries.get("length", length)) not in (0, length):
+            raise FileFormatError(f"the offset or the length of tensor {tensor.name!r} does not fit its shape")
+        with files.reporting("read", path), path.open("rb") as file:
+            start = file.read(64)
+            if length:
+                files.check_start(start, path)
+            size = self.sizes[Path(os.path.realpath(path))] = os.fstat(file.fileno()).st_size
+            if offset + length > size:
+                cause = files.kind_of(start) or "is truncated, or belongs to another model"
+                raise FileFormatError(
+                    f"{path} {cause}: it has {size:,} bytes, and tensor {tensor.name!r} ends at {offset + length:,}"
+                )
+            self.spent += length
+            if self.spent > allowance(sum(self.sizes.values())):
+                raise LimitError(f"its tensors overlap in {path.name} until they pass {MAX_EXPANSION}")
+            if (checksum := entries.get("checksum")) and (path, checksum) not in self.checked:
+                file.seek(0)
+                if hashlib.file_digest(file, "sha1").hexdigest() != checksum.lower():
+                    cause = files.kind_of(start) or "is damaged, or another model's"
+                    raise FileFormatError(f"{path} does not match its checksum: it {cause}")
+                self.checked.add((path, checksum))
+            file.seek(offset)
+            flat = np.frombuffer(file.read(length), dtype.newbyteorder("<"))
+        return flat.astype(dtype, copy=False).reshape(tensor.dims)
+
+
+def save(model: onnx.ModelProto, apart: Mapping[str, Array], path: Path) -> None:
+    """Write `model`, with the arrays of `apart` as initializers in a file beside it.
+
+    That file is named after its content. So the old model keeps its data until one rename replaces the model.
+    """
+    with files.Draft(path) as draft:
+        home, name = draft.target, ""
+        earlier = re.compile(rf"{re.escape(home.name)}\.[0-9a-f]{{{_NAME_DIGITS}}}\.data")
+        with files.Draft(home.with_name(f"{home.name}.data"), like=home) as data:
+            if apart:
+                offsets, checksum = _write_arrays(apart, data)
+                name = f"{home.name}.{checksum[:_NAME_DIGITS]}.data"
+                for (key, array), offset in zip(apart.items(), offsets, strict=True):
+                    tensor = model.graph.initializer.add(name=key, dims=array.shape)
+                    tensor.data_type = CODE_OF_DTYPE[array.dtype.newbyteorder("=")]
+                    tensor.data_location = onnx.TensorProto.EXTERNAL
+                    entries = {"location": name, "offset": offset, "length": array.nbytes, "checksum": checksum}
+                    for entry, value in entries.items():
+                        tensor.external_data.add(key=entry, value=str(value))
+            draft.write(model.SerializeToString())
+            with files.renames_locked():
+                is_new = apart and not home.with_name(name).exists()
+                if apart:
+                    data.move(home.with_name(name))
+                try:
+                    draft.commit()
+                except OSError:
+                    if is_new:
+                        home.with_name(name).unlink()
+                    raise
+                with suppress(OSError):
+                    for stale in filter(earlier.fullmatch, os.listdir(home.parent)):
+                        if stale != name:
+                            home.with_name(stale).unlink()
+
+
+def _write_arrays(arrays: Mapping[str, Array], draft: files.Draft) -> tuple[list[int], str]:
+    """Each array's offset, and the file's SHA-1, which is the checksum that the standard defines."""
+    offsets, digest = [], hashlib.sha1(usedforsecurity=False)
+    with draft.open() as file:
+        for array in arrays.values():
+            padding = bytes(-file.tell() % _ALIGNMENT)
+            offsets.append(file.tell() + len(padding))
+            for part in (padding, np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data):
+                file.write(part)
+                digest.update(part)
+    return offsets, digest.hexdigest()

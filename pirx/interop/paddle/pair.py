@@ -1,0 +1,60 @@
+"""Finds a Paddle program's `.pdiparams`, and replaces the two files as one.
+
+Nothing in the two ties them together. So while a save replaces the program, each set of weights waits under a name
+that holds the checksum of its own program. pirx finds it there. Paddle finds no weights, and so never the wrong ones.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from pirx.errors import MissingFileError
+from pirx.serialize import files
+
+SUFFIX = ".pdiparams"
+
+
+def home_of(path: Path) -> Path:
+    """Beside the program, or if that is a symlink with no weights beside it, beside its target."""
+    beside = path.with_suffix(SUFFIX)
+    is_elsewhere = os.path.islink(path) and not os.path.lexists(beside)
+    return Path(os.path.realpath(path)).with_suffix(SUFFIX) if is_elsewhere else beside
+
+
+def read_weights(path: Path, document: bytes) -> bytes | None:
+    """The weights that go with `document`, which was read from `path`. None if it has none."""
+    home = home_of(path)
+    with suppress(MissingFileError):
+        return files.read_bytes(home)
+    for candidate in (files.pending(home, files.checksum(document)), home):  # a save may have just renamed it
+        with suppress(MissingFileError):
+            return files.read_bytes(candidate)
+    if os.path.islink(home):
+        raise MissingFileError(f"{home} is a symlink to a file that is missing")
+    return None
+
+
+def commit(path: Path, document: bytes, weights: bytes) -> None:
+    with files.Draft(path) as program, files.Draft(home_of(path), like=path) as tensors:
+        program.write(document)
+        tensors.write(weights)
+        with files.renames_locked(), files.reporting("write", path):
+            old = path.read_bytes() if path.exists() else b""
+            if old == document:
+                tensors.commit()
+            else:
+                waiting, retired = (files.pending(tensors.target, files.checksum(text)) for text in (document, old))
+                tensors.move(waiting)
+                with suppress(FileNotFoundError):
+                    os.replace(tensors.target, retired)
+                try:
+                    program.commit()
+                except OSError:
+                    with suppress(FileNotFoundError):
+                        os.replace(retired, tensors.target)
+                    waiting.unlink()
+                    raise
+                os.replace(waiting, tensors.target)
+            files.remove_pending(tensors.target)

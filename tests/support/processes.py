@@ -1,0 +1,36 @@
+"""Jobs in forked processes, which may race or be killed."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import sys
+
+_FILE_EVENTS = ("open", "os.chmod", "os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir")
+
+
+def exit_codes(*jobs):
+    processes = [multiprocessing.get_context("fork").Process(target=job) for job in jobs]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    return [process.exitcode for process in processes]
+
+
+def was_killed(job, step):
+    """Run `job` in another process, which is killed just before its `step`th call on the file system."""
+
+    def watched():
+        calls = itertools.count()
+
+        def hook(event, _):
+            if event in _FILE_EVENTS and next(calls) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        sys.addaudithook(hook)
+        job()
+
+    (code,) = exit_codes(watched)
+    assert code in (0, -signal.SIGKILL)
+    return code != 0
