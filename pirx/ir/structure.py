@@ -6,16 +6,21 @@ import dataclasses
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any, Literal
 
-from pirx.errors import ArgumentTypeError
+from pirx.errors import ArgumentTypeError, fault
 
-Kind = Literal["leaf", "constant", "tuple", "list", "dict", "namedtuple", "dataclass"]
+Kind = Literal["leaf", "constant", "tuple", "list", "dict", "namedtuple", "dataclass", "rows", "either"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Structure:
-    """A tree whose leaves, in order, are values of the program."""
+    """A tree whose leaves, in order, are values of the program.
+
+    Two kinds occur only in results. "rows" is a list of any length: each leaf of its one child holds that part of every
+    item. "either" has a leaf of its own, a bool, which picks its first child if true and else its second.
+    """
 
     kind: Kind = "leaf"
     children: tuple[Structure, ...] = ()
@@ -28,19 +33,28 @@ class Structure:
 
     @property
     def leaf_count(self) -> int:
-        return 1 if self.kind == "leaf" else sum(child.leaf_count for child in self.children)
+        return (self.kind in ("leaf", "either")) + sum(child.leaf_count for child in self.children)
 
     def paths(self, prefix: str = "") -> list[str]:
         """A dotted name for each leaf."""
         if self.kind == "leaf":
             return [prefix]
         keyed = zip(self.keys or range(len(self.children)), self.children, strict=True)
-        return [path for key, child in keyed for path in child.paths(f"{prefix}.{key}" if prefix else str(key))]
+        own = [f"{prefix}.which" if prefix else "which"] * (self.kind == "either")
+        return own + [path for key, child in keyed for path in child.paths(f"{prefix}.{key}" if prefix else str(key))]
 
     def build(self, leaves: Iterator[Any]) -> Any:
         """Nest as many of `leaves` as this tree holds."""
         if self.kind == "leaf":
             return next(leaves)
+        if self.kind == "rows":
+            columns = list(islice(leaves, self.leaf_count))
+            if len({len(column) for column in columns}) > 1:
+                raise fault("ValueError", "the parts of a list of results differ in length")
+            return [self.children[0].build(iter(row)) for row in zip(*columns, strict=True)]
+        if self.kind == "either":
+            is_first, first, second = next(leaves), *(child.build(leaves) for child in self.children)
+            return first if is_first else second
         return self.assemble([child.build(leaves) for child in self.children])
 
     def assemble(self, items: Sequence[Any]) -> Any:

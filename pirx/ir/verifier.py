@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pirx.errors import LimitError, OperandError, PirxError, VerifyError
@@ -15,7 +15,7 @@ from pirx.ir.printer import format_op_line, format_value
 from pirx.ir.program import Program
 from pirx.ir.registry import lookup
 from pirx.ir.structure import Structure
-from pirx.ir.types import BOOL, TensorType, Type, same_kind, shape_of, type_of, within_limits
+from pirx.ir.types import BOOL, ListType, TensorType, Type, same_kind, shape_of, type_of, within_limits
 
 
 def verify(program: Program) -> None:
@@ -211,14 +211,31 @@ def _check_structure(structure: Structure) -> None:
         raise OperandError(f"a {structure.kind} has {len(structure.children)} items and keys {list(structure.keys)}")
     if structure.kind in ("leaf", "constant") and structure.children:
         raise OperandError(f"a {structure.kind} cannot hold items")
+    if len(structure.children) != {"rows": 1, "either": 2}.get(structure.kind, len(structure.children)):
+        raise OperandError(f"a structure of kind {structure.kind!r} cannot hold {len(structure.children)} items")
     try:
-        structure.assemble([None] * len(structure.children))
+        if structure.kind not in ("rows", "either"):
+            structure.assemble([None] * len(structure.children))
     except PirxError:
         raise
     except (TypeError, ValueError, AttributeError) as error:
         raise OperandError(f"{structure.label!r} is not a valid {structure.kind}: {error}") from None
     for child in structure.children:
         _check_structure(child)
+
+
+def _check_leaves(structure: Structure, types: Iterator[Type], depth: int, what: str) -> None:
+    """`depth` counts the "rows" around `structure`, each of which takes a list or an axis."""
+    if structure.kind in ("rows", "either") and (what == "arguments" or not structure.leaf_count):
+        raise OperandError(f"a structure of kind {structure.kind!r} is for results, and holds a value")
+    if structure.kind in ("leaf", "either"):
+        type_ = next(types)
+        rank = type_.rank + isinstance(type_, ListType) if isinstance(type_, TensorType | ListType) else 0
+        is_flag = rank == depth and getattr(type_, "dtype", None) == BOOL
+        if rank < depth or (structure.kind == "either" and not is_flag):
+            raise OperandError(f"{type_} does not fit its place in the structure of the {what}")
+    for child in structure.children:
+        _check_leaves(child, types, depth + (structure.kind == "rows"), what)
 
 
 def _check_signature(program: Program) -> None:
@@ -243,3 +260,4 @@ def _check_signature(program: Program) -> None:
             _check_structure(structure)
             if structure.leaf_count != count:
                 raise OperandError(f"the structure of the {what} holds {structure.leaf_count} values, not {count}")
+            _check_leaves(structure, (value.type for value in (inputs if what == "arguments" else outputs)), 0, what)
