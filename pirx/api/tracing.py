@@ -6,6 +6,7 @@ import functools
 import inspect
 import sys
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from typing import Any, overload
 import numpy as np
 
 from pirx import flags
-from pirx.errors import ArgumentError, ArgumentTypeError, PirxError
+from pirx.errors import ArgumentError, ArgumentTypeError, PirxError, PirxWarning
 from pirx.ir import Program
 from pirx.ir.structure import flatten
 from pirx.runtime import Session
@@ -22,6 +23,9 @@ from pirx.runtime.session import Backend
 from pirx.tracing import Fixed, Spec, capture, runtime
 from pirx.tracing.lifting import NUMBERS
 from pirx.tracing.state import active_trace
+from pirx.tracing.watch import Watch
+
+_MANY_RETRACES = 8
 
 
 def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
@@ -40,7 +44,8 @@ def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
 
 @dataclass
 class _Traces:
-    sessions: dict[Hashable, tuple[Program, Session]] = field(default_factory=dict)
+    sessions: dict[Hashable, tuple[Program, Session, Watch]] = field(default_factory=dict)
+    retraced: int = 0
     latest: Program | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -94,11 +99,17 @@ class Jitted:
         kinds = {name: self._kind(name, value) for name, value in arguments.items()}
         inputs = {name: value for name, value in arguments.items() if kinds[name][0] == "input"}
         traces, key = self._traces, tuple(kinds.items())
-        if key not in traces.sessions:
+        changed = traces.sessions[key][2].changed() if key in traces.sessions else None
+        if changed or key not in traces.sessions:
             with traces.lock:
-                program = self._trace(arguments, inputs, len(bound.args))
-                traces.sessions[key] = program, Session(program, backend=self._backend)
-        traces.latest, session = traces.sessions[key]
+                watch = Watch()
+                program = self._trace(arguments, inputs, len(bound.args), watch)
+                traces.sessions[key] = program, Session(program, backend=self._backend), watch
+                traces.retraced += bool(changed)
+            if changed and traces.retraced == _MANY_RETRACES:
+                message = f"the function is traced again each time that `{changed}` changes: pass it as an argument"
+                warnings.warn(message, PirxWarning, stacklevel=2)
+        traces.latest, session, _ = traces.sessions[key]
         return session.run(*inputs.values())
 
     def _kind(self, name: str, value: Any) -> tuple[Any, ...]:
@@ -122,13 +133,15 @@ class Jitted:
             *((type(leaf), getattr(leaf, "dtype", None), getattr(leaf, "ndim", 0)) for leaf in leaves),
         )
 
-    def _trace(self, arguments: Mapping[str, Any], inputs: Collection[str], positional: int) -> Program:
+    def _trace(self, arguments: Mapping[str, Any], inputs: Collection[str], positional: int, watch: Watch) -> Program:
         specs = {}
         for name, value in arguments.items():
             structure, leaves = flatten(value if name in inputs else None)
             specs[name] = structure.build(map(_spec_like, leaves)) if name in inputs else Fixed(value)
         try:
-            return capture(self._function, list(specs.values())[:positional], dict(list(specs.items())[positional:]))
+            return capture(
+                self._function, list(specs.values())[:positional], dict(list(specs.items())[positional:]), watch
+            )
         except PirxError as error:
             if options := [name for name in inputs if type(arguments[name]) in (bool, int)]:
                 error.args = (f"{error}\nNumbers are inputs. If one of {options} is an option, name it in `static=`.",)
@@ -147,6 +160,7 @@ def jit(fn: Any = None, /, *, static: str | Collection[str] = (), backend: Backe
     """A decorator: trace `fn` on its first call, with every size dynamic, and run it natively.
 
     Arrays and numbers are inputs. Strings, None and the arguments named in `static` are fixed, and select a trace.
+    It is traced again when an outer variable, attribute or array that it has read has changed.
     """
     names = [static] if isinstance(static, str) else static
     return functools.partial(jit, static=names, backend=backend) if fn is None else Jitted(fn, names, backend)

@@ -7,8 +7,9 @@ import inspect
 import itertools
 import operator
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -18,20 +19,22 @@ from pirx.ir import Value
 from pirx.ir.location import source_location
 from pirx.ops import basic
 from pirx.ops.dispatch import FUNCTIONS, PROPERTIES
-from pirx.ops.tensor import Tensor
-from pirx.tracing import arrays, lists, operators, prelude
-from pirx.tracing.alternatives import on_each
+from pirx.ops.tensor import Size, Tensor
+from pirx.tracing import arrays, lists, loans, operators, prelude, tables
+from pirx.tracing.alternatives import is_among_labels, on_each, on_each_label
 from pirx.tracing.calls import call, run_natively, user_method
+from pirx.tracing.exceptions import raising
+from pirx.tracing.items import Leaf
 from pirx.tracing.iteration import Comprehension, StepIterator, TracedRange, collect, iterate
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, to_tensors
 from pirx.tracing.locations import is_user_file
-from pirx.tracing.markers import UNBOUND, UNUSED, Marker, Maybe
+from pirx.tracing.markers import UNBOUND, UNUSED, Marker, Maybe, StandIn
 from pirx.tracing.outer import root_of
 from pirx.tracing.refusals import refusal
 from pirx.tracing.slots import about_to_change, variables_of
 from pirx.tracing.state import current
 from pirx.tracing.storage import refuse_outer_write
-from pirx.tracing.traced import Traced
+from pirx.tracing.traced import Traced, number
 
 _INDEX_TRICKS = {id(getattr(np, name)): name for name in ("r_", "c_", "mgrid", "ogrid")}
 _METADATA = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
@@ -110,10 +113,26 @@ def _property(owner: Any, name: str, accessor: str) -> Any:
     return getattr(found, accessor) if isinstance(found, property) else None
 
 
+def _hooked_attribute(owner: Any, name: str) -> Callable[[], Any] | None:
+    """How to read it, if that runs the user's code."""
+    if hook := user_method(owner, "__getattribute__"):
+        return lambda: call(hook, owner, name)
+    found = inspect.getattr_static(owner, name, UNBOUND)
+    if found is UNBOUND and (hook := user_method(owner, "__getattr__")):
+        return lambda: call(hook, owner, name)
+    if (hook := user_method(found, "__get__")) and found is not getattr(owner, "__dict__", {}).get(name):
+        return lambda: call(hook, found, owner, type(owner))
+    return None
+
+
 def get_attribute(owner: Any, name: str) -> Any:
+    if is_among_labels(owner):
+        return on_each_label(lambda label: get_attribute(label, name), owner)
     owner = present(owner)
     if isinstance(owner, ModuleType | type):
         value = getattr(owner, name)
+        if watch := current().watch:
+            watch.attribute(owner, name)
         current().outer.add(value, f"{owner.__name__}.{name}")
         return value
     if isinstance(owner, np.ndarray):
@@ -124,6 +143,8 @@ def get_attribute(owner: Any, name: str) -> Any:
         getter = _property(owner, name, "fget")
         if isinstance(getter, FunctionType):
             return call(getter, owner)
+        if hooked := _hooked_attribute(owner, name):
+            return hooked()
         cached = inspect.getattr_static(owner, name, None)
         if isinstance(cached, functools.cached_property):
             value = call(cached.func, owner)
@@ -135,22 +156,30 @@ def get_attribute(owner: Any, name: str) -> Any:
             current().outer.add(inspect.getattr_static(type(owner), name), f"{type(owner).__name__}.{name}")
     if name == "__dict__" and owner in current().outer:
         current().outer.add(vars(owner), current().outer.path(owner) or "self")
+    if (watch := current().watch) and owner in current().outer and not isinstance(owner, np.ndarray):
+        watch.attribute(owner, name)
     return load(getattr(owner, name))
 
 
-def set_attribute(value: Any, owner: Any, name: str) -> None:
+def set_attribute(value: Any, owner: Any, name: str, store: Callable[[Any, str, Any], None] = setattr) -> None:
     owner = present(owner)
+    if store is setattr and (hook := user_method(owner, "__setattr__")):
+        call(hook, owner, name, value)
+        return
     if isinstance(owner, Traced | np.ndarray) and name != "stop_gradient":
         raise refusal(f"an array's `.{name}` is assigned", "Make a new array, with `reshape` or `astype`.")
     if setter := _property(owner, name, "fset"):
         call(setter, owner, value)
         return
+    descriptor = inspect.getattr_static(type(owner), name, None)
+    if hook := user_method(descriptor, "__set__"):
+        call(hook, descriptor, owner, value)
+        return
     is_outer = owner in current().outer or isinstance(owner, ModuleType | type)
     if is_outer and not _fills_cache(getattr(owner, name, None), value):
         raise refuse_outer_write(f"{current().outer.path(owner) or getattr(owner, '__name__', 'self')}.{name}")
-    if not is_outer and not isinstance(owner, Traced):
-        about_to_change(owner)
-    setattr(owner, name, value)
+    with nullcontext() if is_outer or isinstance(owner, Traced) else loans.changing(owner):
+        store(owner, name, value)
 
 
 def delete_attribute(owner: Any, name: str) -> None:
@@ -164,7 +193,7 @@ def _updater(kind: str, read: Callable[[], Any], store: Callable[[Any], None]) -
 
     def finish(operand: Any) -> None:
         updated = operators.in_place(kind, old, operand)
-        if not isinstance(updated, Traced | np.ndarray) or updated is not old or read() is not old:
+        if not isinstance(updated, Traced | np.ndarray | list) or updated is not old or read() is not old:
             store(updated)
 
     return finish
@@ -179,17 +208,37 @@ def update_attribute(owner: Any, name: str, kind: str) -> Callable[[Any], None]:
 
 def _pick(items: Any, index: Any) -> Any:
     """An item of a real list or tuple, at a traced position."""
+    if not items:
+        raise raising(IndexError(f"{type(items).__name__} index out of range"))
     if all(is_numeric(item) and not isinstance(item, Traced | np.ndarray) for item in items):
-        item_type = lists.type_of_items(list(items))
-        if item_type is not None:  # a table of numbers
-            (column,) = item_type.columns
-            picked = arrays.get_item(np.array(items, column.dtype), index).held()
-            result = Traced(Tensor(picked.content, column.is_weak))
-            result.narrowest = column.narrowest
+        leaf = lists.type_of_items(list(items))
+        if isinstance(leaf, Leaf):  # a table of numbers
+            picked = arrays.get_item(np.array(items, leaf.dtype), number(_position(index))).held()
+            result = Traced(Tensor(picked.content, leaf.is_weak))
+            result.narrowest = leaf.narrowest
             return result
     if current().rolled:
         raise refusal("a list of arrays or objects is indexed by a traced value")  # better to unroll the loop
-    return lists.state_of(list(items)).item(basic.as_size(to_tensors(index)))
+    return lists.item_at(items, _position(index))
+
+
+def _position(index: Any) -> Size:
+    return basic.as_size(to_tensors(index))
+
+
+def _look_up(table: dict[Any, Any], key: Any) -> Any:
+    """An item of a real dict, at a traced key."""
+    if is_among_labels(key):
+        return on_each_label(functools.partial(_look_up, table), key)
+    if isinstance(table, defaultdict) or any(map(loans.memory_of, table.values())):  # it may be written to
+        tables.make_dynamic(table)
+    if hasattr(table, "__missing__") and type(table) is not Counter:
+        raise refusal(f"this {type(table).__name__} is indexed by a traced value", "Use `.get(key, default)`.")
+    if holds_traced(key):
+        return call(prelude.tables.looked_up, table, key, *[0] * isinstance(table, Counter))
+    if key not in table and type(table) is not Counter:
+        raise raising(KeyError(key))
+    return load(table[key])
 
 
 def _on_each_key(function: Callable[[Any], Any], key: Any) -> Any:
@@ -214,22 +263,32 @@ def _has_optional_bound(key: Any) -> bool:
 
 
 def get_item(container: Any, key: Any) -> Any:
+    if is_among_labels(container):
+        return on_each_label(lambda label: get_item(label, key), container)
     container = present(container)
     if _has_optional_bound(key):
         return _on_each_key(functools.partial(get_item, container), key)
     if container is np.s_:
         return key
+    if is_among_labels(key) and not isinstance(container, dict | StandIn):
+        return on_each_label(functools.partial(get_item, container), key)
     if isinstance(container, TracedRange) or (isinstance(container, range) and holds_traced(key)):
         container = collect(container)
     if isinstance(container, Traced | Value) or (isinstance(container, np.ndarray) and holds_traced(container, key)):
         return arrays.get_item(lift(container) if is_traced(container) else container, key)
     if method := user_method(container, "__getitem__"):
         return call(method, container, key)
+    if isinstance(container, dict) and holds_traced(key):
+        return _look_up(container, key)
+    if isinstance(container, deque) and holds_traced(key):
+        tables.make_dynamic(container)
     if isinstance(container, list | tuple) and (lists.is_growing(container) or holds_traced(key)):
         if isinstance(key, slice):
-            return call(prelude.sliced, container, key)
+            if isinstance(container, tuple):
+                raise refusal("a tuple is sliced at a traced position", "Make it a list or an array.")
+            return call(prelude.lists.sliced, container, key)
         if lists.is_growing(container):
-            return lists.state_of(container).item(basic.as_size(to_tensors(key)))  # type: ignore[arg-type]
+            return lists.item_at(container, _position(key))
         return _pick(container, key)
     if id(container) in _INDEX_TRICKS and holds_traced(key):
         name = _INDEX_TRICKS[id(container)]
@@ -237,8 +296,9 @@ def get_item(container: Any, key: Any) -> Any:
     if not isinstance(container, dict | list | tuple | str | np.ndarray) and holds_traced(key):
         raise refusal(f"a {type(container).__name__} is indexed by a traced value")
     if isinstance(container, defaultdict) and key not in container:
-        about_to_change(container)
-        container[key] = new(call(container.default_factory))
+        set_item(new(call(container.default_factory)), container, key)
+    if isinstance(container, dict) and key not in container and (method := user_method(container, "__missing__")):
+        return call(method, container, key)
     item = run_natively(operator.getitem, (container, key), {}) if id(container) in _INDEX_TRICKS else container[key]
     if isinstance(item, np.ndarray) and isinstance(container, np.ndarray):
         if root_of(item) is not root_of(container):
@@ -247,10 +307,14 @@ def get_item(container: Any, key: Any) -> Any:
     return new(item) if isinstance(key, slice) else load(item)
 
 
-def _change_items(container: Any, key: Any, value: Any) -> None:
+def _store_item(container: Any, key: Any, value: Any) -> None:
+    if isinstance(container, deque) and holds_traced(key):
+        tables.make_dynamic(container)
+    tables.require_static_key(container, key)
     is_cache = isinstance(container, dict) and container in current().outer and _fills_cache(container.get(key), value)
-    if not is_cache:
-        about_to_change(container)
+    value = list(iterate(value)) if isinstance(key, slice) else value
+    with nullcontext() if is_cache else loans.changing(container):
+        container[key] = value
 
 
 def set_item(value: Any, container: Any, key: Any) -> None:
@@ -261,29 +325,38 @@ def set_item(value: Any, container: Any, key: Any) -> None:
     if isinstance(container, Traced | np.ndarray):
         if isinstance(container, Traced) or holds_traced(key, value) or not operators.is_real_target(container):
             arrays.set_item(container, key, value)
-            return
+        else:
+            current().writes += 1
+            container[key] = value
     elif method := user_method(container, "__setitem__"):
         call(method, container, key, value)
-        return
-    elif isinstance(container, list) and (lists.is_growing(container) or holds_traced(key)):
-        if isinstance(key, slice):
-            call(prelude.splice, container, key, value)
-        else:
-            lists.change(container, lists.state_of(container).holding(value, basic.as_size(to_tensors(key))))
-        return
+    elif not isinstance(container, list) or not (
+        lists.is_growing(container) or holds_traced(key) or _is_long(key, value)
+    ):
+        _store_item(container, key, value)
+    elif isinstance(key, slice):
+        call(prelude.lists.splice, container, key, value)
+    elif not container:
+        raise raising(IndexError("list assignment index out of range"))
     else:
-        _change_items(container, key, value)
-        value = list(iterate(value)) if isinstance(key, slice) else value
-    container[key] = value
+        lists.change(container, lists.state_of(container).holding(value, _position(key)))
+
+
+def _is_long(key: Any, value: Any) -> bool:
+    """Whether a slice is given a number of items that depends on the inputs."""
+    return isinstance(key, slice) and (lists.is_growing(value) or is_traced(value))
 
 
 def delete_item(container: Any, key: Any) -> None:
     container = present(container)
-    if isinstance(container, list) and (lists.is_growing(container) or holds_traced(key)):
-        set_item([], container, key) if isinstance(key, slice) else call(container.pop, key)
-        return
-    about_to_change(container)
-    del container[key]
+    if method := user_method(container, "__delitem__"):
+        call(method, container, key)
+    elif isinstance(container, list) and (lists.is_growing(container) or holds_traced(key)):
+        call(prelude.lists.cut, container, key) if isinstance(key, slice) else call(container.pop, key)
+    else:
+        tables.require_static_key(container, key)
+        with loans.changing(container):
+            del container[key]
 
 
 def update_item(container: Any, key: Any, kind: str) -> Callable[[Any], None]:
@@ -294,7 +367,14 @@ def update_item(container: Any, key: Any, kind: str) -> Callable[[Any], None]:
         return _updater(kind, lambda: get_item(container, key), lambda value: set_item(value, container, key))
     if not isinstance(container, Traced | np.ndarray):
         old = get_item(container, key)
-        return lambda operand: set_item(operators.in_place(kind, old, operand), container, key)
+
+        def finish(operand: Any) -> None:
+            updated = operators.in_place(kind, old, operand)
+            is_tracers = type(container) is list or isinstance(container, StandIn)
+            if not (is_tracers and updated is old and loans.is_lent(old)):
+                set_item(updated, container, key)
+
+        return finish
     if isinstance(container, Traced) or holds_traced(key) or not operators.is_real_target(container):
         return arrays.update_item(lift(container), key, operators.array_function(kind))
     real = get_item(container, key)

@@ -5,17 +5,29 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
+
+import numpy as np
 
 from pirx import tracing
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, as_tensor
-from pirx.tracing.markers import UNUSED, Maybe
+from pirx.tracing.markers import UNBOUND, UNUSED, Maybe
 from pirx.tracing.outer import ATOMS
 
 
 def is_label(value: Any) -> bool:
     return isinstance(value, str | enum.Enum)
+
+
+def is_function(value: Any) -> bool:
+    return isinstance(value, FunctionType | BuiltinFunctionType | MethodType | np.ufunc | type | type(np.sum))
+
+
+def is_blank(constant: Any) -> bool:
+    """Whether it stands in a variable until a value does."""
+    return constant is None or constant is UNBOUND or type(constant) in (bool, int, float)
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -24,6 +36,8 @@ def is_same(a: Any, b: Any) -> bool:
         return a is b
     if type(a) is tuple:
         return len(a) == len(b) and all(map(is_same, a, b))
+    if type(a) is MethodType:
+        return bool(a == b)
     return isinstance(a, ATOMS) and repr(a) == repr(b)
 
 
@@ -48,6 +62,29 @@ def on_each(function: Callable[..., Any], *operands: Any) -> Any:
             then, otherwise = (functools.partial(on_each, function, *side) for side in sides)
             return tracing.control.choose(tracing.control.python_bool(operand.is_set), then, otherwise)
     return function(*operands)
+
+
+def require_set(maybe: Maybe) -> None:
+    message = f"{maybe.name} is {maybe.otherwise} here, which a program cannot give where it needs an array or a number"
+    basic.require(maybe.is_set, message.replace("{", "{{").replace("}", "}}"), error="TypeError")
+
+
+def is_among_labels(value: Any) -> bool:
+    """Whether it is a string, an enum member, a function or an outer object, and another on another path."""
+    return isinstance(value, Maybe) and (not is_blank(value.otherwise) or is_among_labels(value.value))
+
+
+def on_each_label(function: Callable[[Any], Any], value: Any) -> Any:
+    """As `on_each`, but it is a fault for `value` to be None."""
+    if not isinstance(value, Maybe):
+        return function(value)
+    if is_blank(value.otherwise):
+        require_set(value)
+        return on_each_label(function, value.value)
+    is_set = tracing.control.python_bool(value.is_set)
+    return tracing.control.choose(
+        is_set, lambda: on_each_label(function, value.value), lambda: function(value.otherwise)
+    )
 
 
 def may_be_sentinel(*operands: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,9 @@ from pirx.tracing.traced import Lens, Traced, number
 _MAKERS = ("zeros", "ones", "empty", "full", "arange", "eye", "identity", "linspace")
 _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "astype")
 _TAKE_POSITIONS = ("take", "delete", "isin", "put", "at", "insert")
+_GROWING = (operator.add, operator.sub, operator.mul, operator.pow)
+_READ_ONLY = ("broadcast_to", "diagonal", "sliding_window_view")
+_MISFIT = re.compile(r"unexpected keyword argument '(\w+)'|positional arguments? but")
 _RESHAPES = ("reshape", "ravel")
 #: These give an array where others give a scalar.
 _KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", "tensordot", *_CONVERSIONS[:4])
@@ -82,10 +86,18 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     position = out_position(function)
     if position is not None and len(args) > position:
         args, kwargs = args[:position], {"out": tuple(args[position:]), **kwargs}
+    args = [*map(tracing.tables.listed, args[:1]), *args[1:]]
     if args and tracing.lists.is_growing(present(args[0])):
         joined = tracing.lists.call_joining(name, present(args[0]), args[1:], kwargs)
         if joined is not None:
             return joined
+    if (
+        name in _CONVERSIONS
+        and args
+        and isinstance(args[0], tracing.iteration.TracedRange)
+        and (args[1:] or "dtype" in kwargs)
+    ):
+        args = [tracing.lists.as_indices(args[0]), *args[1:]]
     if name in _TAKE_POSITIONS:
         args = [*args[:1], *map(tracing.lists.as_indices, args[1:2]), *args[2:]]
     if (
@@ -183,7 +195,13 @@ def call_composite(
         raise refusal(f"`{name}` is given several outputs, or `where=` with none", "Pass one array as `out=`.")
     if name == "nan_to_num" and not kwargs.pop("copy", True):
         out = args[0]
-    result = _evaluate(composite.function, args, kwargs)
+    try:
+        result = _evaluate(composite.function, args, kwargs)
+    except TypeError as error:
+        if isinstance(error, PirxError) or not (misfit := _MISFIT.search(str(error))):
+            raise
+        what = f"`{misfit[1]}=`" if misfit[1] else "this many arguments by position"
+        raise refusal(f"`{name}` is not supported with {what}") from None
     narrowest = _narrowest_result(composite.function, args, kwargs, result)
     if composite.aliasing == "writes":
         return lift(args[0] if args else next(iter(kwargs.values()))).write(result)
@@ -193,9 +211,13 @@ def call_composite(
     sources = args if name == "einsum" else [*args, *kwargs.values()][:1]
     source = next((present(item) for item in sources if is_numeric(present(item))), None)
     may_alias = composite.aliasing != "new" or not kwargs.get("copy", True)
-    if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(name, source, args, result):
+    if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(name, source, args, kwargs, result):
         return _aliased(name, composite, lift(source), args, kwargs, result)
     wrapped = _wrap(result, name in _KEEP_RANK_0)
+    if name.startswith("diag_indices"):
+        return wrapped[:1] * len(wrapped)
+    if name.startswith("histogram"):  # the edges are `bins` itself
+        _overlapping(wrapped[1:] if isinstance(wrapped, tuple) else wrapped, [*args[1:], kwargs.get("bins")])
     if isinstance(wrapped, Traced):
         wrapped.narrowest = narrowest or wrapped.narrowest
         wrapped.is_contiguous |= name in _MAKERS and _order(args, kwargs) is None
@@ -207,10 +229,12 @@ def _order(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
     return order
 
 
-def _is_copy(name: str, source: Any, args: Sequence[Any], result: Any) -> bool:
+def _is_copy(name: str, source: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> bool:
     """Whether a function that may give a view is sure not to, for these arguments."""
     if isinstance(source, Traced) and source.storage is None and isinstance(result, Tensor):
         return True
+    if name == "diff":  # of order 0, it is its argument
+        return bool([*args[1:], kwargs.get("n", 1)][0])
     is_converted = isinstance(result, Tensor) and result.dtype != source.dtype
     return (
         is_converted or (name == "diag" and source.ndim == 1) or (name == "einsum" and sum(map(is_numeric, args)) > 1)
@@ -242,13 +266,17 @@ def _aliased(
         lens = (reshaping if is_reshape else scattering)(
             lambda parent: pick(composite.function(parent, *rest, **named))
         )
-        made = source.seen_through(tensor, lens)
+        made = source.seen_through(tensor, lens._replace(put=_refuse_write) if name in _READ_ONLY else lens)
         made.is_contiguous = is_reshape and source.is_contiguous
         return made
 
     if isinstance(result, Tensor):
         return view(result, lambda whole: whole)
     return type(result)(view(part, operator.itemgetter(index)) for index, part in enumerate(result))
+
+
+def _refuse_write(parent: Tensor, content: Tensor) -> Tensor:
+    raise refusal("this view is read-only", "Write to a `.copy()` of it.")
 
 
 def _overlapping(result: Any, sources: Sequence[Any]) -> Any:
@@ -297,8 +325,13 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
         power = operate(function, tracing.numbers.to_float(operands[0]), operands[1])
         power.narrowest = I64  # to the power 0, it is an int
         return power
+    if (exact := tracing.numbers.compare_exactly(function, *operands)) is not None:
+        return exact
     unsettled = None if function is np.matmul else _on_unsettled(FUNCTIONS[function].function, operands)
-    return call_composite("operator", FUNCTIONS[function], operands, {}) if unsettled is None else unsettled
+    result = call_composite("operator", FUNCTIONS[function], operands, {}) if unsettled is None else unsettled
+    if _is_ambiguous(result) and function in _GROWING:
+        tracing.numbers.require_unrounded(result, operands)
+    return result
 
 
 def _on_unsettled(elementwise: Callable[..., Any], operands: Sequence[Any]) -> Traced | None:
@@ -399,6 +432,10 @@ def set_item(array: Any, key: Any, value: Any) -> None:
     array, parts = _merged(lift(array), key)
     value = present(value)
     stored = value.held() if isinstance(value, Traced) else to_tensors(value)
+    if isinstance(value, Traced) and value.form == "scalar" and (value.dtype.kind, array.dtype.kind) == ("f", "i"):
+        stored = (
+            tracing.numbers.to_float(value).held() if stored.array is None else stored
+        )  # NaN is an error, as for `int`
     array.write(_evaluate(lambda parent, index: _assigned(parent, index, stored), (array, parts), {}))
 
 

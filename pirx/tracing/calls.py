@@ -6,9 +6,12 @@ import abc
 import dataclasses
 import functools
 import inspect
+import logging
+import operator
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FunctionType, MethodType
+from contextlib import nullcontext
+from types import FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 import numpy as np
@@ -18,22 +21,23 @@ from pirx.errors import PirxError, TraceError
 from pirx.ir import Value
 from pirx.ir.types import Array
 from pirx.ops.dispatch import METHODS
-from pirx.tracing import arrays, lists, messages, purity
-from pirx.tracing.alternatives import on_each
-from pirx.tracing.containers import is_plain_class, reachable, remade
+from pirx.tracing import arrays, lists, loans, messages, prelude, purity, tables
+from pirx.tracing.alternatives import is_among_labels, on_each, on_each_label
+from pirx.tracing.containers import contents_of, is_plain_class, reachable, remade
 from pirx.tracing.convert import NotConvertibleError, convert, is_converted
-from pirx.tracing.lifting import holds_traced, is_traced, lift, present
+from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present
 from pirx.tracing.locations import is_pirx_file, is_user_file
-from pirx.tracing.markers import Marker, Maybe
+from pirx.tracing.markers import Conflict, Marker, Maybe, StandIn
 from pirx.tracing.outer import ATOMS, root_of
 from pirx.tracing.refusals import refusal
-from pirx.tracing.slots import about_to_change
 from pirx.tracing.state import current
 from pirx.tracing.traced import Traced
 
 Arguments = Sequence[Any]
 Keywords = Mapping[str, Any]
 _CONVERTED_PACKAGES = ("pirx.nn", "pirx.tracing.prelude")
+DECLINED = object()
+"""What an override gives to have the function itself called."""
 _SEEDING = (
     "Pass the numbers in as an input, or draw them from a generator that the function seeds, outside any traced loop."
 )
@@ -47,7 +51,7 @@ def _is_convertible(function: Any) -> bool:
 
 def user_method(item: Any, name: str) -> FunctionType | None:
     """The special method `name`, if the class of `item` has one in Python that pirx should follow."""
-    method = getattr(type(item), name, None)
+    method = getattr(type(item), f"{name[2:-2]}_" if isinstance(item, StandIn) else name, None)
     return method if _is_convertible(method) else None
 
 
@@ -57,6 +61,8 @@ def bind(function: Any) -> Callable[..., Any]:
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if is_among_labels(function):
+        return on_each_label(lambda chosen: call(chosen, *args, **kwargs), function)
     function = present(function)
     if isinstance(function, MethodType) and _is_convertible(function.__func__):
         function, args = function.__func__, (function.__self__, *args)
@@ -65,7 +71,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **function.keywords | kwargs)
     if arrays.is_hashable(function) and function in tracing.python_builtins.OVERRIDES:
-        return tracing.python_builtins.OVERRIDES[function](*args, **kwargs)
+        result = tracing.python_builtins.OVERRIDES[function](*args, **kwargs)
+        if result is not DECLINED:
+            return result
     if method := user_method(function, "__call__"):
         return _call_python(method, (function, *args), kwargs)
     if isinstance(function, type) and (initializer := _initializer(function)):
@@ -85,6 +93,8 @@ def _call_python(function: FunctionType, args: Arguments, kwargs: Keywords) -> A
     if not is_converted(function):
         if not is_converted(function, or_inside=True):
             current().outer.add(function, "")
+            if watch := current().watch:
+                watch.function(function)
         try:
             function = convert(function, tracing.runtime)
         except NotConvertibleError as reason:
@@ -96,6 +106,10 @@ def _call_python(function: FunctionType, args: Arguments, kwargs: Keywords) -> A
 def _initialize_dataclass(generated: FunctionType, args: Arguments, kwargs: Keywords) -> None:
     """The generated `__init__` only stores its arguments, but it calls the user's `__post_init__`."""
     trace, instance, hook = current(), args[0], user_method(args[0], "__post_init__")
+    given = inspect.signature(generated).bind(*args, **kwargs).arguments
+    for field in dataclasses.fields(instance):
+        if field.init and field.name not in given and field.default_factory is not dataclasses.MISSING:
+            kwargs = {**kwargs, field.name: call(field.default_factory)}
     if hook is not None and not hasattr(instance, "__dict__"):
         _run_on_stand_ins(generated, args, kwargs)
         return
@@ -128,6 +142,23 @@ def _call_unconverted(function: FunctionType, args: Arguments, kwargs: Keywords,
 
 def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     owner, name = purity.owner_of(function), getattr(function, "__name__", "")
+    if isinstance(function, MethodWrapperType) and name == "__setattr__":
+        return call(object.__setattr__, owner, *args)
+    if name == "__getitem__" and isinstance(owner, np.ndarray | list | tuple | dict) and not user_method(owner, name):
+        return tracing.access.get_item(owner, *args)
+    if isinstance(owner, logging.Logger) and name in purity.LOGGING:
+        return tracing.python_builtins.say(function, *args, **kwargs)
+    if isinstance(function, operator.itemgetter) and len(args) == 1:
+        picked = tuple(tracing.access.get_item(args[0], key) for key in function.__reduce__()[1])
+        return picked if len(picked) > 1 else picked[0]
+    if isinstance(function, operator.attrgetter) and len(args) == 1:
+        paths = (path.split(".") for path in function.__reduce__()[1])
+        picked = tuple(functools.reduce(tracing.access.get_attribute, path, args[0]) for path in paths)
+        return picked if len(picked) > 1 else picked[0]
+    if isinstance(function, np.vectorize) and holds_traced(args, kwargs):
+        return _call_vectorized(function, args, kwargs)
+    if isinstance(owner, tuple) and name in ("index", "count") and holds_traced(owner, args):
+        return call(prelude.lists.METHODS[name], owner, *args)
     if isinstance(owner, np.ndarray) and is_traced(owner) and hasattr(Traced, name):
         return getattr(lift(owner), name)(*args, **kwargs)
     if isinstance(owner, np.ndarray | np.generic) and name in METHODS:
@@ -161,11 +192,19 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     return _run_on_stand_ins(function, args, kwargs)
 
 
+def _call_vectorized(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    if function.signature or function.excluded or kwargs or len(function.otypes or "d") > 1:
+        raise refusal("this form of `np.vectorize` is not supported", "Write the loop.")
+    return call(prelude.arrays.vectorized, function.pyfunc, function.otypes and function.otypes[0], args)
+
+
 def _may_iterate_traced(item: Any) -> bool:
     return isinstance(item, list | np.ndarray | Traced | Iterator)
 
 
 def _cached(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    if current().region.depth and is_converted(function.__wrapped__):
+        raise refusal(f"the cache of `{function.__name__}` is filled under a traced condition or loop", "Use a dict.")
     result = function(*args, **kwargs)
     current().outer.add(result, function.__name__)
     return result
@@ -204,20 +243,26 @@ def _call_container_method(container: Any, method: Any, args: Arguments, kwargs:
     name = method.__name__
     if lists.is_growing(container):
         return lists.call_method(container, name, args, kwargs)
-    if type(container) is list and name in tracing.prelude.LIST_METHODS:
-        is_traced_search = name in ("index", "count", "remove") and holds_traced(container, args)
+    if type(container) is list and name in prelude.lists.METHODS:
+        is_traced_search = name in ("index", "count", "remove") and holds_traced(container, args, into_objects=True)
         if name == "extend" or is_traced_search or (name in ("pop", "insert") and holds_traced(args[:1])):
-            return call(tracing.prelude.LIST_METHODS[name], container, *args)
+            return call(prelude.lists.METHODS[name], container, *args)
     if name == "sort":
-        about_to_change(container)
-        container[:] = call(sorted, container, **kwargs)
+        lists.refill(container, call(sorted, container, **kwargs))
         return None
-    if name not in purity.READING_METHODS:
-        about_to_change(container)
+    if (
+        not isinstance(container, list)
+        and (result := tables.call_method(container, name, args, kwargs)) is not NotImplemented
+    ):
+        return result
     if name in ("update", "extend", "extendleft"):
         args = [item if isinstance(item, dict) else list(tracing.iteration.iterate(item)) for item in args]
-    result = method(*args, **kwargs)
-    return tracing.runtime.new(result) if name == "copy" else tracing.runtime.load(result)
+    with nullcontext() if name in purity.READING_METHODS else loans.changing(container):
+        result = method(*args, **kwargs)
+    is_new = name == "copy" or (isinstance(container, set) and isinstance(result, set))
+    if is_new and not isinstance(result, list):
+        return tables.made(result)
+    return tracing.runtime.new(result) if is_new else tracing.runtime.load(result)
 
 
 def _require_repeatable(function: Any, args: Arguments, kwargs: Keywords) -> None:
@@ -230,6 +275,8 @@ def _require_repeatable(function: Any, args: Arguments, kwargs: Keywords) -> Non
     is_shared = isinstance(owner, purity.GENERATORS) and (owner is _GLOBAL_RANDOM or not trace.is_fresh(owner))
     if is_unseeded or is_global or is_shared or owner is _GLOBAL_NUMPY or isinstance(owner, random.SystemRandom):
         raise refusal(f"`{name}` gives other numbers on each call, and the program would freeze one draw", _SEEDING)
+    if function is memoryview:
+        raise refusal("a `memoryview` cannot be traced", "Index the array itself.")
     if function is np.nditer:
         raise refusal("`np.nditer` cannot be traced", "Loop over `np.ndindex(array.shape)`.")
     if purity.varies(function):
@@ -263,35 +310,49 @@ def _with_stand_ins(item: Any) -> Any:
 def _run_on_stand_ins(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     """Run code that pirx cannot follow. It must not see a real array that is out of date, or change an old object."""
     trace = current()
+    if getattr(function, "__module__", None) == "itertools":  # its iterators read an array later, as it then is
+        args = [lift(item) if isinstance(item, np.ndarray) and is_numeric(item) else item for item in args]
     args, kwargs = _with_stand_ins(tuple(args)), _with_stand_ins(dict(kwargs))
     inputs = list(reachable(purity.owner_of(function), args, kwargs))
     for item in inputs:
         if isinstance(item, Iterator):
             tracing.iteration.iterate(item)
-        elif isinstance(item, Marker):
+        elif isinstance(item, Conflict):
             item.refuse()
+        elif isinstance(item, Marker):
+            raise refusal(f"`{purity.name_of(function)}` does not take traced values")
         elif isinstance(item, np.ndarray) and is_traced(item) and item not in trace.outer:
             raise refusal(f"`{purity.name_of(function)}` is given an object that holds a traced array")
     guarded: list[Any] = [item for item in inputs if isinstance(item, np.ndarray | list) and not _is_own(item)]
     before = [(_content_key(item), item.copy()) for item in guarded]
+    watched = [(item, _content_key(item)) for item in inputs if not _is_own(item) and item not in trace.outer]
     denied, name = trace.values_denied, purity.name_of(function)
     try:
         result = run_natively(function, args, kwargs)
     except Exception as error:
         if not holds_traced(args, kwargs) or (isinstance(error, PirxError) and _is_convertible(function)):
             raise
+        if "is not supported on traced arrays" in str(error):
+            raise
         raise refusal(f"`{name}` does not take traced values: {error}") from error
     if trace.values_denied != denied:
         raise refusal(f"`{name}` does not take traced values: it looked at one's content, which is not known yet")
+    has_changed = any(_content_key(item) != key for item, key in watched)
     for item, (key, old) in zip(guarded, before, strict=True):
         if _content_key(item) != key:
-            item[... if isinstance(item, np.ndarray) else slice(None)] = old
-            raise refusal(f"`{purity.name_of(function)}` changes its argument in a way that pirx cannot follow")
+            has_changed = True
+            if isinstance(item, list) or item.shape == old.shape:
+                item[... if isinstance(item, np.ndarray) else slice(None)] = old
+    if has_changed:
+        raise refusal(f"`{name}` changes its argument in a way that pirx cannot follow")
     return result
 
 
 def _content_key(item: Any) -> Any:
-    return item.tobytes() if isinstance(item, np.ndarray) else list(map(id, item))
+    if isinstance(item, np.ndarray):
+        return item.shape, item.tobytes()
+    keys, inner = contents_of(item) or ((), [])
+    return keys, list(map(id, inner))
 
 
 def _is_own(item: Any) -> bool:

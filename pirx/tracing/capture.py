@@ -17,18 +17,20 @@ from pirx.ir import Program, Signature, Structure, TensorType, Value, assign_nam
 from pirx.ir.limits import MAX_NESTING
 from pirx.ir.location import Location, source_location
 from pirx.ir.program import gc_paused
-from pirx.ir.structure import LEAF, flatten, split
+from pirx.ir.structure import LEAF, flatten
 from pirx.ir.types import type_of
 from pirx.ops.tensor import Tensor
-from pirx.tracing import lists, runtime
+from pirx.tracing import runtime
 from pirx.tracing.cleanup import drop_bookkeeping
 from pirx.tracing.control import TooLongError
-from pirx.tracing.lifting import NUMBERS, is_numeric, present, require_untouched_originals, to_tensor
+from pirx.tracing.lifting import NUMBERS, require_untouched_originals
 from pirx.tracing.locations import here, raised_at
 from pirx.tracing.refusals import AlwaysRaises, Restart, placed, refusal
+from pirx.tracing.results import flatten_result
 from pirx.tracing.spec import Spec
 from pirx.tracing.state import Plan, Trace
 from pirx.tracing.traced import Traced
+from pirx.tracing.watch import Watch
 
 _EXTRA_FRAMES = 60 * MAX_NESTING
 
@@ -40,25 +42,35 @@ class Fixed:
     value: Any
 
 
-def capture(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program:
+def capture(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], watch: Watch | None = None
+) -> Program:
     """Each argument is a Spec, an example, a container of those, a string, None, or `Fixed`."""
     if not callable(function):
         raise ArgumentTypeError(f"expected a function to trace, not a {type(function).__name__}")
     arguments = dict(zip(_argument_names(function, args, kwargs), [*args, *kwargs.values()], strict=True))
-    plan, failure = Plan(), None
+    plan, failure = Plan(watch=watch), None
     with _deep_recursion(), gc_paused():
         while True:
             trace = Trace(plan=plan)
+            if watch:
+                watch.clear()
+                watch.value(
+                    "an argument", (function, *(item.value for item in arguments.values() if isinstance(item, Fixed)))
+                )
             try:
                 program = _attempt(trace, function, arguments, len(args))
             except TooLongError:
+                if plan.apply_remedies():
+                    continue
                 raise failure or placed(refusal("a loop is too long to unroll"), here()) from None
             except Restart:
                 continue
             except PirxError as error:
-                if not trace.rolled:
+                if trace.rolled:
+                    plan.rolled[trace.rolled[-1]], plan.dynamic, failure = False, set(plan.applied), error
+                elif not plan.apply_remedies():
                     raise
-                plan.rolled[trace.rolled[-1]], failure = False, error
                 continue
             if not trace.filled_cache:
                 return program
@@ -112,7 +124,7 @@ def _attempt(trace: Trace, function: Callable[..., Any], arguments: Mapping[str,
             require_untouched_originals()
             outputs: list[Value] = []
             trace.builder.locate, trace.builder.location = None, _definition(function)
-            result_structure = _flatten_result(result, outputs)
+            result_structure = flatten_result(result, outputs)
             updates = [
                 at for at, item in enumerate(inputs) if item.storage and item.held().content is not program.inputs[at]
             ]
@@ -189,25 +201,3 @@ def _make_input(trace: Trace, example: Any, path: str) -> Traced:
     traced.take_name(value.name)
     traced.is_contiguous = False  # the caller may pass any strides
     return traced
-
-
-def _flatten_result(result: Any, outputs: list[Value]) -> Structure:
-    result = present(runtime.load(result))
-    if lists.is_growing(result):
-        state = lists.state_of(result)
-        if state.item_type.structure != LEAF or state.item_type.columns[0].nesting:
-            raise refusal("a list of containers is returned, and its length is traced", "Return a list for each part.")
-        outputs.append(state.columns[0].value)
-        return LEAF
-    if is_numeric(result):
-        outputs.append(to_tensor(result).value)
-        return LEAF
-    if result is None or isinstance(result, str):
-        return flatten(result)[0]
-    level = split(result)
-    if level is None or any(type(key) not in (str, int) for key in level[0].keys):
-        raise refusal(
-            f"the function returns a {type(result).__name__}",
-            "Return arrays and numbers, alone or in tuples, lists, dicts, named tuples or dataclasses.",
-        )
-    return dataclasses.replace(level[0], children=tuple(_flatten_result(item, outputs) for item in level[1]))

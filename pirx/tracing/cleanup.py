@@ -18,7 +18,7 @@ def drop_bookkeeping(program: Program, bookkeeping: Collection[Operation]) -> No
             binders.setdefault(dims.symbol_name(dim) or "", value)
     remove_unneeded(
         program,
-        lambda op: op.name not in _MADE_ON_DEMAND and op not in bookkeeping,
+        lambda op: op.name == "check" or (op.name not in _MADE_ON_DEMAND and op not in bookkeeping),
         lambda value: [binders[name] for name in dims.symbols(*shape_of(value.type))],
     )
     used = {op.attrs["name"] for op in program.global_block().ops if op.name == "parameter"}

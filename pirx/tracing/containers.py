@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from pirx.tracing.markers import StandIn
+
 Contents = tuple[tuple[Any, ...], list[Any]]
 _NOT_CONTAINERS = (
     type,
@@ -39,9 +41,8 @@ def contents_of(item: Any) -> Contents | None:
         return tuple(range(len(item))), list(item)
     if isinstance(item, set):
         return tuple(item), list(item)
-    if isinstance(item, _NOT_CONTAINERS) or type(item).__module__.startswith(
-        ("pirx.tracing.", "pirx.ir.", "pirx.ops.")
-    ):
+    is_tracers = type(item).__module__.startswith(("pirx.tracing.", "pirx.ir.", "pirx.ops."))
+    if isinstance(item, _NOT_CONTAINERS) or (is_tracers and not isinstance(item, StandIn)):
         return None
     entries = item if isinstance(item, dict) else _attributes(item)
     return None if entries is None else (tuple(entries), list(entries.values()))

@@ -14,7 +14,7 @@ from pirx.tracing.arrays import truth_of
 from pirx.tracing.joining import Path
 from pirx.tracing.lifting import is_traced, lift, present
 from pirx.tracing.locations import here
-from pirx.tracing.markers import Conflict, Maybe
+from pirx.tracing.markers import Conflict, Maybe, StandIn
 from pirx.tracing.refusals import Restart, refusal
 from pirx.tracing.regions import IsLive, trace_branch, trace_choice, trace_loop
 from pirx.tracing.slots import Variable, variables_of
@@ -50,7 +50,7 @@ def truth(value: Any) -> Truth:
         return python_bool(as_tensor(lists.state_of(value).length) > 0)
     if isinstance(value, tracing.iteration.TracedRange):
         return truth(number(value.length))
-    if is_traced(value):
+    if is_traced(value) and not isinstance(value, StandIn):
         return python_bool(truth_of(lift(value)))
     for name in ("__bool__", "__len__"):
         if method := tracing.calls.user_method(value, name):
@@ -67,8 +67,8 @@ def decided(test: Truth) -> bool:
     if isinstance(test, Traced) and test.held().array is None:
         tracing.lifting.retry_with_constants([test.held()])
         raise refusal(
-            "this condition depends on the inputs, in a generator function, a `match`, or a dict or set comprehension",
-            "Write it as a plain loop or `if`, or build a list.",
+            "this condition depends on the inputs, in a `match`, or in a generator that is read item by item",
+            "Write it as a plain `if`, or read the generator with a `for` loop.",
         )
     return bool(test)
 

@@ -14,10 +14,11 @@ import numpy as np
 from pirx import tracing
 from pirx.ops import basic
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
-from pirx.tracing import control, lists
+from pirx.tracing import control, lists, prelude, tables
 from pirx.tracing.control import Cells, Live, Truth, Unrolling, negate, predicate
 from pirx.tracing.lifting import is_traced, present, to_tensors
-from pirx.tracing.markers import Conflict, Marker
+from pirx.tracing.locations import is_user_file
+from pirx.tracing.markers import Conflict, Marker, StandIn
 from pirx.tracing.refusals import refusal
 from pirx.tracing.regions import IsLive, always_live, trace_branch, trace_loop
 from pirx.tracing.slots import Variable, node_of, variables_of
@@ -92,7 +93,7 @@ def _known_length(steps: Steps) -> int:
     if not isinstance(length, int):
         raise refusal(
             "the number of items here depends on the inputs, but Python needs it now",
-            "Use a `for` loop or a list comprehension outside any generator function, or for a set, `np.unique`.",
+            "Use a `for` loop or a comprehension, and a list for a tuple.",
         )
     return length
 
@@ -138,6 +139,7 @@ def steps_of(items: Any) -> Steps | None:
 
 def _stepped(native: Callable[..., Any], sources: Sequence[Any], make: Callable[[list[Steps]], Steps]) -> Any:
     """An iterator over `sources`. Python's own is used where one of them may also be advanced by someone else."""
+    sources = [tables.listed(source) for source in sources]
     iterators = [source for source in sources if isinstance(source, StepIterator)]
     is_shared = any(source.is_named for source in iterators) or len(set(map(id, iterators))) < len(iterators)
     can_step = all(isinstance(source, _STEPPABLE) or type(source) in (list, tuple) for source in map(present, sources))
@@ -155,6 +157,25 @@ def _stepped(native: Callable[..., Any], sources: Sequence[Any], make: Callable[
 _STEPPABLE = (StepIterator, range, TracedRange, itertools.count, Traced, np.ndarray)
 
 
+def _is_pushed(items: Any) -> bool:
+    """Whether `items` can only be read by a loop, if its length depends on the inputs."""
+    is_generator = isinstance(items, Comprehension) and items.pulled is None
+    return (
+        is_generator or bool(tracing.calls.user_method(items, "__iter__") and not isinstance(items, StandIn))
+    ) and current().should_push()
+
+
+def _readers(sources: Sequence[Any]) -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
+    def reader(source: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+        steps = steps_of(tables.listed(source)) or steps_of(collect(source))
+        assert steps is not None
+        if isinstance(source, StepIterator):
+            _use_up(source)
+        return lambda: number(steps.length()), lambda index: steps.at(basic.as_size(to_tensors(index)))
+
+    return list(map(reader, sources))
+
+
 def _side_by_side(parts: Sequence[Steps], combine: Callable[..., Any]) -> Steps:
     def length() -> Size:
         shortest = parts[0].length()
@@ -168,6 +189,11 @@ def _side_by_side(parts: Sequence[Steps], combine: Callable[..., Any]) -> Steps:
 
 
 def traced_zip(*sources: Any, strict: bool = False) -> Any:
+    pushed = [at for at, source in enumerate(sources) if _is_pushed(source)]
+    if len(pushed) == 1:
+        earlier, later = _readers(sources[: pushed[0]]), _readers(sources[pushed[0] + 1 :])
+        return tracing.calls.call(prelude.iterators.zipped, earlier, sources[pushed[0]], later, strict)
+
     def make(parts: list[Steps]) -> Steps:
         for part in parts[1:] if strict else ():
             basic.require(as_tensor(part.length()) == parts[0].length(), "zip() arguments differ in length")
@@ -178,12 +204,15 @@ def traced_zip(*sources: Any, strict: bool = False) -> Any:
 
 def traced_map(function: Any, *sources: Any) -> Any:
     if len(sources) == 1 and isinstance(sources[0], Comprehension):
-        return tracing.calls.call(tracing.prelude.mapped, function, *sources)
+        return tracing.calls.call(prelude.iterators.mapped, function, *sources)
     bound = tracing.calls.bind(function)
     return _stepped(lambda *iterators: map(bound, *iterators), sources, lambda parts: _side_by_side(parts, bound))
 
 
 def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
+    if _is_pushed(iterable):
+        return tracing.calls.call(prelude.iterators.numbered, iterable, start)
+
     def make(parts: list[Steps]) -> Steps:
         first = basic.as_size(to_tensors(start))
         return parts[0]._replace(at=lambda index: (number(_plain("add", index, first)), parts[0].at(index)))
@@ -192,7 +221,7 @@ def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
 
 
 def traced_reversed(sequence: Any) -> Any:
-    steps = steps_of(sequence)
+    steps = steps_of(tables.listed(sequence))
     if steps is None:
         return tracing.runtime.new(reversed(sequence))
     length = steps.length()
@@ -201,11 +230,52 @@ def traced_reversed(sequence: Any) -> Any:
     return tracing.runtime.new(StepIterator(backwards))
 
 
+def traced_count(start: Any = 0, step: Any = 1) -> Any:
+    if type(start) is type(step) is int:
+        return tracing.runtime.new(itertools.count(start, step))
+    return tracing.calls.call(prelude.iterators.counted, start, step)
+
+
+def traced_repeat(object: Any, times: Any = None) -> Any:
+    count = _ENDLESS if times is None else _plain("maximum", basic.as_size(to_tensors(times)), 0)
+    return tracing.runtime.new(StepIterator(Steps(lambda: count, lambda index: object)))
+
+
+def traced_cycle(iterable: Any) -> Any:
+    items = collect(iterable)
+    period = tracing.python_builtins.length(items)
+    count = _plain("multiply", _plain("minimum", basic.as_size(to_tensors(period)), 1), _ENDLESS)
+    steps = Steps(lambda: count, lambda index: tracing.access.get_item(items, number(index) % period))
+    return tracing.runtime.new(StepIterator(steps))
+
+
+def advance(iterator: Any, *default: Any) -> Any:
+    """`next`."""
+    if isinstance(iterator, Comprehension) and iterator.pulled is None and not iterator.is_named:
+        return tracing.calls.call(prelude.sequences.first, iterator, *default)
+    iterator = iterate(iterator)
+    if not isinstance(iterator, StepIterator) or isinstance(length := iterator.steps.length(), int):
+        return tracing.access.load(next(iterator, *default))
+    iterator.position += 1
+    steps, position = iterator.steps, iterator.position - 1
+    has_item = control.python_bool(length > position)
+    return control.choose(
+        has_item, lambda: steps.at(position), lambda: tracing.calls.call(prelude.sequences.first, (), *default)
+    )
+
+
+def _advanced(iterator: Any, method: Any) -> Any:
+    with tracing.exceptions.catching(lambda: StopIteration):
+        return tracing.calls.call(method, iterator)
+
+
 def iterate(items: Any) -> Iterator[Any]:
     """An iterator for Python to run itself, so the number of items must be known now."""
     items = present(items)
     if isinstance(items, Iterator):
         _require_fresh(items)
+        if method := tracing.calls.user_method(items, "__next__"):
+            return tracing.runtime.new(iter(functools.partial(_advanced, items, method), object()))  # type: ignore[no-any-return]
         return items
     if method := tracing.calls.user_method(items, "__iter__"):
         return iterate(tracing.calls.call(method, items))
@@ -261,11 +331,27 @@ class Clause(NamedTuple):
     rest: Callable[..., Any]
 
 
-class Comprehension(Marker):
-    """A generator expression. Python can pull its items, and a traced loop can have them pushed."""
+class Yielding(NamedTuple):
+    """A call of a generator function."""
 
-    def __init__(self, clause: Clause) -> None:
-        self.clause = clause
+    pull: Callable[[], Iterator[Any]]
+    push: Callable[[Callable[[Any], Truth]], None]
+    """It hands each item to a function, and returns once that says to stop."""
+
+
+def generator(pull: Callable[..., Iterator[Any]], push: Callable[..., None], *arguments: Any) -> Any:
+    """What a generator function gives, from its two converted forms."""
+    if is_user_file(pull.__code__.co_filename) and not current().should_push():
+        return tracing.runtime.new(pull(*arguments))
+    source = Yielding(functools.partial(pull, *arguments), functools.partial(push, *arguments))
+    return tracing.runtime.new(Comprehension(source))
+
+
+class Comprehension(Marker):
+    """A generator. Python can pull its items, and a traced loop can have them pushed."""
+
+    def __init__(self, source: Clause | Yielding) -> None:
+        self.source = source
         self.pulled: Iterator[Any] | None = None
         self.is_named = False
         """Whether a variable holds it, so that it may be read again."""
@@ -274,13 +360,15 @@ class Comprehension(Marker):
         return self
 
     def __next__(self) -> Any:
-        self.pulled = self.pulled or _pull(self.clause)
+        self.pulled = self.pulled or _pull(self.source)
         return next(self.pulled)
 
 
-def _pull(node: Element | Filter | Clause) -> Iterator[Any]:
+def _pull(node: Element | Filter | Clause | Yielding) -> Iterator[Any]:
     if isinstance(node, Element):
         yield node.value
+    elif isinstance(node, Yielding):
+        yield from node.pull()
     elif isinstance(node, Clause):
         for leaves in iterate_unpacked(node.items, node.pattern):
             yield from _pull(node.rest(*leaves))
@@ -309,7 +397,7 @@ class _Loop:
         if isinstance(items, Comprehension) and items.pulled is None:
             _require_fresh(items)
             items.pulled = iter(())
-            self.push(items.clause, body)
+            self.push(items.source, body)
         elif (steps := steps_of(items)) is not None:
             done = self.count(steps, body, site)
             if isinstance(items, StepIterator) and done is not None:
@@ -322,21 +410,47 @@ class _Loop:
         if isinstance(items, Iterator) and (self.broke.get() is not False or isinstance(items, StepIterator)):
             _use_up(items)
 
-    def push(self, node: Element | Filter | Clause, body: Callable[[Any], Any]) -> None:
+    def push(self, node: Element | Filter | Clause | Yielding, body: Callable[[Any], Any]) -> None:
         if isinstance(node, Element):
             body(node.value)
+        elif isinstance(node, Yielding):
+            self.hand_over(node, body)
         elif isinstance(node, Filter):
             self.when(node.test, lambda: self.push(node.rest(), body))
         else:
             self.run(node.items, lambda item: self.push(node.rest(*unpack(item, node.pattern)), body), node.rest)
 
+    def hand_over(self, node: Yielding, body: Callable[[Any], Any]) -> None:
+        """The generator's regions know nothing of the body's variables, so they are written as a closure's are."""
+        trace = current()
+        lent = {
+            id(variable.cell): variable.cell for variable in self.variables if id(variable.cell) not in trace.births
+        }
+        trace.births |= {key: (cell, trace.region) for key, cell in lent.items()}
+
+        def emit(item: Any) -> Any:
+            for variable in self.variables:
+                trace.touch(variable)
+            body(item)
+            return self.broke.get()
+
+        try:
+            node.push(emit)
+        finally:
+            for key in lent:
+                del trace.births[key]
+
     def drain(self, iterator: Iterator[Any], body: Callable[[Any], Any]) -> None:
-        guarded = 0
+        trace, guarded, writes = current(), 0, 0
         for item in iterator:
+            if guarded and trace.writes != writes:
+                raise refusal(
+                    "a loop ends on a traced condition, and reading its iterator has effects", "Make it a list."
+                )
             self.when(negate(self.broke.get()), functools.partial(body, item))
             if self.broke.get() is True:
                 return
-            guarded += self.broke.get() is not False
+            guarded, writes = guarded + (self.broke.get() is not False), trace.writes
             if guarded > (0 if isinstance(iterator, GeneratorType) else _MAX_GUARDED_TURNS):
                 raise refusal(
                     "a loop over a generator or a long iterator ends on a traced condition", "Loop over a range."
@@ -377,6 +491,8 @@ def for_loop(items: Any, body: Callable[[Any], Any], cells: Cells, live: Live, b
 
 def collect(items: Any) -> list[Any]:
     """`list(items)`."""
+    if lists.is_growing(items):
+        return tracing.calls.call(items.copy)  # type: ignore[no-any-return]
     result: list[Any] = tracing.runtime.new([])
     never = Variable(".broke")
     never.set(False)
@@ -386,3 +502,8 @@ def collect(items: Any) -> list[Any]:
 
     _Loop([], always_live, never).run(items, append, append)
     return result
+
+
+def subset(items: Comprehension) -> list[Any]:
+    """`[item for item in source if ...]`."""
+    return lists.drawn_from(getattr(items.source, "items", None), collect(items))

@@ -6,7 +6,6 @@ trace must write to it or follow its aliases: from then on a traced array stands
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -17,6 +16,7 @@ from pirx.ir import Value
 from pirx.ir.types import I64, Array, as_dtype
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, apply, as_tensor
+from pirx.tracing.alternatives import is_blank, require_set
 from pirx.tracing.containers import reachable
 from pirx.tracing.markers import Conflict, Marker, Maybe
 from pirx.tracing.outer import root_of
@@ -61,12 +61,10 @@ def present(item: Any) -> Any:
     if type(item) is Traced:
         return item
     if isinstance(item, Maybe):
-        if isinstance(item.otherwise, str | enum.Enum):
-            raise refusal(f"{item.name} is a label that differs by path", "It can only be compared, with `==` or `in`.")
-        message = (
-            f"{item.name} is {item.otherwise} here, which a program cannot give where it needs an array or a number"
-        )
-        basic.require(item.is_set, message.replace("{", "{{").replace("}", "}}"), error="TypeError")
+        if not is_blank(item.otherwise):
+            way_out = "It can be compared, called, or used as a key, and its attributes can be read."
+            raise refusal(f"{item.name} is a label that differs by path", way_out)
+        require_set(item)
         return present(item.value)
     conflict = item if isinstance(item, Conflict) else spoilt_by(item)
     return item if conflict is None else conflict.refuse()
@@ -175,6 +173,8 @@ def to_tensors(item: Any) -> Any:
         return to_tensor(item)
     if isinstance(item, slice):
         return slice(*map(to_tensors, (item.start, item.stop, item.step)))
+    if isinstance(item, tracing.prelude.tables.Deque):
+        return to_tensors(tracing.tables.listed(item))
     if tracing.lists.is_growing(item):
         return tracing.lists.state_of(item).as_array().read()
     if isinstance(item, tracing.iteration.TracedRange):

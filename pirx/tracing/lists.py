@@ -6,133 +6,95 @@ Such a list keeps its identity, so that aliases see it change. Its one real item
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pirx import tracing
-from pirx.ir import Dim, Structure, dims
-from pirx.ir.structure import LEAF, flatten
+from pirx.ir import ListType, Value
 from pirx.ir.types import DTYPES, DType
 from pirx.ops import basic
-from pirx.ops.arithmetic import convert
-from pirx.ops.control import TensorList, counted_loop
-from pirx.ops.dispatch import FUNCTIONS
-from pirx.ops.tensor import Size, Tensor, as_tensor, from_dim
-from pirx.tracing.containers import reachable
-from pirx.tracing.lifting import is_numeric, lift, present
+from pirx.ops.composites.arguments import xp
+from pirx.ops.control import TensorList, branch, counted_loop
+from pirx.ops.tensor import Size, Tensor, apply, as_tensor, from_dim
+from pirx.tracing import loans
+from pirx.tracing.containers import reachable, remade
+from pirx.tracing.items import (
+    Choice,
+    Column,
+    Group,
+    ItemType,
+    Leaf,
+    Rows,
+    adapted,
+    columns_of,
+    is_mutable,
+    is_stored_alike,
+    merged,
+    merged_all,
+    shared_out,
+    split_item,
+    thinned,
+    without_choices,
+)
 from pirx.tracing.markers import Marker, Maybe
 from pirx.tracing.refusals import refusal
-from pirx.tracing.slots import about_to_change, node_of
 from pirx.tracing.state import current
-from pirx.tracing.storage import INNER_CONTAINER, INTACT, Storage
+from pirx.tracing.storage import INTACT, OVERLAP, Storage
 from pirx.tracing.traced import IfEmpty, Traced
 
+_SCALAR_TYPES = {dtype.name for dtype in DTYPES.values()}
+MIXED_ITEMS = "The items of such a list have one structure, and one dtype and rank at each place in it."
 
-@dataclasses.dataclass(frozen=True)
-class Column:
-    """What the items of a list have in common at one of their leaves."""
 
-    dtype: DType
-    dims: tuple[Dim | None, ...]
-    """None where sizes differ."""
-    is_weak: bool
-    stacked_dtype: DType
-    """What `np.array` makes of the items, to which a Python float counts as float64."""
-    narrowest: DType
-    nesting: int = 0
-    """How many of the leading axes were traced lists. Lists never nest in the IR, so an inner one is stacked."""
+class _Vector(TensorList):
+    """An inner list of numbers. It stays the array that it is stored as, so that one item is cheap to read."""
 
-    has_widest: bool = True
-    """Whether some item is sure to be of `stacked_dtype` itself."""
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor, self.type = tensor, ListType(tensor.dtype, 0)
 
     @property
-    def stacks_surely(self) -> bool:
-        """Whether `np.array` gives `stacked_dtype` whichever items the list holds."""
-        return self.has_widest or self.narrowest == self.stacked_dtype
+    def value(self) -> Value:  # type: ignore[override]
+        return _unstacked(self.tensor).value
 
-    def merged(self, other: Column, is_join: bool) -> Column | None:
-        """For a list with the items of both, or with `is_join`, of either."""
-        strong = {column.dtype for column in (self, other) if not column.is_weak}
-        widest = np.promote_types(self.stacked_dtype, other.stacked_dtype)
-        dtype = next(iter(strong), widest)
-        if (
-            (len(self.dims), self.nesting) != (len(other.dims), other.nesting)
-            or len(strong) > 1
-            or (dtype.kind != "f" and dtype.kind != widest.kind)
-        ):
-            return None
-        shared = (
-            a if a is not None and b is not None and dims.equal(a, b) else None
-            for a, b in zip(self.dims, other.dims, strict=True)
-        )
-        narrowest = dtype if strong else min(self.narrowest, other.narrowest, key=lambda kind: "bif".index(kind.kind))
-        has_widest = (all if is_join else any)(c.has_widest and c.stacked_dtype == widest for c in (self, other))
-        return Column(dtype, tuple(shared), not strong, widest, narrowest, self.nesting, has_widest)
+    @property
+    def length(self) -> Any:
+        return self.tensor.shape[0]
 
+    def get(self, index: Any) -> Tensor:
+        return self.tensor[index]
 
-@dataclasses.dataclass(frozen=True)
-class ItemType:
-    structure: Structure
-    columns: tuple[Column, ...]
+    def appended(self, item: Any) -> TensorList:
+        return _Vector(basic.pad(self.tensor, {0: (0, 1)}, item))
 
-    def thinned(self) -> ItemType:
-        """For a list that may have lost any of its items."""
-        return ItemType(self.structure, tuple(dataclasses.replace(column, has_widest=False) for column in self.columns))
+    def replaced(self, index: Any, item: Any) -> TensorList:
+        return _Vector(apply("scatter", self.tensor, item, index, axis=0, mode="set"))
 
-    def merged(self, other: ItemType | None, is_join: bool = False) -> ItemType | None:
-        """None if the two cannot be in one list."""
-        if other is None or other.structure != self.structure:
-            return None
-        columns = [column for a, b in zip(self.columns, other.columns, strict=True) if (column := a.merged(b, is_join))]
-        return ItemType(self.structure, tuple(columns)) if len(columns) == len(self.columns) else None
+    def truncated(self, length: Any) -> TensorList:
+        return _Vector(basic.take_window(self.tensor, {0: (0, length, 1)}))
+
+    def stack(self, item_shape: Sequence[Size] | None = None) -> Tensor:
+        return self.tensor
 
 
-def _is_row(part: Any) -> bool:
-    """A list of like numbers, which is kept as an array so that it may differ in length from the next."""
-    if is_growing(part) or type(part) is not list or not part:
-        return is_growing(part)
-    scalars = [lift(item) for item in part if is_numeric(item) and not isinstance(item, np.ndarray)]
-    return (
-        len(scalars) == len(part)
-        and len({(s.dtype, s.is_weak, s.form) for s in scalars}) == 1
-        and not scalars[0].storage
-    )
+def _built(count: Size, columns: Sequence[Column], item_at: Callable[[Tensor], list[Tensor]]) -> list[TensorList]:
+    def append(index: Tensor, *done: TensorList) -> list[TensorList]:
+        return [items.appended(tensor) for items, tensor in zip(done, item_at(index), strict=True)]
+
+    return counted_loop(count, [TensorList.of(dtype, len(dims)) for dtype, dims in columns], append)
 
 
-def split_item(item: Any) -> tuple[ItemType | None, list[Tensor]]:
-    structure, leaves = flatten(present(item), lambda part: isinstance(part, Marker) or _is_row(part))
-    parts = [part for leaf in leaves if (part := _split_leaf(present(leaf)))]
-    if not leaves or len(parts) < len(leaves):
-        return None, []
-    return ItemType(structure, tuple(column for column, _ in parts)), [tensor for _, tensor in parts]
+def _unstacked(tensor: Tensor) -> TensorList:
+    return _built(tensor.shape[0], [Column(tensor.dtype, tensor.dims[1:])], lambda index: [tensor[index]])[0]
 
 
-def _split_leaf(leaf: Any) -> tuple[Column, Tensor] | None:
-    if _is_row(leaf) and (state := state_of(leaf)).item_type.structure == LEAF:
-        (inner,), stacked = state.item_type.columns, state.stacked(0)
-        stacked = stacked if is_growing(leaf) else basic.ensure_shape(stacked, [len(leaf)])
-        return dataclasses.replace(inner, dims=stacked.dims, nesting=inner.nesting + 1), stacked
-    if not is_numeric(leaf):
-        return None
-    traced = lift(leaf)
-    dtype, tensor = traced.dtype, traced.read()
-    return Column(dtype, tensor.dims, traced.is_weak, dtype, traced.narrowest, 0, traced.narrowest == dtype), tensor
+def _sizes(column: Column, item: Tensor) -> list[Size]:
+    return [own if dim is None else from_dim(dim) for dim, own in zip(column.dims, item.shape, strict=True)]
 
 
-def _memory_of(item: Any) -> Iterator[Storage]:
-    """Whatever could later change `item`."""
-    for part in reachable(item):
-        part = part.value if isinstance(part, Maybe) else part
-        if isinstance(part, Traced | np.ndarray | ListState):
-            yield from filter(None, [part.node if isinstance(part, ListState) else lift(part).storage])
-        elif not isinstance(part, tuple | np.generic):
-            yield node_of(part)
-
-
-_SCALAR_TYPES = {dtype.name for dtype in DTYPES.values()}
-MIXED_ITEMS = "The items of such a list are arrays or numbers of one dtype and rank, or tuples or dicts of those."
+def _are_apart(parts: Sequence[Storage]) -> bool:
+    return len(set(parts)) == len(parts) and not any(other in parts for part in parts for other in part.links())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -140,124 +102,172 @@ class ListState(Marker):
     item_type: ItemType
     columns: tuple[TensorList, ...]
     node: Storage
-    """It overlaps the arrays that are in the list, since the list holds their values and not the arrays."""
+    """It overlaps the arrays and containers that are in the list, since the list holds their values and not them."""
+    is_distinct: bool = True
+    """Whether no array or container is in it twice."""
 
     def __repr__(self) -> str:
         return "<the items of a traced list>"
 
     @classmethod
     def empty(cls, item_type: ItemType) -> ListState:
-        columns = tuple(TensorList.of(column.dtype, len(column.dims)) for column in item_type.columns)
-        return cls(item_type.thinned(), columns, Storage(INTACT))
+        columns = tuple(TensorList.of(dtype, len(dims)) for dtype, dims in columns_of(item_type))
+        return cls(thinned(item_type), columns, Storage(INTACT))
 
     @property
     def length(self) -> Size:
         return self.columns[0].length
 
+    def _tensors(self, index: Size) -> list[Tensor]:
+        found = zip(columns_of(self.item_type), (items.get(index) for items in self.columns), strict=True)
+        return [basic.ensure_shape(tensor, _sizes(column, tensor)) for column, tensor in found]
+
     def retyped(self, item_type: ItemType) -> ListState:
-        columns = []
-        for items, column in zip(self.columns, item_type.columns, strict=True):
-            is_kept = items.type.dtype == column.dtype
-            columns.append(items if is_kept else _built(items.length, column.dtype, items.type.rank, items.get))
+        if is_stored_alike(self.item_type, item_type):
+            return dataclasses.replace(self, item_type=item_type)
+        columns = _built(
+            self.length, columns_of(item_type), lambda index: adapted(self.item_type, item_type, self._tensors(index))
+        )
         return dataclasses.replace(self, item_type=item_type, columns=tuple(columns))
 
-    def holding(self, item: Any, index: Size | None = None) -> ListState:
-        """This list with `item` at `index`, or else at its end."""
-        own, leaves = split_item(item)
-        item_type = (self.item_type if index is None else self.item_type.thinned()).merged(own)
-        if item_type is None:
-            raise refusal("this item is unlike the others in a list whose length depends on the inputs", MIXED_ITEMS)
+    def _related(self) -> list[Storage]:
+        return [self.node, *self.node.links()] if is_mutable(self.item_type) else []
+
+    def copied(self, without: Collection[Storage] = ()) -> ListState:
+        """Another list of the same objects."""
         node = Storage(INTACT)
-        for storage in (*self.node.links(), *_memory_of(item)):
+        for storage in self._related():
+            if storage not in without:
+                node.link(storage, OVERLAP)
+        return dataclasses.replace(self, node=node)
+
+    def holding(self, item: Any, index: Size | None = None, replaced: Collection[Storage] = ()) -> ListState:
+        """This list with `item` at `index`, or else at its end. `replaced` is the memory of what was at `index`."""
+        split = split_item(item)
+        item_type = split and merged(self.item_type if index is None else thinned(self.item_type), split[0])
+        if split is None or item_type is None:
+            raise refusal("this item is unlike the others in a list whose length depends on the inputs", MIXED_ITEMS)
+        parts, held = loans.memory_of(item), self.node.links()
+        added = [part for part in parts if part not in replaced]
+        is_distinct = (
+            self.is_distinct
+            and len(set(parts)) == len(parts)
+            and _are_apart(added)
+            and not any(part in held for part in added)
+            and all(inner.is_distinct for inner in reachable(item) if isinstance(inner, ListState))
+        )
+        node = self.copied().node
+        for storage in parts:
             node.overlap(storage)
-        columns = []
-        for items, leaf in zip(self.retyped(item_type).columns, leaves, strict=True):
-            tensor = convert(leaf, items.type.dtype)
-            columns.append(items.appended(tensor) if index is None else items.replaced(index, tensor))
-        return ListState(item_type, tuple(columns), node)
+        pairs = zip(self.retyped(item_type).columns, adapted(split[0], item_type, split[1]), strict=True)
+        columns = (items.appended(new) if index is None else items.replaced(index, new) for items, new in pairs)
+        return ListState(item_type, tuple(columns), node, is_distinct)
 
     def truncated(self, length: Size) -> ListState:
-        return ListState(self.item_type.thinned(), tuple(items.truncated(length) for items in self.columns), self.node)
+        columns = tuple(items.truncated(length) for items in self.columns)
+        return dataclasses.replace(self, item_type=thinned(self.item_type), columns=columns)
 
     def item(self, index: Size) -> Any:
-        leaves = []
-        for items, column in zip(self.columns, self.item_type.columns, strict=True):
-            tensor = items.get(index)
-            leaves.append(self._leaf(basic.ensure_shape(tensor, _sizes(column, tensor)), column))
-        return _read_only(self.item_type.structure.build(iter(leaves)))
+        """A copy, which overlaps the list."""
+        related, item = self._related(), self._build(self.item_type, self._tensors(index))
+        for part in loans.memory_of(item):
+            for other in related:
+                part.link(other, OVERLAP)
+            related += [part] * (not self.is_distinct)
+        return item
 
-    def _leaf(self, tensor: Tensor, column: Column) -> Any:
-        if column.nesting:
-            inner = dataclasses.replace(column, dims=column.dims[1:], nesting=column.nesting - 1)
-            rows = _built(tensor.shape[0], tensor.dtype, tensor.ndim - 1, tensor.__getitem__)
-            return [ListState(ItemType(LEAF, (inner,)), (rows,), self.node)]
-        leaf = Traced.array(tensor) if tensor.ndim else Traced(Tensor(tensor.content, column.is_weak))
-        leaf.narrowest = column.narrowest
-        if leaf.storage:
-            leaf.storage.overlap(self.node)
-        return leaf
+    def _build(self, item_type: ItemType, tensors: Sequence[Tensor]) -> Any:
+        if isinstance(item_type, Leaf):
+            (tensor,) = tensors
+            leaf = Traced.array(tensor) if tensor.ndim else Traced(Tensor(tensor.content, item_type.is_weak))
+            leaf.narrowest = item_type.narrowest
+            return leaf
+        if isinstance(item_type, Group):
+            parts = [self._build(*part) for part in shared_out(item_type, tensors)]
+            return current().record_copy(remade(item_type.like, item_type.keys, parts), item_type.like)
+        if isinstance(item_type, Choice):
+            others = list(enumerate(item_type.constants, 1))
+            item = others.pop()[1] if item_type.child is None else self._build(item_type.child, tensors[1:])
+            for place, constant in reversed(others):
+                item = Maybe(tensors[0] != place, item, constant, "this item")
+            return item
+        if item_type.child is None:
+            return tracing.runtime.new([])
+        columns = tuple(_Vector(tensor) if tensor.ndim == 1 else _unstacked(tensor) for tensor in tensors)
+        return tracing.runtime.new([ListState(item_type.child, columns, Storage(INTACT), self.is_distinct)])
 
-    def stacked(self, column: int) -> Tensor:
-        return self.columns[column].stack(self._item_shape(column))
+    def stacked(self) -> list[Tensor]:
+        """Each column as one array."""
+        pairs = zip(columns_of(self.item_type), self.columns, strict=True)
+        return [items.stack(self._item_shape(column, items)) for column, items in pairs]
 
-    def _item_shape(self, column: int, skipped: int | None = None) -> list[Size]:
-        known = [0 if axis == skipped else dim for axis, dim in enumerate(self.item_type.columns[column].dims)]
-        if None not in known:
-            return [from_dim(dim) for dim in known if dim is not None]
-        return _sizes(self.item_type.columns[column], self.columns[column].get(0))
+    def _item_shape(self, column: Column, items: TensorList) -> list[Size]:
+        if None not in column.dims:
+            return [from_dim(dim) for dim in column.dims if dim is not None]
+        first = branch(as_tensor(self.length) > 0, lambda: items.get(0).shape, lambda: [0] * len(column.dims))
+        return [
+            basic.as_size(own) if dim is None else from_dim(dim) for dim, own in zip(column.dims, first, strict=True)
+        ]
 
     def require_items(self, message: str) -> None:
         basic.require(as_tensor(self.length) > 0, message)
 
-    def as_array(self, dtype: Any = None) -> Traced:
-        """`np.array(self, dtype)`."""
-        structure, columns = self.item_type.structure, self.item_type.columns
-        is_row = structure.kind in ("tuple", "list", "namedtuple") and set(structure.children) == {LEAF}
-        if structure != LEAF and not is_row:
-            raise refusal("a list of nested or keyed items cannot become an array when its length is traced")
-        natural = np.result_type(*(column.stacked_dtype for column in columns))
-        certain = [column.stacked_dtype if column.stacks_surely else column.narrowest for column in columns]
-        if dtype is None and np.result_type(*certain) != natural:
+    def as_array(self, dtype: Any = None, even_if_empty: bool = False) -> Traced:
+        """`np.array(self, dtype)`. With `even_if_empty`, a list of no items has the dtype of one with some."""
+        leaves = _leaves_of(self.item_type)
+        if not leaves:
+            raise refusal("a list of these items cannot become an array when its length is traced")
+        natural = np.result_type(*(leaf.stacked_dtype for leaf in leaves))
+        if dtype is None and not even_if_empty and np.result_type(*(leaf.surest_dtype for leaf in leaves)) != natural:
             raise refusal("the dtype of this array depends on which numbers its list holds", "Pass `dtype=`.")
-        has_own_dtype = dtype is None and natural != np.float64
-        parts = [basic.cast(self.stacked(at), natural if dtype is None else dtype) for at in range(len(columns))]
-        for part, column in zip(parts, columns, strict=True):
-            for axis in range(1, column.nesting + 1):
-                if has_own_dtype or axis < part.ndim - 1:
-                    basic.require(
-                        as_tensor(part.shape[axis]) > 0, "an inner list is empty, which changes NumPy's array"
-                    )
-        array = Traced.array(FUNCTIONS[np.stack].function(parts, axis=1) if is_row else parts[0])
+        has_own_dtype = dtype is None and not even_if_empty and natural != np.float64
+        array = Traced.array(
+            _as_array(self.item_type, self.stacked(), natural if dtype is None else dtype, 1, has_own_dtype)
+        )
         if differs := frozenset(["dtype"] * has_own_dtype + ["rank"] * (array.ndim > 1)):
             array.if_empty = IfEmpty(as_tensor(self.length) > 0, differs)
         return array
 
+    @property
+    def rank(self) -> int:
+        """That of an item, if it is an array or a number."""
+        return self.columns[-1].type.rank
+
     def concatenated(self, axis: int) -> Tensor:
-        rank = self.columns[0].type.rank
-        if self.item_type.structure != LEAF or self.item_type.columns[0].nesting or not -rank <= axis < rank:
+        leaf = self.item_type.child if isinstance(self.item_type, Choice) else self.item_type
+        if not isinstance(leaf, Leaf) or not -self.rank <= axis < self.rank:
             raise refusal(f"the items of this list cannot be concatenated along axis {axis}")
         self.require_items("need at least one array to concatenate")
-        return self.columns[0].concatenate(axis % rank, self._item_shape(0, axis % rank))
+        if leaf is not self.item_type:
+            without_choices(self.item_type, [self.columns[0].stack()])
+        axis, items = axis % self.rank, self.columns[-1]
+        others = Column(leaf.dtype, tuple(0 if at == axis else dim for at, dim in enumerate(leaf.dims)))
+        return items.concatenate(axis, self._item_shape(others, items))
 
 
-def _sizes(column: Column, item: Tensor) -> list[Size]:
-    return [own if dim is None else from_dim(dim) for dim, own in zip(column.dims, item.shape, strict=True)]
+def _leaves_of(item_type: ItemType | None) -> list[Leaf]:
+    """None unless NumPy takes each part as a number or a sequence."""
+    if isinstance(item_type, Group):
+        parts = [_leaves_of(child) for child in item_type.children]
+        return (
+            [leaf for part in parts for leaf in part] if issubclass(item_type.cls, tuple | list) and all(parts) else []
+        )
+    return [] if item_type is None else [item_type] if isinstance(item_type, Leaf) else _leaves_of(item_type.child)
 
 
-def _built(count: Size, dtype: DType, rank: int, item_at: Callable[[Tensor], Tensor]) -> TensorList:
-    def append(index: Tensor, done: TensorList) -> list[TensorList]:
-        return [done.appended(basic.cast(item_at(index), dtype))]
-
-    result: TensorList = counted_loop(count, [TensorList.of(dtype, rank)], append)[0]
-    return result
-
-
-def _read_only(item: Any) -> Any:
-    """A container that was read from a traced list is a copy, so a change to it would be lost."""
-    for part in reachable(item):
-        if not isinstance(part, tuple | Traced | ListState):
-            current().nodes[id(part)] = part, Storage(INTACT, outer_name=INNER_CONTAINER)
-    return item
+def _as_array(item_type: ItemType, tensors: Sequence[Tensor], dtype: DType, depth: int, has_own_dtype: bool) -> Tensor:
+    item_type, tensors = without_choices(item_type, tensors) or (item_type, tensors)
+    if isinstance(item_type, Group):
+        return xp.stack(
+            [_as_array(*part, dtype, depth, has_own_dtype) for part in shared_out(item_type, tensors)], depth
+        )
+    if not isinstance(item_type, Rows) or item_type.child is None:
+        return basic.cast(tensors[0], dtype)
+    array = _as_array(item_type.child, tensors, dtype, depth + 1, has_own_dtype)
+    if has_own_dtype or depth < array.ndim - 1:
+        has_items = (as_tensor(array.shape[depth]) > 0) | (as_tensor(array.shape[0]) == 0)
+        basic.require(has_items, "an inner list is empty, which changes NumPy's array")
+    return array
 
 
 def is_growing(item: Any) -> bool:
@@ -269,10 +279,13 @@ def type_of_items(items: list[Any]) -> ItemType | None:
     if is_growing(items):
         item_type: ItemType = items[0].item_type
         return item_type
-    merged = split_item(items[0])[0] if items else None
-    for item in items[1:]:
-        merged = merged and merged.merged(split_item(item)[0])
-    return merged
+    return merged_all([(split := split_item(item)) and split[0] for item in items])
+
+
+def is_distinct(items: list[Any]) -> bool:
+    inner = (part for part in reachable(items) if isinstance(part, ListState))
+    parts = [] if is_growing(items) else [part for item in items for part in loans.memory_of(item)]
+    return all(state.is_distinct for state in inner) and _are_apart(parts)
 
 
 def state_of(items: list[Any], item_type: ItemType | None = None) -> ListState:
@@ -290,9 +303,33 @@ def state_of(items: list[Any], item_type: ItemType | None = None) -> ListState:
     return state
 
 
+def item_at(items: Sequence[Any], index: Size) -> Any:
+    if not isinstance(items, list):
+        return state_of(list(items)).item(index)
+    item = state_of(items).item(index)
+    loans.lend(items, index, item)
+    return item
+
+
 def change(items: list[Any], state: ListState) -> None:
-    about_to_change(items)
-    items[:] = [state]
+    with loans.changing(items):
+        items[:] = [state]
+
+
+def drawn_from(source: Any, result: list[Any]) -> list[Any]:
+    """`result`, which holds no place of `source` twice."""
+    if is_growing(result) and type(source) is list and (item_type := type_of_items(source)):
+        state = result[0]
+        item_type = thinned(item_type) if is_stored_alike(state.item_type, item_type) else state.item_type
+        result[0] = dataclasses.replace(
+            state, item_type=item_type, is_distinct=state.is_distinct or is_distinct(source)
+        )
+    return result
+
+
+def refill(items: list[Any], content: list[Any]) -> None:
+    with loans.changing(items):
+        items[:] = [state_of(content).copied()] if is_growing(content) else content
 
 
 def call_method(items: list[Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -300,34 +337,32 @@ def call_method(items: list[Any], name: str, args: Sequence[Any], kwargs: Mappin
     if name == "append":
         return change(items, state.holding(*args))
     if name == "clear":
-        return change(items, state.truncated(0))
+        return change(items, ListState.empty(state.item_type))
     if name == "copy":
-        return tracing.runtime.new([state])
+        return tracing.runtime.new([state.copied()])
     if name == "sort":
-        return change(items, state_of(tracing.runtime.call(sorted, items, **kwargs)))
+        return refill(items, tracing.runtime.call(sorted, items, **kwargs))
     if name == "pop" and (not args or (isinstance(args[0], int) and args[0] == -1)):
         last = state.item(-1)
-        change(items, state.truncated(state.length - 1))
+        rest = state.copied(without=loans.memory_of(last) if state.is_distinct else ())
+        change(items, rest.truncated(state.length - 1))
         return last
-    if name not in tracing.prelude.LIST_METHODS:
+    if name not in tracing.prelude.lists.METHODS:
         raise refusal(f"`list.{name}` is not supported on a list whose length depends on the inputs", "Use an array.")
-    return tracing.runtime.call(tracing.prelude.LIST_METHODS[name], items, *args)
+    return tracing.runtime.call(tracing.prelude.lists.METHODS[name], items, *args)
 
 
 def as_indices(item: Any) -> Any:
     """Where NumPy takes a list as positions, an empty one does not count as floats."""
     if isinstance(item, tracing.iteration.TracedRange):
         return Traced.array(item.as_array())
-    if not is_growing(item):
-        return item
-    state = state_of(item)
-    return state.as_array(np.result_type(*(column.stacked_dtype for column in state.item_type.columns)))
+    return state_of(item).as_array(even_if_empty=True) if is_growing(item) else item
 
 
 def call_joining(name: str, items: list[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced | None:
     """The NumPy function `name` on a traced list. None if it treats the list as any array."""
     state = state_of(items)
-    rank = state.columns[0].type.rank
+    rank = state.rank
     if name in ("array", "asarray") and len(args) + len(kwargs) == 1 and set(kwargs) <= {"dtype"}:
         return state.as_array(*args, **kwargs)
     if name in ("array", "asarray", *_SCALAR_TYPES) and not args and not kwargs:
@@ -341,6 +376,8 @@ def call_joining(name: str, items: list[Any], args: Sequence[Any], kwargs: Mappi
         return Traced.array(state.concatenated({"hstack": min(rank - 1, 1), "column_stack": 1}.get(name, axis)))
     state.require_items("need at least one array to stack")
     stacked = state.as_array().held()
-    if not rank and name in ("vstack", "column_stack") and stacked.ndim == 1:
-        stacked = basic.expand_dims(stacked, [1])
-    return Traced.array(FUNCTIONS[np.moveaxis].function(stacked, 0, 1 if name == "column_stack" else axis))
+    if name == "hstack":
+        return Traced.array(xp.hstack(stacked))
+    if name in ("vstack", "column_stack"):
+        return Traced.array(getattr(xp, name)(stacked))
+    return Traced.array(xp.moveaxis(stacked, 0, axis))

@@ -21,6 +21,12 @@ class Marker:
         self.refuse()
 
 
+class StandIn(Marker):
+    """Takes the place of a container. Its `__len__` is spelt `len_`, so that only the tracer calls it."""
+
+    stands_for: type
+
+
 class _Constant(Marker):
     pass
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,15 +12,14 @@ from typing import Any
 import numpy as np
 
 from pirx import tracing
-from pirx.tracing import arrays, control, lists, messages, prelude
-from pirx.tracing.alternatives import may_be_sentinel, on_each, without
+from pirx.tracing import arrays, control, lists, loans, messages, prelude, tables
+from pirx.tracing.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label, without
 from pirx.tracing.calls import call, run_natively, user_method
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present
-from pirx.tracing.markers import Maybe
+from pirx.tracing.markers import Maybe, StandIn
 from pirx.tracing.refusals import refusal
-from pirx.tracing.slots import about_to_change
 from pirx.tracing.state import current
-from pirx.tracing.traced import Traced
+from pirx.tracing.traced import Traced, number
 
 #: From the name of a node in Python's syntax tree to the name of its special method.
 SPECIAL_NAMES: dict[str, str] = {
@@ -57,15 +58,27 @@ def _is_sequence(item: Any) -> bool:
 def _on_sequences(kind: str, a: Any, b: Any) -> Any:
     """Tuples and lists that hold traced values, or are as long as one says."""
     if kind == "Add" and type(a) is type(b) is list and (lists.is_growing(a) or lists.is_growing(b)):
-        return call(prelude.concatenated, a, b)
-    if kind == "Mult" and (lists.is_growing(a) or is_traced(b)) and isinstance(a, list):
-        return call(prelude.repeated, a, b)
+        return call(prelude.lists.concatenated, a, b)
+    if kind == "Mult" and (lists.is_growing(a) or is_traced(b)):
+        if isinstance(a, tuple):
+            raise refusal("a tuple is repeated a number of times that depends on the inputs", "Make it a list.")
+        return call(prelude.lists.repeated, a, b)
     if kind in ("Eq", "NotEq") and _is_sequence(b) and isinstance(a, list) == isinstance(b, list):
-        same = call(prelude.sequences_equal, a, b)
+        same = call(prelude.sequences.are_equal, a, b)
         return same if kind == "Eq" else control.negate(same)
-    if SPECIAL_NAMES[kind] in _MIRRORED and _is_sequence(b):
-        return call(prelude.sequences_ordered, a, b, functools.partial(binary, kind))
+    if SPECIAL_NAMES[kind] in _MIRRORED and _is_sequence(b) and isinstance(a, list) == isinstance(b, list):
+        return call(prelude.sequences.are_ordered, a, b, functools.partial(binary, kind))
     return NotImplemented
+
+
+def _as_tuples(name: str, a: Any, b: Any) -> list[tuple[Any, ...]] | None:
+    """The fields by which the method that `dataclass` wrote compares them."""
+    if type(a) is not type(b) or name not in _MIRRORED or not dataclasses.is_dataclass(type(a)):
+        return None
+    code = getattr(inspect.unwrap(getattr(type(a), "__eq__" if name == "ne" else f"__{name}__")), "__code__", None)
+    if code is None or code.co_filename != "<string>":
+        return None
+    return [tuple(getattr(side, field.name) for field in dataclasses.fields(a) if field.compare) for side in (a, b)]
 
 
 def _on_text(kind: str, a: Any, b: Any) -> Any:
@@ -84,14 +97,23 @@ def binary(kind: str, a: Any, b: Any) -> Any:
         return arrays.operate(array_function(kind), a, b)
     if may_be_sentinel(a, b) or (kind in ("Eq", "NotEq") and (isinstance(a, Maybe) or isinstance(b, Maybe))):
         return on_each(functools.partial(binary, kind), a, b)
+    if is_among_labels(a):
+        return on_each_label(lambda label: binary(kind, label, b), a)
+    if is_among_labels(b):
+        return on_each_label(functools.partial(binary, kind, a), b)
     a, b = present(a), present(b)
+    if fields := _as_tuples(name, a, b):
+        return binary(kind, *fields)
     for own, other, method in ((a, b, name), (b, a, _MIRRORED.get(name, f"r{name}"))):
         if (found := user_method(own, f"__{method}__")) and (result := call(found, own, other)) is not NotImplemented:
             return result
     if kind == "NotEq" and any(user_method(side, "__eq__") for side in (a, b)):
         return control.negate(control.truth(binary("Eq", a, b)))
     result = NotImplemented
-    if holds_traced(a, b):
+    if holds_traced(a, b, into_objects=name in _MIRRORED):
+        if kind in ("Eq", "NotEq") and isinstance(a, dict) and isinstance(b, dict):
+            same = call(prelude.tables.mappings_equal, a, b)
+            return same if kind == "Eq" else control.negate(same)
         if kind in ("Eq", "NotEq") and (a is None or b is None) and _is_array(array := b if a is None else a):
             return call(np.full, lift(array).shape, kind == "NotEq")
         has_number = any(isinstance(side, Traced) and side.is_weak for side in (a, b))
@@ -103,7 +125,10 @@ def binary(kind: str, a: Any, b: Any) -> Any:
             result = _on_sequences(kind, *((a, b) if _is_sequence(a) else (b, a)))
         else:
             result = _on_text(kind, a, b)
-    return run_natively(function, (a, b), {}) if result is NotImplemented else result
+    if result is NotImplemented:
+        result = run_natively(function, (a, b), {})
+        return tables.made(result) if type(result) in (set, dict) else result
+    return result
 
 
 def is_real_target(array: Any) -> bool:
@@ -112,8 +137,11 @@ def is_real_target(array: Any) -> bool:
 
 
 def in_place(kind: str, target: Any, operand: Any) -> Any:
-    target, name = target if may_be_sentinel(target) else present(target), f"__i{SPECIAL_NAMES[kind]}__"
-    if not hasattr(target, name):
+    target, name = (
+        target if may_be_sentinel(target) or is_among_labels(target) else present(target),
+        f"__i{SPECIAL_NAMES[kind]}__",
+    )
+    if not hasattr(target, name) and not user_method(target, name):
         return binary(kind, target, operand)
     if isinstance(target, np.ndarray) and (holds_traced(operand) or not is_real_target(target)):
         arrays.operate_in_place(array_function(kind), lift(target), operand)
@@ -129,11 +157,15 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
     if kind == "Add" and isinstance(target, list):
         call(target.extend, operand)
         return target
-    if lists.is_growing(target):
-        raise refusal("this operator is not supported on a list whose length depends on the inputs")
-    if not isinstance(target, np.ndarray):
-        about_to_change(target)
-    return getattr(operator, name)(target, operand)
+    if kind == "Mult" and isinstance(target, list) and holds_traced(target, operand):
+        call(prelude.lists.repeat_in_place, target, operand)
+        return target
+    if isinstance(target, np.ndarray):
+        return getattr(operator, name)(target, operand)
+    if isinstance(operand, StandIn):
+        tables.make_dynamic(target)
+    with loans.changing(target):
+        return getattr(operator, name)(target, operand)
 
 
 def _is_identical(a: Any, b: Any) -> Any:
@@ -162,13 +194,22 @@ def _contains(item: Any, container: Any) -> Any:
     container = present(container)
     if method := user_method(container, "__contains__"):
         return control.truth(call(method, container, item))
-    if isinstance(container, dict | set | frozenset) and not holds_traced(item):
-        return item in container
+    if isinstance(container, dict | set | frozenset):
+        return binary("GtE", tables.position_of(container, item), 0) if holds_traced(item) else item in container
     if isinstance(container, Traced | np.ndarray) and holds_traced(item, container):
         return control.truth(call(np.any, binary("Eq", container, item)))
-    if not holds_traced(item, container) and not isinstance(container, Iterator):
+    if not holds_traced(item, container, into_objects=True) and not isinstance(container, Iterator):
         return item in container
-    return call(prelude.contains, sorted(container) if isinstance(container, set | frozenset) else container, item)
+    if isinstance(container, range | tracing.iteration.TracedRange) and is_numeric(item):
+        start, step = container.start, container.step
+        return call(
+            prelude.lists.in_range,
+            number(start),
+            number(step),
+            call(len, container),
+            tracing.numbers.as_python_number(item),
+        )
+    return call(prelude.sequences.contains, container, item)
 
 
 def _compared(kind: str, a: Any, b: Any) -> Any:

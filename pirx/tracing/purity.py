@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import collections
-import copy
 import dataclasses
 import functools
 import operator
@@ -30,9 +29,6 @@ _EFFECTS = (
         "fromfile",
         "set_printoptions",
         "seterr",
-        "insort",
-        "insort_left",
-        "insort_right",
     ),
 )
 _VALUES = (str, bytes, int, float, complex, tuple, frozenset, range, slice, np.generic, np.dtype, np.ndarray, np.ufunc)
@@ -46,21 +42,35 @@ NEED_FRAME = (builtins.locals, builtins.globals, builtins.eval, builtins.exec)
 #: These pass arrays along and never look inside them.
 STRUCTURAL = (
     *(
-        dict,
         slice,
-        id,
         callable,
         issubclass,
         functools.partial,
         dataclasses.fields,
-        copy.copy,
     ),
-    *(collections.OrderedDict, collections.defaultdict, collections.deque, types.SimpleNamespace, operator.itemgetter),
+    *(types.SimpleNamespace, operator.itemgetter),
 )
+
+LOGGING = ("debug", "info", "warning", "error", "critical", "log")
 
 #: The methods of `CONTAINERS` that leave them as they are.
 READING_METHODS = (
-    *("get", "keys", "values", "items", "copy", "index", "count", "union", "intersection", "difference", "issubset"),
+    *(
+        "get",
+        "keys",
+        "values",
+        "items",
+        "copy",
+        "index",
+        "count",
+        "union",
+        "intersection",
+        "difference",
+        "issubset",
+        "symmetric_difference",
+        "total",
+        "elements",
+    ),
     *("issuperset", "isdisjoint", "most_common", "__getitem__", "__len__", "__contains__"),
 )
 

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import heapq
 import itertools
+import logging
 import math
 import operator
 import warnings
@@ -18,19 +19,23 @@ import numpy as np
 
 from pirx.errors import PirxWarning
 from pirx.ops import basic
-from pirx.tracing import access, control, iteration, lists, messages, numbers, operators, prelude
-from pirx.tracing.alternatives import may_be_sentinel, on_each
-from pirx.tracing.calls import bind, call, run_natively, user_method
-from pirx.tracing.containers import reachable
+from pirx.tracing import access, control, iteration, lists, messages, numbers, operators, prelude, purity, tables
+from pirx.tracing.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label
+from pirx.tracing.calls import DECLINED, bind, call, run_natively, user_method
+from pirx.tracing.containers import contents_of, reachable, remade
+from pirx.tracing.items import Leaf
 from pirx.tracing.lifting import NUMBERS, holds_traced, is_numeric, is_traced, lift, present
 from pirx.tracing.locations import here
-from pirx.tracing.markers import Maybe
+from pirx.tracing.markers import Maybe, StandIn
 from pirx.tracing.refusals import refusal
 from pirx.tracing.state import current
+from pirx.tracing.storage import INTACT, Storage
 from pirx.tracing.traced import Traced, number
 
 
 def length(items: Any) -> Any:
+    if is_among_labels(items):
+        return on_each_label(length, items)
     items = present(items)
     if isinstance(items, Traced) and items.ndim:
         return items.shape[0]
@@ -45,6 +50,7 @@ def _ask_type(question: Callable[[type], Any], item: Any) -> Any:
     if isinstance(item, Maybe):
         return on_each(functools.partial(_ask_type, question), item)
     own = range if isinstance(item, iteration.TracedRange) else type(present(item))
+    own = item.stands_for if isinstance(item, StandIn) else own
     first, *others = map(question, item.python_types if isinstance(item, Traced) else [own])
     if any(other != first for other in others):
         raise refusal("the type of this value differs from path to path", "Give it one type on every path.")
@@ -52,6 +58,8 @@ def _ask_type(question: Callable[[type], Any], item: Any) -> Any:
 
 
 def _is_instance(item: Any, classes: Any) -> Any:
+    if isinstance(item, StandIn) and isinstance(item, classes):
+        return True
     return _ask_type(lambda cls: issubclass(cls, classes), item) if is_traced(item) else isinstance(item, classes)
 
 
@@ -82,28 +90,20 @@ def _pick(kind: str, best: Any, item: Any) -> Any:
 def _extreme(kind: str, *args: Any, **kwargs: Any) -> Any:
     if len(args) > 1 and not kwargs:
         return functools.reduce(functools.partial(_pick, kind), args)
-    return call(
-        prelude.extreme, functools.partial(operators.binary, kind), args if len(args) > 1 else args[0], **kwargs
-    )
+    items = args if len(args) > 1 else args[0] if kwargs.get("key") else tables.in_any_order(args[0])
+    return call(prelude.sequences.extreme, functools.partial(operators.binary, kind), items, **kwargs)
 
 
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
-    items = iteration.collect(items)
-    if not holds_traced(items):
-        ranks = items if key is None else [call(key, item) for item in items]
-        if not holds_traced(ranks):
-            return access.new([items[at] for at in sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)])
-    return call(prelude.ordered, items, key=key, reverse=reverse)
+    items = iteration.collect(items if key else tables.in_any_order(items))
+    ranks = items if key is None else call(list, call(map, key, items))
+    if holds_traced(ranks, into_objects=True):
+        return call(prelude.sequences.ordered, items, ranks, reverse)
+    return access.new([items[at] for at in sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)])
 
 
-def _next(iterator: Any, *default: Any) -> Any:
-    if isinstance(iterator, iteration.Comprehension) and iterator.pulled is None and not iterator.is_named:
-        return call(prelude.first, iterator, *default)
-    return access.load(next(iteration.iterate(iterator), *default))
-
-
-def _say(native: Callable[..., Any], *items: Any, **options: Any) -> None:
-    """`print` or `warnings.warn`."""
+def say(native: Callable[..., Any], *items: Any, **options: Any) -> None:
+    """`print`, `warnings.warn`, or a call of a logger."""
     trace = current()
     if not holds_traced(items) and not trace.region.depth:
         native(*items, **options)
@@ -120,8 +120,43 @@ def _deep_copy(item: Any) -> Any:
     memo: dict[int, Any] = {
         id(part): copy.copy(lift(part)) for part in inside if isinstance(part, np.ndarray) and is_traced(part)
     }
-    memo |= {id(part): part for part in inside if isinstance(part, lists.ListState | Maybe)}
+    memo |= {id(part): part for part in inside if isinstance(part, Maybe)}
+    for state in (part for part in inside if isinstance(part, lists.ListState)):
+        state.node.read()
+        memo[id(state)] = dataclasses.replace(state, node=Storage(INTACT))
     return run_natively(lambda original: copy.deepcopy(original, memo), (item,), {})
+
+
+def _copy(item: Any) -> Any:
+    if lists.is_growing(item) or isinstance(item, StandIn):
+        return call(access.get_attribute(item, "copy"))
+    return copy.copy(lift(item)) if is_traced(item) else run_natively(copy.copy, (item,), {})
+
+
+def _identity(item: Any) -> int:
+    storage = lift(item).storage if is_traced(item) and is_numeric(item) else None
+    if isinstance(item, Traced | Maybe) and (storage is None or storage.links()):
+        raise refusal("which object this is depends on the inputs", "Compare values with `==`.")
+    return id(item)
+
+
+def _fields_as(make: Callable[[Any], Any], item: Any) -> Any:
+    """`dataclasses.asdict` or `astuple`, given what to `make` of a record's pairs."""
+    if dataclasses.is_dataclass(item):
+        return make((field.name, _fields_as(make, getattr(item, field.name))) for field in dataclasses.fields(item))
+    contents = contents_of(item) if isinstance(item, tuple | list | dict) and not lists.is_growing(item) else None
+    if contents is None:
+        if lists.is_growing(item) and not isinstance(lists.state_of(item).item_type, Leaf):
+            raise refusal("a record that holds a traced list of containers cannot be taken apart", "Read its fields.")
+        return _deep_copy(item)
+    return access.new(remade(item, contents[0], [_fields_as(make, inner) for inner in contents[1]]))
+
+
+def _split(is_even: bool, ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    cuts = indices_or_sections
+    is_counted = not lists.is_growing(cuts) and not (isinstance(cuts, Traced) and cuts.ndim)
+    is_fixed = not isinstance(cuts, Traced) if is_counted else isinstance(length(cuts), int)
+    return DECLINED if is_fixed else call(prelude.arrays.pieces, ary, lists.as_indices(cuts), axis, is_even)
 
 
 def _replace(record: Any, /, **changes: Any) -> Any:
@@ -132,7 +167,11 @@ def _replace(record: Any, /, **changes: Any) -> Any:
 def _power(base: Any, exponent: Any, modulus: Any = None) -> Any:
     if modulus is not None:
         is_real = not holds_traced(base, exponent, modulus)
-        return call(prelude.modular_power, base, exponent, modulus) if not is_real else pow(base, exponent, modulus)
+        return (
+            call(prelude.numbers.modular_power, base, exponent, modulus)
+            if not is_real
+            else pow(base, exponent, modulus)
+        )
     return operators.binary("Pow", base, exponent)
 
 
@@ -140,11 +179,24 @@ def _if_traced(native: Callable[..., Any], traced: Callable[..., Any]) -> Callab
     def function(*args: Any, **kwargs: Any) -> Any:
         if native in (float, math.isinf, math.isfinite) and may_be_sentinel(*args):
             return on_each(function, *args)
-        if holds_traced(args, kwargs) or any(isinstance(item, Iterator) for item in args):
+        if args and is_among_labels(args[0]) and native in (int, float, operator.index):
+            return on_each_label(lambda label: function(label, *args[1:]), args[0])
+        if args and (method := user_method(args[0], f"__{native.__name__}__")):
+            return call(method, *args, **kwargs)
+        is_lazy = any(isinstance(item, Iterator) or user_method(item, "__iter__") for item in args)
+        if is_lazy or holds_traced(args, kwargs, into_objects=native in _IN_PRELUDE):
             return traced(*args, **kwargs)
         return run_natively(native, args, kwargs)
 
     return function
+
+
+def _if_pushing(traced: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: traced(*args, **kwargs) if current().should_push() else DECLINED
+
+
+def _in_any_order(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda items, *args, **kwargs: call(function, tables.in_any_order(items), *args, **kwargs)
 
 
 def _range(*bounds: Any) -> Any:
@@ -155,22 +207,58 @@ def _range(*bounds: Any) -> Any:
 
 _UNARY = ("USub", "UAdd", "Invert", "Abs")
 _IN_PRELUDE: dict[Any, Callable[..., Any]] = {
-    **{sum: prelude.total, any: prelude.any_item, all: prelude.all_items, math.prod: prelude.product},
-    **{math.gcd: prelude.gcd, math.lcm: prelude.lcm, math.factorial: prelude.factorial, math.isqrt: prelude.isqrt},
-    math.isclose: prelude.isclose,
-    itertools.product: prelude.combinations_of,
-    itertools.pairwise: prelude.neighbours,
-    np.fromfunction: prelude.from_function,
-    math.comb: prelude.binomial,
-    math.dist: prelude.distance,
-    itertools.accumulate: prelude.running,
-    itertools.combinations: prelude.subsets,
-    bisect.bisect_left: prelude.bisect_left,
-    bisect.bisect_right: prelude.bisect_right,
-    bisect.insort: prelude.insort,
-    np.ndindex: prelude.indices_of,
-    np.ndenumerate: prelude.numbered_elements,
-    math.fsum: lambda items: call(prelude.total, call(map, float, items), 0.0),
+    sum: _in_any_order(prelude.sequences.total),
+    any: _in_any_order(prelude.sequences.any_item),
+    all: _in_any_order(prelude.sequences.all_items),
+    math.prod: _in_any_order(prelude.sequences.product),
+    math.fsum: _in_any_order(prelude.numbers.exact_sum),
+    math.gcd: prelude.numbers.gcd,
+    math.lcm: prelude.numbers.lcm,
+    math.factorial: prelude.numbers.factorial,
+    math.isqrt: prelude.numbers.isqrt,
+    math.isclose: prelude.numbers.isclose,
+    math.comb: prelude.numbers.binomial,
+    math.perm: prelude.numbers.falling_factorial,
+    math.dist: prelude.numbers.distance,
+    itertools.product: prelude.iterators.combinations_of,
+    itertools.pairwise: prelude.iterators.neighbours,
+    itertools.accumulate: prelude.iterators.running,
+    itertools.combinations: prelude.iterators.subsets,
+    bisect.bisect_left: prelude.sequences.bisect_left,
+    bisect.bisect_right: prelude.sequences.bisect_right,
+    heapq.nsmallest: prelude.lists.smallest,
+    heapq.nlargest: prelude.lists.largest,
+    np.ndindex: prelude.arrays.indices_of,
+    np.ndenumerate: prelude.arrays.numbered_elements,
+    np.fromiter: prelude.arrays.from_iterable,
+}
+_ALWAYS_IN_PRELUDE: dict[Any, Callable[..., Any]] = {
+    filter: prelude.iterators.filtered,
+    functools.reduce: prelude.sequences.reduce,
+    bisect.insort_left: prelude.lists.insort_left,
+    bisect.insort_right: prelude.lists.insort_right,
+    heapq.heappush: prelude.lists.heap_push,
+    heapq.heappop: prelude.lists.heap_pop,
+    heapq.heapreplace: prelude.lists.heap_replace,
+    heapq.heappushpop: prelude.lists.heap_push_pop,
+    heapq.heapify: prelude.lists.heapify,
+    np.fromfunction: prelude.arrays.from_function,
+    np.apply_along_axis: prelude.arrays.along_axis,
+    np.piecewise: prelude.arrays.piecewise,
+}
+_PUSHED: dict[Any, Callable[..., Any]] = {
+    itertools.chain: bind(prelude.iterators.chained),
+    itertools.chain.from_iterable: bind(prelude.iterators.flattened),
+    itertools.compress: bind(prelude.iterators.selected),
+    itertools.dropwhile: bind(prelude.iterators.dropped_while),
+    itertools.groupby: bind(prelude.iterators.grouped),
+    itertools.islice: bind(prelude.iterators.window_of),
+    itertools.permutations: bind(prelude.iterators.arrangements),
+    itertools.starmap: bind(prelude.iterators.star_mapped),
+    itertools.takewhile: bind(prelude.iterators.taken_while),
+    itertools.zip_longest: bind(prelude.iterators.padded_zip),
+    itertools.cycle: iteration.traced_cycle,
+    itertools.repeat: iteration.traced_repeat,
 }
 _ON_TRACED: dict[Any, Callable[..., Any]] = {
     **numbers.OVERRIDES,
@@ -182,11 +270,9 @@ _ON_TRACED: dict[Any, Callable[..., Any]] = {
     repr: lambda item: messages.format_field(item, "r", ""),
     format: lambda item, spec="": messages.format_field(item, "", spec),
     operator.index: numbers.to_index,
-    copy.copy: lambda item: copy.copy(lift(item)) if is_traced(item) else run_natively(copy.copy, (item,), {}),
     np.isscalar: functools.partial(_ask_type, lambda cls: issubclass(cls, (*NUMBERS, str))),
     np.finfo: lambda item: np.finfo(lift(item).dtype),
     np.iinfo: lambda item: np.iinfo(lift(item).dtype),
-    np.fromiter: lambda items, dtype: call(np.array, iteration.collect(items), dtype=dtype),
 }
 
 OVERRIDES: dict[Any, Callable[..., Any]] = {
@@ -211,21 +297,32 @@ OVERRIDES: dict[Any, Callable[..., Any]] = {
     list: lambda items=(): iteration.collect(items),
     tuple: lambda items=(): tuple(iteration.iterate(items)),
     iter: iteration.iterate,
-    next: _next,
+    next: iteration.advance,
     enumerate: iteration.traced_enumerate,
     zip: iteration.traced_zip,
     reversed: iteration.traced_reversed,
     map: iteration.traced_map,
-    filter: bind(prelude.filtered),
-    functools.reduce: bind(prelude.reduce),
+    itertools.count: iteration.traced_count,
+    **{native: bind(function) for native, function in _ALWAYS_IN_PRELUDE.items()},
+    **{native: _if_pushing(function) for native, function in _PUSHED.items()},
+    **tables.OVERRIDES,
     sorted: _sorted,
     max: functools.partial(_extreme, "Gt"),
     min: functools.partial(_extreme, "Lt"),
     pow: _power,
-    heapq.heappush: bind(prelude.heap_push),
-    heapq.heappop: bind(prelude.heap_pop),
+    id: _identity,
+    object.__setattr__: lambda owner, name, value: access.set_attribute(value, owner, name, object.__setattr__),
+    operator.not_: lambda item: control.negate(control.truth(item)),
+    operator.truth: control.truth,
+    operator.contains: lambda container, item: operators.compare(["In"], item, container),
+    np.split: functools.partial(_split, True),
+    np.array_split: functools.partial(_split, False),
+    copy.copy: _copy,
+    dataclasses.asdict: functools.partial(_fields_as, lambda pairs: tables.made(dict(pairs))),
+    dataclasses.astuple: functools.partial(_fields_as, lambda pairs: tuple(value for _, value in pairs)),
+    **{getattr(logging, name): functools.partial(say, getattr(logging, name)) for name in purity.LOGGING},
     dataclasses.replace: _replace,
-    print: functools.partial(_say, print),
-    warnings.warn: functools.partial(_say, warnings.warn),
+    print: functools.partial(say, print),
+    warnings.warn: functools.partial(say, warnings.warn),
     copy.deepcopy: _deep_copy,
 }

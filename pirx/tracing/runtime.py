@@ -31,8 +31,10 @@ from pirx.tracing.iteration import (
     Filter,
     collect,
     for_loop,
+    generator,
     iterate,
     iterate_unpacked,
+    subset,
     unpack,
 )
 from pirx.tracing.lifting import holds_traced
@@ -40,6 +42,7 @@ from pirx.tracing.markers import UNUSED
 from pirx.tracing.messages import format_field, join_text
 from pirx.tracing.operators import binary, compare, in_place, unary
 from pirx.tracing.refusals import refusal
+from pirx.tracing.tables import made
 
 __all__ = [
     "KEY",
@@ -63,8 +66,10 @@ __all__ = [
     "decided",
     "delete_attribute",
     "delete_item",
+    "dict_of",
     "for_loop",
     "format_field",
+    "generator",
     "get_attribute",
     "get_item",
     "in_place",
@@ -72,6 +77,7 @@ __all__ = [
     "iterate_unpacked",
     "join_text",
     "load",
+    "made",
     "managed",
     "matchable",
     "named",
@@ -83,7 +89,9 @@ __all__ = [
     "set_attribute",
     "set_global",
     "set_item",
+    "set_of",
     "short_circuit",
+    "subset",
     "truth",
     "unary",
     "unpack",
@@ -108,7 +116,18 @@ def result(value: Any) -> Any:
     return None if value is UNUSED else load(value)
 
 
+def dict_of(pairs: Any) -> Any:
+    return call(dict, pairs)
+
+
+def set_of(items: Any) -> Any:
+    return call(set, items)
+
+
 def matchable(subject: Any) -> Any:
     if holds_traced(subject):
-        raise refusal("a `match` on a traced value may test only literals", "Write the other patterns as `if`s.")
+        raise refusal(
+            "a `match` on a traced value may test only literals, names and sequences of those",
+            "Write the other patterns as `if`s.",
+        )
     return subject

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from types import CellType
 from typing import Any
 
+from pirx import tracing
 from pirx.tracing.containers import can_remake, contents_of, refill, remade
 from pirx.tracing.markers import UNBOUND, Conflict
 from pirx.tracing.refusals import refusal
@@ -58,6 +59,7 @@ class Container:
 
     def set(self, value: Any) -> None:
         if isinstance(value, Conflict):
+            current().doubt(self.container)
             node_of(self.container).replace(value)
         else:
             refill(self.container, *contents_of(value) or ((), ()))
@@ -68,6 +70,8 @@ def node_of(container: Any) -> Storage:
     if id(container) not in trace.nodes:
         node = Storage(INTACT, trace.birth_of(container), trace.outer.path(container))
         trace.nodes[id(container)] = container, node
+        if trace.watch and node.is_outer:
+            trace.watch.value(node.name, container, is_read_whole=True)
     return trace.nodes[id(container)][1]
 
 
@@ -76,6 +80,8 @@ def about_to_change(container: Any) -> None:
     trace = current()
     if container in trace.outer:
         raise refuse_outer_write(trace.outer.path(container) or type(container).__name__)
+    trace.writes += 1
+    tracing.loans.revoke(container)
     if id(container) in trace.nodes:
         node_of(container).write(node_of(container).read())
     if not trace.is_fresh(container) and id(container) not in trace.region.journal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,8 +18,10 @@ from pirx.tracing.locations import here
 from pirx.tracing.outer import Outer
 
 if TYPE_CHECKING:
+    from pirx.tracing.loans import Loan
     from pirx.tracing.storage import Storage
     from pirx.tracing.traced import Traced
+    from pirx.tracing.watch import Watch
 
 
 class Slot(Protocol):
@@ -54,8 +57,27 @@ class Plan:
     """For a loop that Python could run itself: True to trace it as a loop, False once that has failed."""
     constants: dict[int, Any] = field(default_factory=dict)
     """Outer arrays, by id, whose values tracing needs, so that they cannot be parameters."""
+    dynamic: set[Hashable] = field(default_factory=set)
+    """The places that make a stand-in for their dict, set or deque."""
+    remedies: set[Hashable] = field(default_factory=set)
+    """More such places, and `PUSHING`: what may help if this attempt is refused."""
+    applied: set[Hashable] = field(default_factory=set)
+    watch: Watch | None = None
     may_fill_caches: bool = True
     has_warned: bool = False
+
+    def apply_remedies(self) -> bool:
+        """Whether there is anything new to try."""
+        if self.remedies <= self.applied:
+            return False
+        self.applied |= self.remedies
+        self.dynamic |= self.remedies
+        self.rolled.clear()
+        return True
+
+
+PUSHING = "pushing"
+"""The remedy of running each generator as a loop that is handed the body of the loop that reads it."""
 
 
 class _TraceBuilder(Builder):
@@ -74,7 +96,11 @@ class Trace:
         self.builder = _TraceBuilder(program)
         self.plan = plan
         """None for the static-graph builder, whose code runs once and cannot be restarted."""
+        self.watch = plan.watch if plan else None
         self.root = self.region = Region(self.builder.root)
+        self.passing = Region(self.builder.root)
+        """The birth of what the tracer makes for a moment, which no region can count as older than itself."""
+        self.passing.depth = sys.maxsize
         self.outer = Outer(self.builder.program.parameters)
         self.births: dict[int, tuple[Any, Region]] = {}
         self.stand_ins: dict[int, tuple[Any, Traced]] = {}
@@ -83,6 +109,11 @@ class Trace:
         """Each of those that owns its memory, with a copy from when it was taken over."""
         self.nodes: dict[int, tuple[Any, Storage]] = {}
         """By id, the containers that may be another one at run time, or that have become unusable."""
+        self.sites: dict[int, tuple[Any, Hashable]] = {}
+        """By id, the dicts, sets and deques that the function has made, and where."""
+        self.loans: dict[int, list[Loan]] = {}
+        """By the id of a list, the copies of its items."""
+        self.writes = 0
         self.bookkeeping: set[Operation] = set()
         """Ops that the tracer made in case they are needed. They are dropped if they are not."""
         self.assigned_at: dict[tuple[str, int], Location] = {}
@@ -125,6 +156,23 @@ class Trace:
         if self.region.depth and id(item) not in self.births:
             self.births[id(item)] = item, region or self.region
 
+    def record_copy(self, container: Any, original: Any) -> Any:
+        self.record_birth(container)
+        if id(original) in self.sites:
+            self.sites[id(container)] = container, self.sites[id(original)][1]
+        return container
+
+    def doubt(self, container: Any) -> None:
+        """Note that `container` could not be joined, as its stand-in might be."""
+        if self.plan and id(container) in self.sites:
+            self.plan.remedies.add(self.sites[id(container)][1])
+
+    def should_push(self) -> bool:
+        """Python's own iterators come first, since they can be left and taken up again."""
+        if self.plan:
+            self.plan.remedies.add(PUSHING)
+        return self.plan is not None and PUSHING in self.plan.applied
+
     def birth_of(self, item: Any) -> Region:
         """An object that was not seen being made counts as old, which errs towards refusing."""
         found = self.births.get(id(item))
@@ -137,6 +185,7 @@ class Trace:
     def touch(self, slot: Slot, always: bool = False) -> None:
         """Call this before writing to `slot`."""
         region = self.region
+        self.writes += 1
         if (always or slot.birth.depth < region.depth) and slot.key not in region.journal:
             region.journal[slot.key] = slot, slot.get()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pirx.ir import dims
 from pirx.ops import basic
@@ -14,6 +14,9 @@ from pirx.tracing.markers import Conflict
 from pirx.tracing.refusals import refusal
 from pirx.tracing.state import Region, current
 
+if TYPE_CHECKING:
+    from pirx.tracing.loans import Loan
+
 OVERLAP = None
 Link = Tensor | None
 """A condition under which two storages are one array, or `OVERLAP` if they may share memory in some other way."""
@@ -22,14 +25,7 @@ INTACT = "intact"
 """The content of a storage that stands for a container, until a write elsewhere may have changed that."""
 
 
-INNER_CONTAINER = "\0inner"
-"""In place of a name, for the copy that reading a container from a traced list gives."""
-
-
 def refuse_outer_write(name: str) -> Exception:
-    if name == INNER_CONTAINER:
-        problem = "a list or a dict is changed inside a list whose length depends on the inputs"
-        return refusal(problem, "Keep a table in an array, such as `np.zeros((n, m))`.")
     return refusal(
         f"the function writes to `{name}`, which outlives it",
         "A program cannot change Python's objects. Work on a copy, or pass the state in and return its new value.",
@@ -39,11 +35,13 @@ def refuse_outer_write(name: str) -> Exception:
 class Storage:
     """A `Slot` that holds a Tensor, or a `Conflict` once its content can no longer be known."""
 
-    __slots__ = ("__weakref__", "_links", "birth", "content", "is_outer", "name")
+    __slots__ = ("__weakref__", "_links", "birth", "content", "is_outer", "loan", "name")
 
     def __init__(self, content: Any, birth: Region | None = None, outer_name: str | None = None) -> None:
         self.content, self.birth = content, birth or current().region
         self.is_outer, self.name = outer_name is not None, outer_name or ""
+        self.loan: Loan | None = None
+        """If this is the copy of an item of a traced list."""
         # Weak, so that arrays which nothing holds any more cost no ops.
         self._links: weakref.WeakKeyDictionary[Storage, Link] | None = None
 

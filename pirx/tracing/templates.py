@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,10 @@ from pirx.ops.arithmetic import convert
 from pirx.ops.control import TensorList
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing import lists
-from pirx.tracing.alternatives import is_label, is_same, without
+from pirx.tracing.alternatives import is_function, is_label, is_same, without
 from pirx.tracing.containers import can_remake, contents_of, remade
+from pirx.tracing.convert import is_converted
+from pirx.tracing.items import ItemType, columns_of, exactly_as, merged, thinned, within
 from pirx.tracing.lifting import is_numeric, lift, spoilt_by
 from pirx.tracing.locations import quoted
 from pirx.tracing.markers import UNBOUND, UNUSED, Conflict, Maybe
@@ -123,7 +126,7 @@ class Number(Template):
             return
         traced = lift(value)
         traced.require_items()
-        tensor = convert(traced.held(), self.dtype)
+        tensor = (exactly_as if self.is_weak else convert)(traced.held(), self.dtype)
         if self.may_be_scalar:
             is_scalar = tensor.ndim < self.rank if traced.is_number is None else traced.is_number
             parts.values[(*key, "is scalar")] = as_tensor(is_scalar).value
@@ -200,23 +203,25 @@ class Record(Template):
 
     def build(self, key: Key, parts: Parts) -> Any:
         items = [child.build((*key, name), parts) for name, child in zip(self.keys, self.children, strict=True)]
-        container = remade(self.like, self.keys, items)
-        current().record_birth(container)
+        container = current().record_copy(remade(self.like, self.keys, items), self.like)
         _note_container(container, key, parts)
         return container
 
 
 @dataclasses.dataclass(frozen=True)
 class Growing(Template):
-    item_type: lists.ItemType | None
+    item_type: ItemType | None
     """None until a path has an item."""
+    is_distinct: bool = True
 
     def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
-        for position, column in enumerate(self.item_type.columns if self.item_type else ()):
+        for position, column in enumerate(columns_of(self.item_type)):
             yield (*key, "column", position), ListType(column.dtype, len(column.dims))
 
     def split(self, value: Any, key: Key, parts: Parts) -> None:
         state = lists.state_of(value, self.item_type)
+        if not lists.is_growing(value):
+            state.node.birth = current().passing  # it is made anew for each pass over a loop
         parts.values |= {(*key, "column", position): items.value for position, items in enumerate(state.columns)}
         parts.memory[(*key, "items")] = state.node, False
         _note_container(value, key, parts)
@@ -224,7 +229,7 @@ class Growing(Template):
     def build(self, key: Key, parts: Parts) -> Any:
         assert self.item_type is not None
         columns = tuple(TensorList(parts.values[column]) for column, _ in self.types(key))
-        items = [lists.ListState(self.item_type, columns, Storage(INTACT))]
+        items = [lists.ListState(self.item_type, columns, Storage(INTACT), self.is_distinct)]
         current().record_birth(items)
         parts.memory[(*key, "items")] = items[0].node, False
         _note_container(items, key, parts)
@@ -261,6 +266,7 @@ def _conflict(place: Place, problem: str, way_out: str, *lines: tuple[int, str])
 
 def _unlike(value: Any, place: Place) -> Template:
     way_out = "Only numbers, arrays, None, lists of like items, and containers with the same keys may differ by path."
+    current().doubt(value)
     if isinstance(value, dict):
         way_out = "A dict keeps its keys across paths: set each one beforehand."
     elif isinstance(value, list) and not value:
@@ -294,12 +300,18 @@ def widen(template: Template, value: Any, place: Place, depth: int, opens: bool 
     return _widen_container(template, value, place, depth)
 
 
+def _is_nameable(value: Any) -> bool:
+    """A function that a loop defines is another on each pass, so it would never settle."""
+    is_passing = isinstance(value, FunctionType) and is_converted(value) and current().region.in_loop
+    return is_label(value) or (is_function(value) and not is_passing)
+
+
 def _constants(template: Template, value: Any) -> list[Any]:
     """Those that must be told from the rest by a flag. `UNBOUND` comes first, so that reading a variable finds it."""
     found = [side.otherwise for side in (template, value) if isinstance(side, Optional | Maybe)]
     plain = [value, template.value] if isinstance(template, Same) else [value]
     found += [side for side in plain if side is None or side is UNBOUND]
-    found += [value] * (is_label(value) and isinstance(template, Same) and is_label(template.value))
+    found += [value] * (isinstance(template, Same) and _is_nameable(value) and _is_nameable(template.value))
     return sorted(found, key=lambda constant: constant is not UNBOUND)
 
 
@@ -313,12 +325,13 @@ def _widen_optional(template: Template, value: Any, constant: Any, place: Place,
 
 def _fits(weak: Tensor, dtype: DType) -> bool:
     """Whether a Python number can take `dtype` and keep its value. A traced int is checked at run time."""
-    if dtype.kind == "f" or weak.dtype == BOOL:
-        return True
-    with np.errstate(invalid="ignore"):
-        if weak.array is not None:
-            return bool(weak.array.astype(dtype).item() == weak.array.item())
-    return weak.dtype.kind != "f" and dtype.kind != "b"
+    if weak.array is None:
+        return dtype.kind == "f" or weak.dtype == BOOL or (weak.dtype.kind != "f" and dtype.kind != "b")
+    with np.errstate(all="ignore"):
+        given, kept = weak.array.item(), weak.array.astype(dtype).item()
+    if dtype.kind == "f":  # it may be rounded, but not to zero or to an infinity
+        return bool((given == 0) == (kept == 0) and np.isinf(given) == np.isinf(kept))
+    return bool(given == kept)
 
 
 def _widen_number(template: Template, value: Any, place: Place) -> Template:
@@ -378,28 +391,21 @@ def _widen_container(template: Template, value: Any, place: Place, depth: int) -
     is_list = template is NOTHING or isinstance(template, Growing) or getattr(template, "cls", None) is list
     if type(value) is not list or not is_list:
         return _unlike(value, place)
-    return _widen_list(template.item_type if isinstance(template, Growing) else None, value, place, depth)
+    return _widen_list(template if isinstance(template, Growing) else Growing(None), value, place, depth)
 
 
-def _widen_list(known: lists.ItemType | None, items: list[Any], place: Place, depth: int) -> Template:
+def _widen_list(known: Growing, items: list[Any], place: Place, depth: int) -> Template:
     if not items:
-        return Growing(known and known.thinned())
+        return Growing(known.item_type and thinned(known.item_type), known.is_distinct)
     for item in items:
         if (conflict := item if isinstance(item, Conflict) else _unusable(item)) is not None:
             return Same(conflict)
     own = lists.type_of_items(items)
-    merged = known.merged(own, is_join=True) if known else own
-    if merged is None:
+    wider = merged(known.item_type, own, is_join=True) if known.item_type and own else own
+    if wider is None:
         return _conflict(
             place, "changes length, with items of different kinds,", lists.MIXED_ITEMS, place.line("a list")
         )
-    builder = current().builder
-    outside = next(scope for scope in builder.scope.chain() if scope.depth < depth)
-    with builder.inside(outside):
-        columns = [
-            dataclasses.replace(
-                column, dims=tuple(d if d is None or builder.sees_dim(d) else None for d in column.dims)
-            )
-            for column in merged.columns
-        ]
-    return Growing(lists.ItemType(merged.structure, tuple(columns)))
+    builder, is_distinct = current().builder, known.is_distinct and lists.is_distinct(items)
+    with builder.inside(next(scope for scope in builder.scope.chain() if scope.depth < depth)):
+        return Growing(within(wider, builder.sees_dim), is_distinct)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -138,7 +139,8 @@ class Traced:
         if self.parent is not None and self.lens is not None:
             self.parent.write(self.lens.put(self.parent.held(), content))
         elif self.storage is not None:
-            self.storage.write(content)
+            with tracing.loans.writing(self) if self.storage.loan else nullcontext():
+                self.storage.write(content)
             self.take_name(self.storage.name)
         else:
             raise ArgumentTypeError("a scalar cannot be written to")
@@ -229,13 +231,16 @@ class Traced:
         return tracing.numbers.as_python_number(picked)
 
     def bit_length(self) -> Any:
-        return tracing.runtime.call(tracing.prelude.bit_length, tracing.numbers.to_index(self))
+        return tracing.runtime.call(tracing.prelude.numbers.bit_length, tracing.numbers.to_index(self))
+
+    def bit_count(self) -> Any:
+        return tracing.runtime.call(tracing.prelude.numbers.bit_count, tracing.numbers.to_index(self))
 
     def is_integer(self) -> Any:
         return tracing.numbers.to_float(self) % 1 == 0
 
     def tolist(self) -> Any:
-        return tracing.runtime.call(tracing.prelude.to_list, self)
+        return tracing.runtime.call(tracing.prelude.arrays.to_list, self)
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:

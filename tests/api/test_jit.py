@@ -1,5 +1,7 @@
 import copy
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -88,3 +90,55 @@ def test_mistakes_name_their_cause():
         clipped(np.ones(2), axis=[0])
     with pytest.raises(TypeError, match="missing a required argument"):
         clipped()
+
+
+GAIN, SETTINGS = 2.0, {"shift": 1.0}
+
+
+class Model:
+    def __init__(self):
+        self.weight, self.large, self.is_training, self.steps = np.ones(2), np.ones(100_000), True, 0
+
+    @pirx.jit(backend="numpy")
+    def predict(self, x):
+        y = x * self.weight * GAIN + SETTINGS["shift"] + self.large[0]
+        return y / 2 if self.is_training else y
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model, patch: patch.setitem(globals(), "GAIN", 3.0),
+        lambda model, patch: patch.setitem(SETTINGS, "shift", 5.0),
+        lambda model, patch: setattr(model, "is_training", False),
+        lambda model, patch: setattr(model, "weight", np.zeros(2)),
+        lambda model, patch: model.weight.put(1, 7),
+        lambda model, patch: np.multiply(model.large, 3, out=model.large),
+    ],
+)
+def test_a_change_to_what_the_trace_read_is_seen(change, monkeypatch):
+    model, x = Model(), np.float64([1, 2])
+    before = model.predict(x)
+    change(model, monkeypatch)
+    assert model.predict(x).tolist() == Model.predict.__wrapped__(model, x).tolist() != before.tolist()
+
+
+def test_other_changes_keep_the_trace_and_it_does_not_keep_its_instance_alive():
+    model, x = Model(), np.float64([1, 2])
+    model.predict(x)
+    first = model.predict.program
+    model.steps += 1
+    model.predict(x)
+    assert model.predict.program is first
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
+
+
+def test_tracing_again_and_again_warns():
+    shift = 0
+    shifted = pirx.jit(lambda x: x + shift, backend="numpy")
+    with pytest.warns(pirx.errors.PirxWarning, match="each time that `shift` changes"):
+        for shift in range(9):
+            assert shifted(1) == 1 + shift

@@ -31,7 +31,7 @@ def numpy_functions():
         if _is_registered(function) and name not in _BY_PLATFORM_OR_VERSION:
             groups["ufuncs" if isinstance(function, np.ufunc) else "`numpy`"].append(name)
     groups = {name: groups[name] for name in ("`numpy`", "ufuncs")}
-    for module in (np.linalg, np.lib.stride_tricks):
+    for module in (np.linalg, np.fft, np.lib.stride_tricks):
         groups[f"`{module.__name__}`"] = [name for name, function in vars(module).items() if _is_registered(function)]
     for module, _, name in (key.rpartition(".") for key in FUNCTIONS if isinstance(key, str)):
         groups.setdefault(f"`{module}`", []).append(name)

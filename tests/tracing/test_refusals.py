@@ -1,9 +1,9 @@
-import collections
 import contextlib
 import datetime
 import functools
-import logging
 import math
+import operator
+import os
 import random
 import time
 
@@ -58,9 +58,9 @@ def date(x):
 
 
 @refused(V, "not known to be pure")
-def logs_in_a_branch(x):
+def touches_files_in_a_branch(x):
     if x.sum() > 0:
-        logging.info("positive")
+        os.listdir()
     return x
 
 
@@ -141,17 +141,12 @@ def array_that_may_have_lost_its_python_float(x):
     return np.array(items)
 
 
-@refused(V, "can only be compared")
-def label_as_a_key(x):
+@refused(V, "is a label that differs by path")
+def label_as_an_array(x):
     mode = "a"
     if len(x):
         mode = "b"
-    return x * len(mode)
-
-
-@refused(V, "different kinds of object")
-def function_by_branch(x):
-    return (np.tanh if len(x) else np.abs)(x)
+    return np.add(x, mode)
 
 
 @refused(M, "catches a LinAlgError")
@@ -170,22 +165,9 @@ def catches_the_end_of_a_generator(x):
         return np.float32(0)
 
 
-@refused(V, "`math.lgamma` does not take traced values")
+@refused(V, "`math.gamma` does not take traced values")
 def unsupported_function_is_named(x):
-    return math.lgamma(len(x))
-
-
-@refused(V, "different kinds of object")
-def dict_gains_a_key(x):
-    found = {}
-    if len(x):
-        found["some"] = 1
-    return len(found)
-
-
-@refused(V, "key of a dict or a set")
-def traced_key(x):
-    return {1: x}[len(x)]
+    return math.gamma(len(x))
 
 
 @refused(V, "can only be the message")
@@ -218,10 +200,10 @@ def own_raise_caught_outside_the_branch(x):
     return x
 
 
-@refused(matrices(), "numpy.linalg.svd", "not supported")
+@refused(matrices(), "numpy.linalg.eig", "not supported")
 def refusal_is_not_swallowed(m):
     try:
-        return np.linalg.svd(m)[1]
+        return np.linalg.eig(m)[1]
     except Exception:
         return m[0]
 
@@ -266,12 +248,7 @@ def pairs_from_one_iterator(x):
     return sum(a * b for a, b in zip(items, items))
 
 
-@refused(V, "number of items here depends on the inputs")
-def traced_list_into_a_deque(x):
-    return len(collections.deque([v for v in x]))
-
-
-@refused(V, "items of different kinds")
+@refused(V, "cannot become an array")
 def comprehension_of_strings(x):
     return np.array([["a" for _ in x]]).size
 
@@ -284,13 +261,6 @@ def dict_changed_after_it_was_appended(x):
         log.append(entry)
         entry["v"] = v * 2
     return log[-1]["v"]
-
-
-@refused(V, "np.zeros((n, m))")
-def table_of_lists(x):
-    table = [[0] * len(x) for _ in x]
-    table[0][0] = 1
-    return table[0][0]
 
 
 @refused(V, "changes its argument")
@@ -334,6 +304,95 @@ def fortran_order_by_position(m):
 @refused(V, "returns a set")
 def returns_a_set(x):
     return {1}
+
+
+@refused(V, "order of a set", "sorted")
+def loop_over_a_traced_set(x):
+    return [v for v in set(x.tolist())]
+
+
+@refused(V, "returns a dict whose contents")
+def returns_a_traced_dict(x):
+    return {v: 1 for v in x}
+
+
+@refused(V, "read after a write")
+def table_with_one_row_many_times(x):
+    table = [[0, 0]] * (len(x) + 1)
+    table[0][1] = 1
+    return table[-1][1]
+
+
+@refused(V, "read after a write")
+def row_written_after_its_table_moved(x):
+    table = [[v] for v in x]
+    row = table[0]
+    table.reverse()
+    row[0] = 1
+    return table[0][0]
+
+
+@refused(V, "tuple is repeated")
+def tuple_times_a_size(x):
+    return (1, 2) * len(x)
+
+
+@refused(V, "read-only")
+def writes_to_a_broadcast(x):
+    np.broadcast_to(x, (2, len(x)))[0] = 1
+
+
+@refused(V, "read after a write")
+def edges_of_a_histogram_are_its_bins(x):
+    bins = np.sort(x)
+    np.histogram(x, bins)[1][:] = 0
+    return bins
+
+
+@refused(V, "read after a write")
+def difference_of_order_zero_is_the_array(x):
+    np.diff(x, 0)[:] = 1
+
+
+@refused(V, "which object this is")
+def id_of_a_chosen_array(x):
+    return id(x if len(x) else x.copy()) == id(x)
+
+
+@refused(V, "changes its argument")
+def library_writes_to_an_old_dict(x):
+    table = {"a": 0}
+    if len(x):
+        operator.methodcaller("update", a=5)(table)
+    return table["a"]
+
+
+@refused(V, "cache of `half`")
+def cache_filled_in_a_loop(x):
+    @functools.cache
+    def half(k):
+        return x / k
+
+    return sum(half(2).sum() for _ in x)
+
+
+@refused(V, "reading its iterator has effects")
+def break_from_a_map_with_effects(x):
+    seen = []
+    for _ in map(seen.append, {1: 0, 2: 0}):
+        if len(x):
+            break
+    return len(seen)
+
+
+@refused(V, "memoryview")
+def uses_memoryview(x):
+    return memoryview(np.zeros(2))[0]
+
+
+@refused(V, "`average` is not supported with `returned=`")
+def unsupported_keyword_is_named(x):
+    return np.average(x, returned=True)
 
 
 @pytest.mark.parametrize(("function", "samples", "words"), refused)

@@ -2,6 +2,7 @@
 
 from pirx.ops.composites import (  # noqa: F401  (each registers its composites)
     creation,
+    decompositions,
     elementwise,
     joining,
     linalg,
@@ -12,6 +13,7 @@ from pirx.ops.composites import (  # noqa: F401  (each registers its composites)
     shapes,
     signals,
     sorting,
+    special,
     statistics,
     subscripts,
 )

@@ -182,6 +182,17 @@ def logspace(
     return _converted(xp.power(base, linspace(start, stop, num, endpoint)), dtype)
 
 
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Tensor:
+    first, last = cast(start, F64), cast(stop, F64)
+    if first.ndim or last.ndim:
+        raise UnsupportedError("geomspace is supported between two numbers")
+    require((first != 0) & (last != 0), "Geometric sequence cannot include zero")
+    sign, positions = xp.sign(first), basic.iota(num)
+    values = sign * logspace(xp.log10(first * sign), xp.log10(last * sign), num, endpoint)
+    return basic.select(positions == 0, first, basic.select((positions == num - 1) & endpoint, last, values))
+
+
 def _offsets(rows: Any, columns: Any) -> Tensor:
     """How far each element of a matrix lies above its diagonal."""
     return basic.iota(rows if columns is None else columns) - basic.iota(rows)[:, None]
@@ -228,6 +239,16 @@ def diag_indices(n: Any, ndim: int = 2) -> tuple[Tensor, ...]:
     return (arange(n),) * ndim
 
 
+@implements(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> tuple[Tensor, ...]:
+    arr = as_array(arr)
+    if arr.ndim < 2:
+        raise ArgumentError("input array must be at least 2-d")
+    for size in arr.shape[1:]:
+        require(size == arr.shape[0], "All dimensions of input must be of equal length")
+    return diag_indices(arr.shape[0], arr.ndim)
+
+
 def diagonal_indices(rows: Size, columns: Size, offset: Any) -> tuple[Tensor, Tensor]:
     offset = as_size(offset)
     top, left = larger(-offset, 0), larger(offset, 0)
@@ -272,7 +293,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     return tuple(grids if sparse else xp.broadcast_arrays(*grids))
 
 
-@implements(np.ix_)
+@implements(np.ix_, aliasing="maybe_view")
 def ix(*args: Any) -> tuple[Tensor, ...]:
     vectors = [as_array(arg) for arg in args]
     if any(vector.ndim != 1 for vector in vectors):

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import ArgumentTypeError
-from pirx.ir.types import BOOL, F32, F64
+from pirx.ir.types import BOOL, F64
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert, promote, result_type
 from pirx.ops.basic import cast, select
 from pirx.ops.composites.arguments import as_array, as_list, static_int, xp
-from pirx.ops.control import loop
+from pirx.ops.control import counted_loop, loop
 from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Tensor, apply, as_tensor
 
@@ -81,6 +81,21 @@ def _gcd(x: Tensor, y: Tensor) -> Tensor:
 
 
 _ufunc(np.lcm)(lambda x, y: abs(x) // _gcd(x, y) * abs(y))
+
+
+@_ufunc(np.ldexp)
+def _ldexp(x: Tensor, exponent: Tensor) -> Tensor:
+    wide, power = cast(x, F64), xp.clip(cast(exponent, F64), -3000, 3000)
+    third = xp.trunc(power / 3)  # 2 ** power may not be a float, though the result is
+    return cast(wide * xp.exp2(third) * xp.exp2(third) * xp.exp2(power - 2 * third), x.dtype)
+
+
+@_ufunc(np.bitwise_count)
+def _bitwise_count(x: Tensor) -> Tensor:
+    bits = cast(cast(abs(x), f"u{x.dtype.itemsize}"), "uint64")
+    bits = bits - ((bits >> 1) & 0x5555555555555555)
+    bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333)
+    return cast((((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101) >> 56, "uint8")
 
 
 @implements(np.clip, method="clip")
@@ -161,13 +176,18 @@ def sinc(x: Any) -> Tensor:
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Tensor:
-    x = as_array(x)
+    p, x = as_array(p), as_array(x)
+    if not isinstance(p.shape[0], int):
+        start = basic.full(x.shape, 0, result_type(p, x))
+        result: Tensor = counted_loop(p.shape[0], [start], lambda at, total: [total * x + p[at]])[0]
+        return result
     total = basic.zeros_like(x)
     for coefficient in as_list(as_array(p), "the polynomial's degree"):
         total = total * x + coefficient
     return total
 
 
+implements(np.isreal)(lambda x: xp.ones_like(x, bool))
 implements(np.fix)(lambda x: xp.trunc(x))
 implements(np.isposinf)(lambda x: xp.equal(x, np.inf))
 implements(np.isneginf)(lambda x: xp.equal(x, -np.inf))
@@ -180,18 +200,3 @@ def sigmoid(x: Tensor) -> Tensor:
     """Never past 0 or 1, and with a gradient that stays finite where `exp(-x)` would overflow."""
     limit = math.floor(math.log(np.finfo(x.dtype).max))
     return select(x < -limit, 0, 1 / (1 + xp.exp(-xp.maximum(x, -limit))))
-
-
-def _special(name: str, formula: Callable[..., Tensor]) -> None:
-    def call(*operands: Any) -> Tensor:
-        dtype = F32 if result_type(*operands) == F32 else F64
-        return formula(*(cast(operand, dtype) for operand in operands))
-
-    implements(f"scipy.special.{name}")(call)
-
-
-_special("erf", lambda x: apply("erf", x))
-_special("expit", sigmoid)
-_special("logit", lambda x: xp.log(x / (1 - x)))
-_special("log_expit", lambda x: -_logaddexp(cast(0, x.dtype), -x))
-_special("xlogy", lambda x, y: select((x == 0) & ~xp.isnan(y), 0, x * xp.log(y)))

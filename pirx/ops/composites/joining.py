@@ -222,17 +222,57 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Tensor:
     return pick(arr, apply("nonzero", keep), axis)
 
 
+def _inserted_at_each(arr: Tensor, places: Tensor, values: Tensor, axis: int) -> Tensor:
+    if places.ndim != 1 or places.dtype == BOOL:
+        raise UnsupportedError("np.insert is supported with a vector of positions")
+    size, count = arr.shape[axis], places.shape[0]
+    require((-size <= places) & (places <= size), "an index is out of bounds for size {}", size, error="IndexError")
+    places = basic.select(places < 0, places + size, places)
+    # One position takes all the values, and several take one each.
+    total = as_size(basic.select(count == 1, values.shape[axis], count))
+    added = basic.broadcast_to(values, resized(arr.shape, axis, total))
+    order = xp.argsort(concatenate([basic.broadcast_to(places, [total]), basic.iota(size)]))
+    return pick(concatenate([added, arr], axis), order, axis)
+
+
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tensor:
     arr, axis = along(arr, axis)
-    if isinstance(obj, slice) or is_sequence(obj):
-        raise UnsupportedError("np.insert is supported at one position only")
+    if isinstance(obj, slice):
+        raise UnsupportedError("np.insert is not supported with a slice: use np.arange")
+    if is_sequence(obj):
+        return _inserted_at_each(arr, as_index(obj), xp.array(values, arr.dtype, ndmin=arr.ndim), axis)
     at, size = as_size(obj), arr.shape[axis]
     require((-size <= at) & (at <= size), "index {} is out of bounds for size {}", at, size, error="IndexError")
     added = basic.move_axis(xp.array(values, arr.dtype, ndmin=arr.ndim), 0, axis)
     added = basic.broadcast_to(added, resized(arr.shape, axis, added.shape[axis]))
     before, after = array_split(arr, [at], axis)
     return concatenate([before, added, after], axis)
+
+
+@implements(np.packbits)
+def packbits(a: Any, axis: Any = None, bitorder: str = "big") -> Tensor:
+    x, axis = along(a, axis)
+    if x.dtype.kind == "f":
+        raise ArgumentTypeError("Expected an input array of integer or boolean data type")
+    count = (x.shape[axis] + 7) // 8
+    bits = basic.pad(cast(cast(x, BOOL), "uint8"), {axis: (0, 8 * count - x.shape[axis])})
+    groups = basic.move_axis(basic.reshape(bits, resized(x.shape, axis, count, 8)), axis + 1, x.ndim)
+    return xp.sum(groups << _bit_places(bitorder), -1, "uint8")
+
+
+@implements(np.unpackbits)
+def unpackbits(a: Any, axis: Any = None, *, bitorder: str = "big") -> Tensor:
+    x, axis = along(a, axis)
+    if x.dtype != np.uint8:
+        raise ArgumentTypeError("Expected an input array of unsigned byte data type")
+    bits = basic.move_axis((x[..., None] >> _bit_places(bitorder)) & 1, x.ndim, axis + 1)
+    return basic.reshape(bits, resized(x.shape, axis, 8 * x.shape[axis]))
+
+
+def _bit_places(bitorder: str) -> Tensor:
+    one_of("bitorder", bitorder, "big", "little")
+    return as_array(np.arange(8, dtype=np.uint8)[:: -1 if bitorder == "big" else 1])
 
 
 def _pairs(given: Any, rank: int) -> list[list[Any]]:

@@ -12,7 +12,7 @@ from pirx.ops import basic
 from pirx.ops.basic import cast, require, select
 from pirx.ops.composites.arguments import as_array, as_float, axes_of, static_int, xp
 from pirx.ops.control import counted_loop
-from pirx.ops.dispatch import implements
+from pirx.ops.dispatch import FUNCTIONS, implements
 from pirx.ops.tensor import Tensor
 
 
@@ -43,6 +43,10 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
         raise ArgumentError("improper number of dimensions to norm")
     if ord in (None, "fro", "f"):
         return vector_norm(x, axis=axes, keepdims=keepdims)
+    if ord in (2, -2, "nuc") and x.ndim == 2:
+        values = FUNCTIONS[np.linalg.svdvals].function(x)
+        total = xp.sum(values) if ord == "nuc" else xp.max(values, initial=0) if ord == 2 else xp.min(values)
+        return basic.expand_dims(total, axes if keepdims else ())
     if ord not in (1, -1, np.inf, -np.inf):
         raise UnsupportedError(f"the matrix norm of order {ord!r} is not supported")
     sums = xp.sum(abs(x), axes[abs(ord) != 1], keepdims=True)
@@ -61,7 +65,7 @@ def _square(a: Any) -> Tensor:
     return basic.ensure_shape(a, (*a.shape[:-1], a.shape[-2]))
 
 
-def _result_dtype(*arrays: Tensor) -> DType:
+def linalg_dtype(*arrays: Tensor) -> DType:
     if any(array.dtype == DTYPES["f16"] for array in arrays):
         raise ArgumentTypeError("array type float16 is unsupported in linalg")
     return np.result_type(*(as_float(array).dtype for array in arrays))
@@ -94,19 +98,19 @@ def solve(a: Any, b: Any) -> Tensor:
     reduced, pivots = _eliminate(xp.concatenate(sides, -1))
     require(pivots != 0, "Singular matrix")
     solution = basic.take_window(reduced, {reduced.ndim - 1: (a.shape[-1], columns.shape[-1], 1)})
-    return cast(solution[..., 0] if b.ndim == 1 else solution, _result_dtype(a, b))
+    return cast(solution[..., 0] if b.ndim == 1 else solution, linalg_dtype(a, b))
 
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Tensor:
     a = _square(a)
-    return solve(a, xp.eye(a.shape[-1], dtype=_result_dtype(a)))
+    return solve(a, xp.eye(a.shape[-1], dtype=linalg_dtype(a)))
 
 
 @implements(np.linalg.det)
 def det(a: Any) -> Tensor:
     a = _square(a)
-    return cast(xp.prod(_eliminate(a)[1], -1), _result_dtype(a))
+    return cast(xp.prod(_eliminate(a)[1], -1), linalg_dtype(a))
 
 
 @implements(np.linalg.slogdet)
@@ -114,7 +118,7 @@ def slogdet(a: Any) -> Any:
     a = _square(a)
     pivots = _eliminate(a)[1]
     parts = xp.prod(xp.sign(pivots), -1), xp.sum(xp.log(abs(pivots)), -1)
-    return type(np.linalg.slogdet([[1]]))(*(cast(part, _result_dtype(a)) for part in parts))
+    return type(np.linalg.slogdet([[1]]))(*(cast(part, linalg_dtype(a)) for part in parts))
 
 
 @implements(np.linalg.cholesky)
@@ -130,7 +134,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Tensor:
         column = select(numbers >= k, column / xp.sqrt(column[..., k, None]), 0)
         return [select(numbers == k, column[..., None], lower)]
 
-    return cast(counted_loop(a.shape[-1], [basic.zeros_like(wide)], step)[0], _result_dtype(a))
+    return cast(counted_loop(a.shape[-1], [basic.zeros_like(wide)], step)[0], linalg_dtype(a))
 
 
 @implements(np.linalg.matrix_power, aliasing="maybe_view")

@@ -99,6 +99,10 @@ def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Tensor:
     return matmul(a[..., None, :], b[..., None])[..., 0, 0]
 
 
+implements(np.matvec)(lambda x1, x2: matmul(x1, as_array(x2)[..., None])[..., 0])
+implements(np.vecmat)(lambda x1, x2: matmul(as_array(x1)[..., None, :], x2)[..., 0, :])
+
+
 @implements(np.outer, np.linalg.outer)
 def outer(a: Any, b: Any) -> Tensor:
     return flat(as_array(a))[:, None] * flat(as_array(b))

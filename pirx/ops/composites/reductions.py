@@ -11,9 +11,24 @@ from pirx.errors import ArgumentError, UnsupportedError
 from pirx.ir.types import BOOL, DTYPES, F32, F64, I64, DType, as_dtype
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert, result_type
-from pirx.ops.basic import cast
-from pirx.ops.composites.arguments import along, as_array, as_float, axes_of, flat, product, xp
+from pirx.ops.basic import as_size, cast
+from pirx.ops.composites.arguments import (
+    along,
+    as_array,
+    as_float,
+    axes_of,
+    axis_of,
+    flat,
+    larger,
+    part,
+    pick,
+    product,
+    resized,
+    xp,
+)
+from pirx.ops.composites.rearranging import running
 from pirx.ops.composites.subscripts import as_stored, update
+from pirx.ops.control import counted_loop
 from pirx.ops.dispatch import FUNCTIONS, implements
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
 
@@ -27,6 +42,9 @@ _PRIMITIVES: dict[np.ufunc, tuple[str, str, str]] = {
     np.logical_or: ("", "reduce_any", "cummax"),
     np.logical_and: ("", "reduce_all", "cummin"),
 }
+
+
+_IN_TURN = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logical_xor, np.logaddexp, np.fmax, np.fmin, np.subtract)
 
 
 def _total_dtype(ufunc: np.ufunc, own: DType, dtype: Any) -> DType:
@@ -75,6 +93,38 @@ def accumulate(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None) -> 
     return cast(apply(name, cast(x, I64) if x.dtype == BOOL else x, axis=axis), x.dtype)
 
 
+def _in_turn(ufunc: np.ufunc, a: Any, axis: Any) -> Tensor:
+    """`accumulate`, for a ufunc with no primitive for it."""
+    a, combine = as_array(a), FUNCTIONS[ufunc].function
+    x = cast(a, ufunc.accumulate(np.ones(1, a.dtype)).dtype)
+    return running(combine, x, axis_of(axis, x.ndim))
+
+
+def _last_in_turn(ufunc: np.ufunc, a: Any, axis: Any, *, keepdims: bool = False) -> Tensor:
+    x, position = along(a, axis)
+    if ufunc.identity is None:
+        basic.require(x.shape[position] > 0, f"zero-size array to reduction operation {ufunc.__name__}")
+    totals = _in_turn(ufunc, x, position)
+    start = 0 if ufunc.identity is None else ufunc.reduce(np.zeros(0, totals.dtype))
+    total = pick(basic.pad(totals, {position: (1, 0)}, start), -1, position)
+    return basic.expand_dims(total, reduced_axes(as_array(a), axis)) if keepdims else total
+
+
+def _reduce_at(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0) -> Tensor:
+    x, axis = along(array, axis)
+    starts, size = cast(as_array(indices), I64), x.shape[axis]
+    basic.require((starts >= 0) & (starts < size), "an index is out of bounds in reduceat", error="IndexError")
+    stops = basic.pad(starts, {0: (0, 1)}, size)[1:]
+
+    def step(at: Tensor, totals: Tensor) -> list[Tensor]:
+        run = part(x, axis, starts[at], larger(as_size(stops[at] - starts[at]), 1))
+        return [apply("scatter", totals, reduce(ufunc, run, axis), at, axis=axis, mode="set")]
+
+    blank = basic.full(resized(x.shape, axis, starts.size), 0, _total_dtype(ufunc, x.dtype, None))
+    result: Tensor = counted_loop(starts.size, [blank], step)[0]
+    return result
+
+
 def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> Tensor:
     a, b = as_array(a), as_tensor(b)
     # Each step is rounded to the dtype of `a`, which for a wider float matters only within its precision.
@@ -105,6 +155,10 @@ def register_ufunc_methods() -> None:
     for ufunc in _PRIMITIVES:
         implements((ufunc, "reduce"))(functools.partial(_with_first_axis, reduce, ufunc))
         implements((ufunc, "accumulate"))(functools.partial(_with_first_axis, accumulate, ufunc))
+        implements((ufunc, "reduceat"))(functools.partial(_reduce_at, ufunc))
+    for ufunc in _IN_TURN:
+        implements((ufunc, "reduce"))(functools.partial(_with_first_axis, _last_in_turn, ufunc))
+        implements((ufunc, "accumulate"))(functools.partial(_with_first_axis, _in_turn, ufunc))
     for ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum):
         implements((ufunc, "at"), aliasing="writes")(functools.partial(_at, ufunc))
 

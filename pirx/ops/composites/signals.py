@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pirx.errors import ArgumentError, UnsupportedError
 from pirx.ir.types import BOOL, F64
 from pirx.ops import basic
+from pirx.ops.arithmetic import result_type
 from pirx.ops.basic import cast, require, select
 from pirx.ops.composites.arguments import (
     as_array,
@@ -36,7 +38,7 @@ def _neighbours(x: Tensor, axis: int, distance: int = 1) -> tuple[Tensor, Tensor
     return part(x, axis, 0, count), part(x, axis, distance, count)
 
 
-@implements(np.diff)
+@implements(np.diff, aliasing="maybe_view")
 def diff(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     y, order = as_array(a), static_int(n, "the order of y difference")
     if order < 0:
@@ -51,7 +53,40 @@ def diff(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any = 
     return y
 
 
-implements(np.ediff1d)(lambda ary: diff(flat(as_array(ary))))
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
+    steps = diff(flat(as_array(ary)))
+    return xp.concatenate([item for item in (to_begin, steps, to_end) if item is not None], None, dtype=steps.dtype)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Tensor:
+    p = as_array(p)
+    if result_type(p, period).kind != "f":
+        raise UnsupportedError("np.unwrap is supported for floats, or with a `period` that is one")
+    axis, steps, half = axis_of(axis, p.ndim), diff(p, axis=axis), period / 2
+    wrapped = (steps + half) % period - half
+    wrapped = select((wrapped == -half) & (steps > 0), cast(half, wrapped.dtype), wrapped)
+    jumps = select(abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
+    return xp.add(p, basic.pad(xp.cumsum(jumps, axis), {axis: (smaller(p.shape[axis], 1), 0)}))
+
+
+def _shifted(sign: int, x: Any, axes: Any = None) -> Tensor:
+    x = as_array(x)
+    listed = axes_of(axes, x.ndim)
+    return xp.roll(x, [sign * (x.shape[axis] // 2) for axis in listed], listed)
+
+
+def _frequencies(is_real: bool, n: Any, d: Any = 1.0) -> Tensor:
+    n = basic.as_size(n)
+    steps = basic.iota(n // 2 + 1 if is_real else n)
+    return xp.multiply(steps if is_real else select(steps > (n - 1) // 2, steps - n, steps), 1.0 / (n * d))
+
+
+implements(np.fft.fftshift)(functools.partial(_shifted, 1))
+implements(np.fft.ifftshift)(functools.partial(_shifted, -1))
+implements(np.fft.fftfreq)(functools.partial(_frequencies, False))
+implements(np.fft.rfftfreq)(functools.partial(_frequencies, True))
 
 
 @implements(np.gradient)
@@ -131,6 +166,7 @@ def _register_window(function: Any, *coefficients: float) -> None:
         return xp.asarray(sum(weight * xp.cos(order * angles) for order, weight in enumerate(coefficients)))
 
 
+implements(np.bartlett)(lambda M: 1 - abs(xp.arange(1 - basic.as_size(M), M, 2)) / larger(basic.as_size(M) - 1, 1))
 _register_window(np.hanning, 0.5, 0.5)
 _register_window(np.hamming, 0.54, 0.46)
 _register_window(np.blackman, 0.42, 0.5, 0.08)

@@ -39,6 +39,19 @@ implements(method="sort", aliasing="writes")(functools.partial(_sorted, "sort"))
 implements(np.argsort, method="argsort")(functools.partial(_sorted, "argsort"))
 
 
+def _partitioned(name: str, a: Any, kth: Any, axis: Any = -1) -> Tensor:
+    """A full sort is one of the orders that NumPy may give."""
+    a, axis = along(a, axis)
+    places, size = as_array(kth), a.shape[axis]
+    require(((-size <= places) & (places < size)) | (a.size == 0), "kth is out of bounds for size {}", size)
+    return apply(name, a, axis=axis)
+
+
+implements(np.partition)(functools.partial(_partitioned, "sort"))
+implements(method="partition", aliasing="writes")(functools.partial(_partitioned, "sort"))
+implements(np.argpartition, method="argpartition")(functools.partial(_partitioned, "argsort"))
+
+
 def descending_order(x: Tensor, axis: int) -> Tensor:
     """The positions that sort `x` from the largest down, with NaN first and ties in their own order."""
     return basic.flip(x.shape[axis] - 1 - apply("argsort", basic.flip(x, [axis]), axis=axis), [axis])
@@ -142,7 +155,9 @@ _register_unique(np.unique_inverse, return_inverse=True)
 
 
 @implements(np.isin)
-def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Tensor:
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Tensor:
     element, members = as_array(element), flat(as_array(test_elements))
     if isinstance(members.size, int) and members.size <= 16:
         found = xp.any(element[..., None] == members, -1)
@@ -159,14 +174,19 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 
 @implements(np.intersect1d)
-def intersect1d(ar1: Any, ar2: Any) -> Tensor:
-    first, second = in_common_dtype(unique(ar1), ar2)
-    return first[isin(first, second)]
+def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    sides = [(flat(as_array(ar)), None) if assume_unique else unique(ar, return_index=True) for ar in (ar1, ar2)]
+    both = xp.concatenate([values for values, _ in sides])
+    order = xp.argsort(both)
+    repeats = xp.flatnonzero(both[order[1:]] == both[order[:-1]])
+    places = order[repeats], order[repeats + 1] - sides[0][0].size
+    found = [at if index is None else index[at] for at, (_, index) in zip(places, sides, strict=True)]
+    return (both[places[0]], *found) if return_indices else both[places[0]]
 
 
 @implements(np.setdiff1d)
-def setdiff1d(ar1: Any, ar2: Any) -> Tensor:
-    first: Tensor = unique(ar1)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Tensor:
+    first: Tensor = flat(as_array(ar1)) if assume_unique else unique(ar1)
     return first[~isin(first, ar2)]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -45,32 +46,52 @@ def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return basic.expand_dims(median(middles, 0), axes if keepdims else ())
 
 
-@implements(np.quantile)
-def quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Tensor:
+def _quantile(
+    skips_nan: bool, a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Tensor:
     one_of("method", method, "linear", "lower", "higher", "nearest", "midpoint")
     a, share = as_array(a), as_tensor(q)
     if share.dtype.kind != "f" and a.dtype.kind != "f":
         raise UnsupportedError("the quantiles of an integer array should be given as floats")
-    dtype = result_type(a, share)
+    dtype = result_type(a, share) if share.dtype.kind == "f" or method != "linear" else a.dtype
     require((share >= 0) & (share <= 1), "Quantiles must be in the range [0, 1]")
     axes = axes_of(axis, a.ndim)
     ordered, count = _ordered(a, axes)
-    place = cast(share, F64) * (count - 1)
+    skips_nan = skips_nan and a.dtype.kind == "f"
+    if skips_nan:
+        ordered = basic.pad(ordered, {0: (0, 1)}, np.nan)  # the quantile of nothing
+        count = xp.count_nonzero(~xp.isnan(ordered), 0)
+        is_regular = (as_array(a.size > 0) | (share.ndim == 0)) & (xp.all(flat(count)[:1] > 0) | (dtype == a.dtype))
+        require(
+            is_regular, "NumPy gives the quantiles of no numbers another shape or dtype", error="NotImplementedError"
+        )
+        count = xp.maximum(count, 1)
+    place = basic.expand_dims(cast(share, F64), range(share.ndim, share.ndim + ordered.ndim - 1)) * (count - 1)
+
+    def at(rounded: Tensor) -> Tensor:
+        rest = (basic.positions(ordered, other)[0] for other in range(1, ordered.ndim))
+        return ordered[(cast(rounded, I64), *rest)]
+
     if method in ("linear", "midpoint"):
-        low, high = (pick(ordered, rounded(place), 0) for rounded in (xp.floor, xp.ceil))
+        low, high = at(xp.floor(place)), at(xp.ceil(place))
         weight = place - xp.floor(place) if method == "linear" else select(place % 1 == 0, 0.0, 0.5)
-        weight, gap = basic.expand_dims(cast(weight, dtype), range(share.ndim, low.ndim)), high - low
+        weight, gap = cast(weight, dtype), high - low
         result = select(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
     else:
-        result = pick(ordered, {"lower": xp.floor, "higher": xp.ceil, "nearest": xp.rint}[method](place), 0)
-    if a.dtype.kind == "f":
+        result = at({"lower": xp.floor, "higher": xp.ceil, "nearest": xp.rint}[method](place))
+    if a.dtype.kind == "f" and not skips_nan:
         result = select(xp.isnan(pick(ordered, -1, 0)), np.nan, result)
     return basic.expand_dims(result, (share.ndim + axis for axis in axes)) if keepdims else result
 
 
-@implements(np.percentile)
-def percentile(a: Any, q: Any, axis: Any = None, **options: Any) -> Tensor:
-    return quantile(a, as_tensor(q) / 100, axis, **options)
+def _percentile(skips_nan: bool, a: Any, q: Any, axis: Any = None, **options: Any) -> Tensor:
+    return _quantile(skips_nan, a, as_tensor(q) / 100, axis, **options)
+
+
+implements(np.quantile)(functools.partial(_quantile, False))
+implements(np.nanquantile)(functools.partial(_quantile, True))
+implements(np.percentile)(functools.partial(_percentile, False))
+implements(np.nanpercentile)(functools.partial(_percentile, True))
 
 
 @implements(np.average)

@@ -24,7 +24,7 @@ def leaves_of(target: ast.expr) -> list[ast.expr]:
     return [target.value if isinstance(target, ast.Starred) else target]
 
 
-def _binds_late(node: ast.ListComp | ast.GeneratorExp) -> bool:
+def _binds_late(node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp) -> bool:
     """Whether a function that outlives its turn of the comprehension reads a target, and so sees the last one."""
     targets = set(names.bound([clause.target for clause in node.generators]))
     inside = list(ast.walk(node))[1:]
@@ -137,7 +137,21 @@ class Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         return call("new", node) if isinstance(getattr(node, "ctx", ast.Load()), ast.Load) else node
 
-    visit_List = visit_Dict = visit_Set = visit_DictComp = visit_SetComp = _display
+    visit_List = _display
+
+    def visit_Dict(self, node: ast.Dict) -> ast.expr:
+        keys = [key for key in node.keys if key]
+        if len(keys) < len(node.keys) or all(isinstance(key, ast.Constant) for key in keys):
+            return call("made", self.generic_visit(node))
+        pairs: list[ast.expr] = [
+            ast.Tuple(list(map(self.visit, pair)), ast.Load()) for pair in zip(keys, node.values, strict=True)
+        ]
+        return call("dict_of", ast.Tuple(pairs, ast.Load()))
+
+    def visit_Set(self, node: ast.Set) -> ast.expr:
+        if all(isinstance(item, ast.Constant) for item in node.elts):
+            return call("made", node)
+        return call("set_of", ast.Tuple(list(map(self.visit, node.elts)), ast.Load()))
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
         """A clause that Python runs itself, so its length and its tests must be known now."""
@@ -157,15 +171,26 @@ class Expressions(ast.NodeTransformer):
         parameters = [name if name not in targets[at + 1 :] else f".unused{at}" for at, name in enumerate(targets)]
         return call("Clause", self.visit(clause.iter), pattern_of(clause.target), thunk(inner, parameters))
 
-    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+    def _comprehension(self, node: Any, element: ast.expr, reader: str | None) -> ast.expr:
         if _binds_late(node):
             return self._display(node)
-        return call("new", call("Comprehension", self._clauses(node.generators, node.elt)))
+        items = call("new", call("Comprehension", self._clauses(node.generators, element)))
+        return call(reader, items) if reader else items
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        return self._comprehension(node, node.elt, None)
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.expr:
-        if _binds_late(node):
-            return self._display(node)
-        return call("collect", call("new", call("Comprehension", self._clauses(node.generators, node.elt))))
+        is_subset = [ast.unparse(clause.target) for clause in node.generators] == [getattr(node.elt, "id", None)]
+        return self._comprehension(node, node.elt, "subset" if is_subset else "collect")
+
+    def visit_SetComp(self, node: ast.SetComp) -> ast.expr:
+        return self._comprehension(node, node.elt, "set_of")
+
+    def visit_DictComp(self, node: ast.DictComp) -> ast.expr:
+        return self._comprehension(
+            node, ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node), "dict_of"
+        )
 
 
 def _truth(node: ast.expr) -> ast.expr:

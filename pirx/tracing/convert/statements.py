@@ -6,6 +6,7 @@ Variables stay Python's own closure cells, which the runtime saves, restores and
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -13,9 +14,10 @@ from typing import Any, NamedTuple
 from pirx.tracing.convert import names
 from pirx.tracing.convert.expressions import Expressions, leaves_of, pattern_of
 from pirx.tracing.convert.liveness import Live, Liveness
-from pirx.tracing.convert.normalize import normalize
+from pirx.tracing.convert.normalize import can_push, normalize, pushing
 from pirx.tracing.convert.source import NotConvertibleError
 from pirx.tracing.convert.syntax import (
+    EMIT,
     RESULT,
     RETURNED,
     assign,
@@ -41,12 +43,28 @@ class _Loop(NamedTuple):
 def convert_function(function: ast.FunctionDef) -> None:
     """Convert the body of `function`, in place."""
     is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in names.in_scope(function.body))
-    normalize(function, is_generator)
-    converter = _Statements(function) if is_generator else _ControlFlow(function)
-    function.body = converter.function_body()
+    if is_generator and can_push(function.body):
+        function.body = _both_forms(function)
+    else:
+        _convert_body(function, is_generator)
     for parameter in names.parameters(function.args):
         parameter.annotation = None
     function.returns = None
+
+
+def _convert_body(function: ast.FunctionDef, is_generator: bool) -> None:
+    normalize(function, is_generator)
+    function.body = (_Statements if is_generator else _ControlFlow)(function).function_body()
+
+
+def _both_forms(function: ast.FunctionDef) -> list[ast.stmt]:
+    """A generator as Python runs it, and as a plain function that passes its items on. The runtime picks one."""
+    parameters = [parameter.arg for parameter in names.parameters(function.args)]
+    push = define(".push", signature([*parameters, EMIT]), pushing(copy.deepcopy(function.body)))
+    pull = define(".pull", signature(parameters), function.body)
+    for form in (pull, push):
+        _convert_body(on_line(form, function), is_generator=form is pull)
+    return [pull, push, on_line(ast.Return(call("generator", *map(load, [".pull", ".push", *parameters]))), function)]
 
 
 class _Statements:

@@ -9,6 +9,8 @@ from typing import Any
 RUNTIME = ".pirx"
 """The free variable that holds `pirx.tracing.runtime`."""
 RESULT, RETURNED = ".result", ".returned"
+EMIT = ".emit"
+"""What a generator's pushing form hands each item to."""
 
 
 def load(name: str) -> ast.Name:

@@ -1,0 +1,149 @@
+"""QR, singular values, and what follows from them. Singular vectors have no one sign, so are not given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import ArgumentError, UnsupportedError
+from pirx.ir.types import F64
+from pirx.ops import basic
+from pirx.ops.basic import cast, require, select
+from pirx.ops.composites.arguments import as_array, larger, one_of, part, smaller, xp
+from pirx.ops.composites.linalg import linalg_dtype
+from pirx.ops.composites.subscripts import setitem
+from pirx.ops.control import counted_loop, loop
+from pirx.ops.dispatch import implements
+from pirx.ops.tensor import Tensor
+
+_EPSILON = float(np.finfo(F64).eps)
+_MAX_SWEEPS = 60
+
+
+def _matrix(item: Any) -> Tensor:
+    a = as_array(item)
+    if a.ndim != 2:
+        raise (UnsupportedError if a.ndim > 2 else ArgumentError)(
+            f"this takes one matrix, not an array of rank {a.ndim}"
+        )
+    return a
+
+
+@implements(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    """By Householder's reflections, with LAPACK's signs."""
+    one_of("mode", mode, "reduced", "complete", "r")
+    a = _matrix(a)
+    numbers, count = basic.iota(a.shape[0]), smaller(*a.shape)
+
+    def reflect(k: Tensor, q: Tensor, r: Tensor) -> list[Tensor]:
+        below, head = select(numbers > k, r[:, k], 0.0), r[k, k]
+        is_done = ~xp.any(below)
+        beta = -xp.copysign(xp.hypot(head, xp.sqrt(below @ below)), head)
+        v = select(numbers == k, 1.0, below / select(is_done, 1.0, head - beta))
+        scaled = v * select(is_done, 0.0, (beta - head) / beta)
+        return [q - xp.outer(q @ v, scaled), r - xp.outer(scaled, v @ r)]
+
+    q, r = counted_loop(count, [xp.eye(a.shape[0]), cast(a, F64)], reflect)
+    if mode != "complete":
+        q, r = part(q, 1, 0, count), part(r, 0, 0, count)
+    q, r = cast(q, linalg_dtype(a)), cast(xp.triu(r), linalg_dtype(a))
+    return r if mode == "r" else tuple.__new__(type(np.linalg.qr([[1]])), (q, r))
+
+
+def _decomposed(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`u.T`, `s` and `v.T` in float64, by Jacobi's rotations of pairs of columns until all are at right angles."""
+    (height, width), wide = a.shape, cast(a, F64)
+    require(xp.isfinite(wide), "SVD did not converge")
+    scale = xp.max(abs(wide), initial=np.finfo(F64).tiny)
+    negligible = _EPSILON**3
+
+    def rotate(p: Tensor, q: Tensor, rows: Tensor, has_turned: Tensor) -> list[Tensor]:
+        first, second = rows[p], rows[q]
+        x, y = part(first, 0, 0, height), part(second, 0, 0, height)
+        xx, yy, xy = x @ x, y @ y, x @ y
+        turns = (abs(xy) > _EPSILON * xp.sqrt(xx * yy)) & (xp.minimum(xx, yy) > negligible)
+        angle = select(turns, xp.arctan(2 * xy / (yy - xx)) / 2, 0.0)
+        cos, sin = xp.cos(angle), xp.sin(angle)
+        return [
+            setitem(setitem(rows, p, cos * first - sin * second), q, sin * first + cos * second),
+            has_turned | turns,
+        ]
+
+    def sweep(rows: Tensor, done: Tensor) -> list[Tensor]:
+        def against_earlier(q: Tensor, *state: Tensor) -> list[Tensor]:
+            return counted_loop(q, state, lambda p, *inner: rotate(p, q, *inner))
+
+        rows, has_turned = counted_loop(width, [rows, cast(False, bool)], against_earlier)
+        return [has_turned & (done < _MAX_SWEEPS), rows, done + 1]
+
+    rows = loop(True, [xp.concatenate([xp.transpose(wide) / scale, xp.eye(width)], 1), cast(0, "int64")], sweep)[0]
+    lengths = xp.sqrt(xp.sum(part(rows, 1, 0, height) ** 2, 1))
+    order = part(xp.argsort(-lengths), 0, 0, smaller(height, width))
+    rows, lengths = rows[order], lengths[order]
+    left = part(rows, 1, 0, height) / select(lengths == 0, 1.0, lengths)[:, None]
+    return left, lengths * scale, part(rows, 1, height, width)
+
+
+@implements(np.linalg.svdvals)
+def singular_values(x: Any) -> Tensor:
+    return cast(_decomposed(_matrix(x))[1], linalg_dtype(as_array(x)))
+
+
+@implements(np.linalg.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Tensor:
+    if compute_uv:
+        raise UnsupportedError("singular vectors are not supported, as their signs are open: use `compute_uv=False`")
+    return singular_values(a)
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
+    one_of("UPLO", UPLO, "L", "U")
+    a = _matrix(a)
+    wide = cast(basic.ensure_shape(a if UPLO == "L" else xp.transpose(a), [a.shape[0]] * 2), F64)
+    symmetric = xp.tril(wide) + xp.transpose(xp.tril(wide, -1))
+    shift = xp.max(xp.sum(abs(symmetric), 1), initial=0)  # no eigenvalue is then negative
+    return cast(_decomposed(symmetric + shift * xp.eye(a.shape[0]))[1][::-1] - shift, linalg_dtype(a))
+
+
+def _inverse(a: Tensor, cutoff: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """The pseudo-inverse, the rank and the singular values."""
+    left, values, right = _decomposed(a)
+    is_kept = values > cutoff * xp.max(values, initial=0)
+    return xp.transpose(right) * select(is_kept, 1 / values, 0.0) @ left, xp.count_nonzero(is_kept), values
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = 1e-15) -> Tensor:
+    return cast(_inverse(_matrix(a), rcond)[0], linalg_dtype(as_array(a)))
+
+
+@implements(np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None) -> Tensor:
+    a, values = _matrix(A), singular_values(A)
+    tol = xp.max(values, initial=0) * (larger(*a.shape) * float(np.finfo(values.dtype).eps)) if tol is None else tol
+    return xp.count_nonzero(values > tol)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, ...]:
+    a, b = _matrix(a), as_array(b)
+    (height, width), dtype, wanted = a.shape, linalg_dtype(a, b), cast(b, F64)
+    cutoff = _EPSILON * larger(height, width) if rcond is None else select(rcond < 0, _EPSILON / 2, rcond * 1.0)
+    inverse, rank, values = _inverse(a, cutoff)
+    solution = inverse @ wanted
+    misses = xp.atleast_1d(xp.sum((cast(a, F64) @ solution - wanted) ** 2, 0))
+    misses = part(misses, 0, 0, basic.as_size((rank == width) & (height > width)) * misses.shape[0])
+    return cast(solution, dtype), cast(misses, dtype), cast(rank, "int32"), cast(values, dtype)
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: Any) -> Tensor:
+    x, y = as_array(x) + 0.0, as_array(y) + 0.0
+    require((as_array(x.size) > 0) & (deg >= 0), "expected points to fit, and deg >= 0", error="TypeError")
+    powers = xp.vander(x, deg + 1)
+    scale = xp.sqrt(xp.sum(powers * powers, 0))
+    solution = lstsq(powers / scale, y, x.size * float(np.finfo(x.dtype).eps))[0]
+    return xp.transpose(xp.transpose(solution) / scale)
