@@ -122,6 +122,7 @@ def generated_loop(seed):
     way, relation = rng.choice(["+<", "->", "+<", "->", "+>", "-<"])
     go = f"i {relation}{rng.choice(['', '='])} b"
     condition = rng.choice([test(), f"{test()} and {test()}", f"({test()}) & ({test()})", f"({test()}) | ({test()})"])
+    inner = f"for j in range({rng.choice(['2', 'turns'])}): y[{term()} - j] += 2"
     return f"""
 def loop(x, a, b, c):
     y, i, b, c, turns = x.copy(), int(a), int(b), int(c), 0
@@ -130,6 +131,7 @@ def loop(x, a, b, c):
             y[{term()}] += i
         else:
             y[{term()}] -= 1
+        {rng.choice(["pass", inner])}
         i {way}= {rng.choice(["1", "1", "2", "c"])}
         turns += 1
         assert turns != 30

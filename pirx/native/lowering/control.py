@@ -182,10 +182,11 @@ def loop(g: Generator, op: Operation) -> None:
         for arg, home in zip(body.args, homes, strict=True)
     ]
 
+    is_innermost = all(inner.name != "while" for inner in body.walk())
     carried = [home.scalar.code if home.scalar else "" for home in homes]
 
     def write_turn(needless: Container[tuple[Operation, int]]) -> None:
-        g.needless = needless
+        outer, g.needless = g.needless, needless
         for arg, home, pointer in zip(body.args, homes, pointers, strict=True):
             memory.hold(arg, home.node(g, arg, pointer))
         memory.recount()
@@ -196,12 +197,12 @@ def loop(g: Generator, op: Operation) -> None:
         for view, home, pointer in zip(delivered, homes, pointers, strict=True):
             if pointer and view and view.buffer and view.buffer.pointer != pointer:
                 writer.line(f"{pointer} = (void *){slot_code(home.slot)}->data;")
-        g.needless = ()
+        g.needless = outer
 
     def write_loop(needless: frozenset[tuple[Operation, int]], turns: str, burst: Burst | None) -> None:
         """If `turns` bounds the loop and each is quick, it need not look for an interrupt itself."""
         charges = writer.charges
-        is_short = turns and sum(1 for _ in body.walk()) <= _MAX_UNROLLED_OPS
+        is_short = turns and is_innermost and sum(1 for _ in body.walk()) <= _MAX_UNROLLED_OPS
         if burst:
             with writer.block(f"while ({go.code} && !PX_UNLIKELY({burst.is_too_large(g, carried)}))"):
                 with writer.block(f"PX_UNROLL_SHORT_LOOP for (int turn = 0; turn < {burst.turns}; turn++)"):
@@ -210,7 +211,7 @@ def loop(g: Generator, op: Operation) -> None:
                 writer.line("PX_POLL(context, budget);")
         with writer.block(f"{'PX_UNROLL_SHORT_LOOP ' * bool(is_short)}while ({go.code})"):
             write_turn(needless)
-            if not turns or writer.charges > charges:
+            if not turns or not is_innermost or writer.charges > charges:
                 writer.line("PX_POLL(context, budget);")
         if turns:
             writer.line(f"budget -= {turns};")
@@ -219,7 +220,7 @@ def loop(g: Generator, op: Operation) -> None:
     burst = None
     if Ranges.suits(op):
         ranges = Ranges(g, op, carried)
-        burst = plan_burst(body) if writer.is_hot and not ranges.turns else None
+        burst = plan_burst(body) if writer.is_hot and is_innermost and not ranges.turns else None
         for version in ranges.versions:
             with writer.block(f"if (!PX_UNLIKELY(!{version.condition}))"):
                 write_loop(version.needless, ranges.turns, burst)

@@ -1,4 +1,4 @@
-"""Moves the checks of an innermost scalar loop ahead of it.
+"""Moves the checks of a scalar loop ahead of it, if it is innermost or holds one short loop that is.
 
 Before the loop, C works out the range of each integer that is a sum or a product of the loop's counters and of outer
 values. If no checked operation can overflow and every such index is in bounds, a copy of the loop with none of those
@@ -17,6 +17,7 @@ from pirx.native.scalars import ELEMENTWISE
 
 _ARITHMETIC = ("add", "subtract", "multiply")
 _MAX_OPS = 400
+_MAX_OPS_AROUND_A_LOOP = 60
 _MAX_OPS_FOR_BRANCHES = 150
 _MAX_CONJUNCTS = 16
 
@@ -92,7 +93,10 @@ class Ranges:
     @staticmethod
     def suits(loop: Operation) -> bool:
         ops = list(loop.regions[0].block.walk())
-        return len(ops) <= _MAX_OPS and all(map(_is_scalar_work, ops))
+        inner = [op for op in ops if op.name == "while"]
+        if len(inner) > 1 or len(ops) > (_MAX_OPS_AROUND_A_LOOP if inner else _MAX_OPS):
+            return False
+        return all(op in inner or _is_scalar_work(op) for op in ops)
 
     def _define(self, value: Value, code: str) -> str:
         name = self._ranges[value] = self.writer.name("r")
@@ -129,8 +133,8 @@ class Ranges:
 
     def _visit_branches(self, block: Block) -> None:
         """In each side of an `if`, its condition narrows the ranges. One that is empty is of code that never runs."""
-        for op in block.ops:
-            for side, holds in zip(op.blocks(), (True, False), strict=False):
+        for op in (op for op in block.ops if op.name == "if"):
+            for side, holds in zip(op.blocks(), (True, False), strict=True):
                 outside = dict(self._ranges)
                 for lesser, greater, gap in _orders(op.operands[0], self._inner, holds):
                     if (low := self._range(lesser)) and (high := self._range(greater)):
