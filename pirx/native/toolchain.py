@@ -10,12 +10,13 @@ import shutil
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pirx.errors import CompileError
+from pirx.errors import CompileError, PirxWarning
 from pirx.native import cache
 from pirx.native.target import Target
 
@@ -150,7 +151,7 @@ def compiler_commands() -> Iterator[tuple[str, ...]]:
 
 def find_compiler(target: Target, files: Sequence[str]) -> tuple[Compiler, Path]:
     """The first of CC, `cc` and ziglang that builds a library of `files` in csrc/, and that library."""
-    problems = []
+    problems: list[str] = []
     for command in compiler_commands():
         program = shutil.which(command[0])
         if program is None:
@@ -158,8 +159,12 @@ def find_compiler(target: Target, files: Sequence[str]) -> tuple[Compiler, Path]
             continue
         compiler = Compiler((program, *command[1:]), target)
         try:
-            return compiler, compiler.library(files)
+            library = compiler.library(files)
         except CompileError as error:
             problems.append(str(error))
+            continue
+        if problems and os.environ.get("CC", "").strip():
+            warnings.warn(f"pirx uses {program}, because CC does not work: {problems[0]}", PirxWarning, stacklevel=1)
+        return compiler, library
     advice = "Install gcc or clang, name one in CC, or install pirx's `cc` extra (the package ziglang)."
     raise CompileError(f"no C compiler works: {'; '.join(problems)}. {advice}")

@@ -16,7 +16,6 @@ from pirx.ir.limits import MAX_EXPANSION, allowance
 from pirx.ir.types import Array
 from pirx.native.target import Target
 from pirx.ops.primitive import definition_of
-from pirx.passes.simplification import has_unbounded_cost
 
 _ALIGNMENT = 64
 _WINOGRAD = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
@@ -31,7 +30,7 @@ def is_fixed(op: Operation, fixed: Mapping[Value, object]) -> bool:
     result = op.result().type
     if not isinstance(result, TensorType) or not all(isinstance(size, int) for size in result.shape):
         return False
-    is_safe = _picks_one_part(op) or (effect_of(op) is Effect.PURE and not has_unbounded_cost(op))
+    is_safe = _picks_one_part(op) or (effect_of(op) is Effect.PURE and definition_of(op.name).folds)
     return is_safe and _count(op.result()) <= sum(map(_count, op.operands))
 
 

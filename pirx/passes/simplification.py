@@ -24,16 +24,11 @@ def constant_of(value: Value) -> Array | None:
     return None if op is None else op.attrs["value"]
 
 
-def has_unbounded_cost(op: Operation) -> bool:
-    """A window op pads its input by as much as its attributes say, however small its operands and its result."""
-    return "pads" in op.attrs
-
-
 @rewrite()
 def fold(op: Operation, b: Builder) -> Value | None:
     """An op on constants is a constant, and so is a size or a comparison of sizes that the types decide."""
     result = op.result()
-    if not op.operands or not isinstance(result.type, TensorType) or has_unbounded_cost(op):
+    if not op.operands or not isinstance(result.type, TensorType):
         return None
     if isinstance(result.known, int):
         return b.constant(np.array(result.known, result.type.dtype))
@@ -44,6 +39,8 @@ def fold(op: Operation, b: Builder) -> Value | None:
         return None
     size = result.type.size
     if not (size <= MAX_FOLDED_ELEMENTS if isinstance(size, int) else DATA_DEPENDENT in rule_of(op).types[0].shape):  # type: ignore[union-attr]
+        return None
+    if not definition_of(op.name).folds:
         return None
     try:
         return b.constant(np.asarray(run_primitive(op.name, arrays, op.attrs)))

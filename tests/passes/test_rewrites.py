@@ -5,7 +5,9 @@ from hypothesis import given, settings
 import pirx
 from pirx import passes
 from pirx.errors import VerifyError
-from pirx.ir import first_difference, parse_program
+from pirx.ir import Builder, first_difference, parse_program
+from pirx.ops.composites import network
+from pirx.ops.tensor import building
 from tests.support.aliasing import aliasing_program
 from tests.support.programs import input_sets, programs
 
@@ -196,3 +198,10 @@ def test_a_users_rule_reaches_into_regions():
 def test_a_wrong_rule_is_named(rule, message):
     with pytest.raises(VerifyError, match=f"the rule `<lambda>` .*{message}"):
         passes.apply_rewrites(parse_program(TWICE_NEGATED), [passes.rewrite("negative")(rule)])
+
+
+def test_a_small_result_that_needs_a_huge_padding_is_not_folded():
+    builder, size = Builder(), 10**13
+    with building(builder):
+        builder.program.outputs = [network.max_pool(np.ones((1, 1, 1), np.float32), size, size, size // 2).value]
+    assert "max_pool" in str(pirx.inspector.describe(passes.simplify(builder.program)))

@@ -13,6 +13,7 @@ import pytest
 
 from pirx.native import cache, toolchain
 from pirx.native.target import GENERIC, supported_targets
+from pirx.runtime.native import host_compiler
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX permissions")
 DOUBLE = """
@@ -54,11 +55,15 @@ def finish(process):
 
 
 @posix_only
-@pytest.mark.parametrize("step", ["x[0, 0] += 1", "x = np.tanh(x @ x)"])
+@pytest.mark.parametrize(
+    "step",
+    ["x[0, 0] += 1", "x = np.tanh(x @ x)", "n = (n * 3 + 1) % 7; x[0, n] = 1", "for i in range(10**7): x[0, 0] += i"],
+)
 def test_ctrl_c_stops_an_endless_loop(tmp_path, step):
     code = f"""
         import signal, threading
         def endless(x, limit):
+            n = 0
             while x[1, 1] < limit:
                 {step}
             return x
@@ -123,8 +128,16 @@ def test_with_no_compiler_auto_warns_once_and_native_refuses(tmp_path):
     assert errors.count("PirxWarning") == 1
 
 
-def test_a_broken_cc_falls_back_to_the_next_compiler(tmp_path):
-    assert finish(start(tmp_path, DOUBLE, CC=f"{sys.executable} -c 1/0")) == ("native [2. 4.]", "")
+def test_a_broken_cc_falls_back_to_the_next_compiler_with_one_warning(tmp_path):
+    output, errors = finish(start(tmp_path, DOUBLE * 2, CC=f"{sys.executable} -c 1/0"))
+    assert output == "native [2. 4.]\nnative [2. 4.]"
+    assert errors.count("PirxWarning: pirx uses") == errors.count("ZeroDivisionError") == 1
+
+
+@pytest.mark.skipif(not os.environ.get("CC"), reason="CC is not set")
+def test_these_tests_run_with_the_compiler_that_cc_names():
+    chosen, used = next(toolchain.compiler_commands()), host_compiler()[0].command
+    assert used == (shutil.which(chosen[0]), *chosen[1:])
 
 
 @posix_only
