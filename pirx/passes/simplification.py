@@ -40,8 +40,6 @@ def fold(op: Operation, b: Builder) -> Value | None:
     size = result.type.size
     if not (size <= MAX_FOLDED_ELEMENTS if isinstance(size, int) else DATA_DEPENDENT in rule_of(op).types[0].shape):  # type: ignore[union-attr]
         return None
-    if not definition_of(op.name).folds:
-        return None
     try:
         return b.constant(np.asarray(run_primitive(op.name, arrays, op.attrs)))
     except RunError:
