@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from typing import TypeAlias, TypeVar
 
+from pirx.errors import LimitError
+from pirx.ir.limits import MAX_PRODUCT_TERMS
 from pirx.ir.scanner import IDENTIFIER, quote_unless
 
 T = TypeVar("T")
@@ -97,6 +99,8 @@ def _add(a: Expr, b: Dim) -> Dim:
 
 @lru_cache(maxsize=1 << 14)
 def _multiply(a: Expr, b: Dim) -> Dim:
+    if len(a.terms) * len(_terms(b)) > MAX_PRODUCT_TERMS:
+        raise LimitError(f"a product of sizes multiplies out to more than {MAX_PRODUCT_TERMS:,} terms")
     terms: dict[Monomial, int] = {}
     for (left, x), (right, y) in itertools.product(a.terms.items(), _terms(b).items()):
         monomial = tuple(sorted(left + right))

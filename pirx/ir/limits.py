@@ -20,6 +20,9 @@ MAX_RANK = 32
 MAX_DIM_WEIGHT = 200
 """Symbols, numbers and operators in one dimension expression. A size past it is given a fresh symbol."""
 
+MAX_PRODUCT_TERMS = 10_000
+"""Terms in a product of sizes, such as a tensor's count of elements. Each factor that is a sum may double them."""
+
 MAX_TEXT_NESTING = 64
 """Brackets inside brackets, in a dimension, an attribute or the structure of inputs and outputs."""
 
