@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError
+from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir.types import Array
 
 
 def checked_state(current: Mapping[str, Array], state: Mapping[str, Any]) -> dict[str, Array]:
     """Copies of the arrays in `state`, in the dtypes of `current`. One error lists every entry that does not fit."""
+    if not isinstance(state, Mapping):
+        raise ArgumentTypeError(f"a state dict maps names to arrays, but this is a {type(state).__name__}")
     arrays = {name: np.asarray(state[name]) for name in current if name in state}
     problems = [f"missing: {name!r}" for name in current if name not in state]
     problems += [f"unexpected: {name!r}" for name in state if name not in current]

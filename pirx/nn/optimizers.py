@@ -46,6 +46,8 @@ class Optimizer:
 
     def step(self, gradients: Mapping[str, Any]) -> None:
         """Update each parameter that `gradients` names. If any does not fit, nothing changes."""
+        if not isinstance(gradients, Mapping):
+            raise ArgumentTypeError(f"`step` takes a dict from name to gradient, not a {type(gradients).__name__}")
         arrays = self._arrays()
         for name, gradient in gradients.items():
             if name not in arrays:

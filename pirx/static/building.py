@@ -20,6 +20,7 @@ from pirx.ir.types import as_dtype
 from pirx.legacy import LegacyProgram, from_pir, to_pir
 from pirx.legacy.mixups import mix_up
 from pirx.ops import basic
+from pirx.ops.composites.arguments import as_shape
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing import Spec
 from pirx.tracing.capture import add_input
@@ -42,6 +43,11 @@ class Program(abc.ABC):  # noqa: B024  (it is never instantiated, and only answe
 
 Program.register(ir.Program)
 Program.register(LegacyProgram)
+
+
+def require_program(program: object, function: str) -> None:
+    if not isinstance(program, AnyProgram):
+        raise ArgumentTypeError(f"`{function}` takes what `static.Program()` gives, not a {type(program).__name__}")
 
 
 def ssa_of(program: AnyProgram) -> ir.Program:
@@ -67,8 +73,7 @@ def catch_up(program: AnyProgram) -> None:
 @contextmanager
 def program_guard(program: AnyProgram) -> Iterator[None]:
     """Inside it, `data`, `full`, `create_parameter` and all that is computed from them go into `program`."""
-    if not isinstance(program, AnyProgram):
-        raise ArgumentTypeError(f"`program_guard` takes what `static.Program()` gives, not a {type(program).__name__}")
+    require_program(program, "program_guard")
     if isinstance(program, ir.Program) != flags.setting("enable_pir_api").value:
         raise mix_up("program_guard", program)
     try:
@@ -101,7 +106,7 @@ def data(name: str, shape: Sequence[int | str | None], dtype: Any = "float32") -
 def full(shape: Sequence[Any], value: Any, dtype: Any = "float32") -> Any:
     """An array of one `value`."""
     builder = _building("full").builder
-    sizes = [as_tensor(basic.as_size(size)).value for size in to_tensors(list(shape))]
+    sizes = [as_tensor(size).value for size in as_shape(to_tensors(shape))]
     element = basic.cast(to_tensors(value), as_dtype(dtype))
     return Traced.array(Tensor(builder.emit("broadcast_to", element.value, *sizes)))
 
@@ -113,8 +118,15 @@ def create_parameter(shape: Sequence[int], dtype: Any = "float32", name: str | N
     if name in taken:
         raise ArgumentError(f"the program already has a parameter named {name!r}")
     name = name or next(free for number in itertools.count() if (free := f"parameter_{number}") not in taken)
+    shape = [int(size) for size in as_shape(shape)]
+    if min(shape, default=0) < 0:
+        raise ArgumentError(f"a parameter's sizes are fixed, and from 0 up, unlike {shape}")
     if value is None:
         limit = math.sqrt(6 / max((shape[0] + shape[1]) * math.prod(shape[2:]), 1)) if len(shape) > 1 else 0
         value = np.random.uniform(-limit, limit, shape)
-    array = np.array(np.broadcast_to(value, shape), as_dtype(dtype), order="C")
+    try:
+        spread = np.broadcast_to(value, shape)
+    except ValueError:
+        raise ArgumentError(f"a value of shape {list(np.shape(value))} cannot fill a parameter of {shape}") from None
+    array = np.array(spread, as_dtype(dtype), order="C")
     return Traced.array(Tensor(builder.parameter(name, array)))

@@ -19,7 +19,7 @@ from pirx.legacy.program import name_of
 from pirx.runtime import Session
 from pirx.runtime.binding import Binder
 from pirx.runtime.session import Backend
-from pirx.static.building import AnyProgram, catch_up, ssa_of
+from pirx.static.building import AnyProgram, catch_up, require_program, ssa_of
 from pirx.tracing.state import Trace, active_trace
 from pirx.tracing.traced import Traced
 
@@ -49,9 +49,10 @@ class Executor:
 
     def run(self, program: AnyProgram, feed: Mapping[str, Any] | None = None, fetch_list: Any = None) -> list[Any]:
         """The values in `fetch_list`: top-level values, or their names. The default is the program's outputs."""
-        if not isinstance(program, AnyProgram):
-            raise ArgumentTypeError(f"expected a program, not a {type(program).__name__}")
-        feed = dict(feed or {})
+        require_program(program, "Executor.run")
+        feed = {} if feed is None else feed
+        if not isinstance(feed, Mapping):
+            raise ArgumentTypeError(f"`feed` should be a dict from input name to array, not a {type(feed).__name__}")
         is_single = fetch_list is not None and not isinstance(fetch_list, list | tuple)
         fetches = None if fetch_list is None else _names(program, [fetch_list] if is_single else fetch_list)
         if isinstance(program, LegacyProgram) and not any(map(_is_on, ("enable_pir_api", "enable_pir_in_executor"))):

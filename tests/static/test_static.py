@@ -104,6 +104,16 @@ def test_mistakes_name_their_cause(program):
         x = static.data("x", [1])
         with pytest.raises(ValueError, match="two inputs are named 'x'"):
             static.data("x", [1])
+        with pytest.raises(pirx.PirxError, match=r"shape \[3\] cannot fill a parameter of \[2\]"):
+            static.create_parameter(2, value=[1, 2, 3])
+        with pytest.raises(pirx.PirxError, match="sizes are fixed"):
+            static.create_parameter([-1, 2])
+    with pytest.raises(pirx.PirxError, match="`feed` should be a dict"):
+        run(program, [np.float32([1])], [x])
+    with pytest.raises(pirx.PirxError, match="takes what"):
+        static.save("model", program)
+    with pytest.raises(pirx.PirxError, match="maps names to arrays"):
+        program.set_state_dict([])
     with pytest.raises(pirx.PirxError, match="nowhere"):
         run(program, {"x": np.float32([1])}, ["nowhere"])
     with pytest.raises(pirx.PirxError, match="x"):
