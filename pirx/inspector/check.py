@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from pirx.inspector.record import Unentered
 from pirx.inspector.recorder import debug
 from pirx.ir import Program, TensorType, dims
 from pirx.ir.structure import arguments_of, split
+from pirx.ir.types import DType
 from pirx.runtime import Session, as_primitives
 from pirx.runtime.session import Backend
 
@@ -131,16 +132,18 @@ def _made_up(program: Program) -> Iterator[tuple[Any, ...]]:
     for number in range(max(_MADE_SAMPLES, 2 * len(edges))):
         sizes = {name: int(rng.choice(_SIZES[2:])) for name in names} | (edges[number] if number < len(edges) else {})
         scale, shift = _SCALES[number % len(_SCALES)], (0.0, 0.0, 1.0, -1.0)[number % 4]
-        arrays = (_random(rng, type_, sizes, scale, shift) for type_ in tensors)
+        arrays = (
+            random_array(rng, t.dtype, [dims.substitute(d, sizes) for d in t.shape], scale, shift) for t in tensors
+        )
         structure = program.signature.arguments
         yield tuple(structure.build(arrays).values() if structure else arrays)
 
 
-def _random(rng: np.random.Generator, type_: TensorType, sizes: Mapping[str, int], scale: float, shift: float) -> Any:
-    shape: Any = [dims.substitute(dim, sizes) for dim in type_.shape]
+def random_array(rng: np.random.Generator, dtype: DType, shape: Any, scale: float = 1.0, shift: float = 0.0) -> Any:
+    """Uniform within `scale` of `shift * scale`."""
     numbers = (rng.uniform(-1, 1, shape) + shift) * scale
-    if type_.dtype.kind in "iu":  # mostly small and not negative, as counts and indices are
-        numbers = np.round(numbers if type_.dtype.kind == "i" and shift < 0 else abs(numbers))
-    elif type_.dtype.kind == "b":
+    if dtype.kind in "iu":  # mostly small and not negative, as counts and indices are
+        numbers = np.round(numbers if dtype.kind == "i" and shift < 0 else abs(numbers))
+    elif dtype.kind == "b":
         numbers = numbers > 0
-    return np.asarray(numbers).astype(type_.dtype)[()]
+    return np.asarray(numbers).astype(dtype)[()]

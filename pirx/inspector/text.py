@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pirx.ir import Operation
+from pirx.ir.scanner import printable as printable
 
 _COLOURS = {
     "op": "1",
@@ -19,11 +20,6 @@ _COLOURS = {
     "removed": "31",
     "inserted": "32",
 }
-
-
-def printable(text: str) -> str:
-    """`text` with control characters, escape codes and line breaks spelt out."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def paint(text: str, style: str, colour: bool) -> str:

@@ -24,6 +24,11 @@ def quote(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
+def printable(text: str) -> str:
+    """`text` with control characters, escape codes and line breaks spelt out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def quote_unless(pattern: re.Pattern[str], name: str) -> str:
     return name if pattern.fullmatch(name) else quote(name)
 
