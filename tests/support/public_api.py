@@ -3,12 +3,13 @@
 import ast
 import dataclasses
 import inspect
+import json
 import operator
 import re
 from pathlib import Path
 
 import numpy as np
-import typer
+import typer.testing
 
 import pirx
 from pirx.cli import app
@@ -108,6 +109,30 @@ def _commands(command, prefix):
         yield from _commands(inner, f"{prefix} {name}")
 
 
+def _keys(data, prefix):
+    """Those at the top and in lists. Any other object may be keyed by the program's own names."""
+    for item in data if isinstance(data, list) else [data]:
+        for key, inner in item.items() if isinstance(item, dict) else ():
+            yield f"{prefix}.{key}"
+            yield from _keys(inner, f"{prefix}.{key}") if isinstance(inner, list) else ()
+
+
+def _json_output():
+    first, second = (str(SNAPSHOT.parent / "v1" / name / "model.json") for name in ("loops", "weights"))
+    for command, *arguments in (
+        ("inspect", first),
+        ("inspect", second),
+        ("verify", first),
+        ("debug", first, "--input=x=[9,-2]"),
+        ("diff", first, second, "--input=x=[9,-2]"),
+        ("run", first, "--input=x=[9,-2]", "--backend=numpy"),
+        ("flags",),
+        ("cache",),
+    ):
+        printed = typer.testing.CliRunner().invoke(app, [command, *arguments, "--json"], catch_exceptions=False).stdout
+        yield from _keys(json.loads(printed), f"JSON of {command}: ")
+
+
 def _device():
     sources = Path(pirx.__file__).parent / "native" / "device" / "sources"
     for name in ("pirx.h", "pirx_MODEL.h"):
@@ -122,6 +147,7 @@ def surface():
             *_objects(),
             *_commands(typer.main.get_command(app), "$ pirx"),
             *(f"flag {name}" for name in pirx.flags.get_flags()),
+            *_json_output(),
             *_device(),
         }
     )
