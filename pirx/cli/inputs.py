@@ -15,6 +15,7 @@ import numpy as np
 from pirx.cli.array_files import read_arrays
 from pirx.cli.output import note
 from pirx.errors import ArgumentError, PirxError
+from pirx.inspector.check import random_array
 from pirx.inspector.text import printable, table
 from pirx.ir import Program, TensorType, Value, dims
 from pirx.ir.types import SHORT_NAMES, Array
@@ -113,19 +114,19 @@ class InputOptions:
             sizes |= dict.fromkeys(free, _DEFAULT_SIZE)
         rng = np.random.default_rng(self.seed)
         return {
-            value.name: _random(
+            value.name: _drawn_input(
                 rng, value, shapes.get(value.name, [dims.substitute(d, sizes) for d in value.tensor_type.shape])
             )
             for value in wanted
         }
 
 
-def _random(rng: np.random.Generator, value: Value, shape: Any) -> Array:
-    """Integers stay small, since they may be indices or counts."""
+def _drawn_input(rng: np.random.Generator, value: Value, shape: Any) -> Array:
+    """Integers are 0 or 1, as suits indices. One on its own is from 2 to 6, as suits a count."""
     dtype = value.tensor_type.dtype
-    low, high = (0, 2) if shape or dtype.kind == "b" else (1, 9)
+    scale, shift = (2, 2) if dtype.kind in "iu" and not shape else (1, 0)
     try:
-        return np.asarray(rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(low, high, shape), dtype)
+        return np.asarray(random_array(rng, dtype, shape, scale, shift))
     except ValueError as error:
         raise ArgumentError(f"cannot draw {value.name!r} with shape {list(shape)}: {error}") from None
 

@@ -15,6 +15,7 @@ from pirx.errors import ArgumentError
 from pirx.ir import Dim, ListType, Program, TensorType, Type, dims
 from pirx.ir.inference import fill_message
 from pirx.ir.naming import output_names
+from pirx.ir.scanner import printable
 from pirx.ir.types import I64, Array
 from pirx.native.translation import Translation
 from pirx.native.writer import Site
@@ -36,10 +37,6 @@ class Port(NamedTuple):
     @property
     def dtype(self) -> str:
         return f"PIRX_{self.type.dtype.name.upper()}"
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def c_string(text: str) -> str:

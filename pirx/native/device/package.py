@@ -18,6 +18,7 @@ import jinja2
 
 from pirx.errors import ExistingFileError
 from pirx.ir import Program, dims
+from pirx.ir.scanner import printable
 from pirx.native.device import description
 from pirx.native.device.building import Toolchain, build, find_toolchain
 from pirx.native.toolchain import SOURCES
@@ -78,9 +79,7 @@ def _package_files(program: Program, name: str, toolchain: Toolchain) -> dict[st
     texts["src/CMakeLists.txt"] = _render(
         "CMakeLists.txt", **common, library=library, runner=_RUNNER, flags=toolchain.flags
     )
-    texts["README.md"] = _readme(
-        program, system=toolchain.system, runner=shlex.quote(description.printable(name)), **common
-    )
+    texts["README.md"] = _readme(program, system=toolchain.system, runner=shlex.quote(printable(name)), **common)
     built = {f"lib/lib{prefix}.so": shared, f"lib/lib{prefix}.a": static, f"bin/{name}": runner}
     return {path: text.encode() for path, text in texts.items()} | built | {"model.bin": weights.model_bin()}
 

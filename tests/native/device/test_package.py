@@ -140,6 +140,21 @@ def test_the_runner_names_what_is_wrong(packages):
         assert done.returncode in (1, 2) and re.search(message, done.stderr, re.DOTALL), done.stderr
 
 
+def test_the_runner_replaces_an_output_whole_or_not_at_all(packages, tmp_path):
+    np.save(tmp_path / "x.npy", np.float32([1, 2]))
+    (tmp_path / "real.npy").write_bytes(b"old")
+    (tmp_path / "real.npy").chmod(0o600)
+    (tmp_path / "y.npy").symlink_to("real.npy")
+    command = [packages[1].folder / "bin" / "second", packages[1].folder / "model.bin", "x.npy", "-o", "y.npy"]
+    full = ["sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "sh", *command]
+    assert b"y.npy: File too large" in subprocess.run(full, cwd=tmp_path, capture_output=True).stderr
+    assert (tmp_path / "y.npy").read_bytes() == b"old"
+    sh(*command, cwd=tmp_path)
+    assert np.load(tmp_path / "real.npy").tolist() == [3, 3, 3] and (tmp_path / "y.npy").stat().st_mode & 0o777 == 0o600
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["real.npy", "x.npy", "y.npy"]
+    assert subprocess.run([*command[:-1], "/dev/stdout"], cwd=tmp_path, capture_output=True).stdout[:6] == b"\x93NUMPY"
+
+
 def test_retrained_weights_need_only_a_new_model_bin(packages, tmp_path):
     program = trace_first()
     program.set_state_dict({"weight": ONES * 2})
@@ -164,7 +179,7 @@ def test_odd_names_stay_text(tmp_path):
         package.command("model.bin", "x.npy").stdout
         == f"{shown}: bool[2]\n0 1\nitems: float32[1]\n1\nitems.shapes: int64[2,1]\n0\n1\n"
     )
-    assert '"); abort(); %n {} ?' in package.command("model.bin", "zero.npy").stderr
+    assert '"); abort(); %n {} \\n' in package.command("model.bin", "zero.npy").stderr
 
 
 def test_the_archive_holds_one_folder_and_comes_from_the_command_too(tmp_path):
