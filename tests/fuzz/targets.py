@@ -39,7 +39,8 @@ def lower_some(program, data):
 
 def structured(x, pair):
     x += 1
-    return {"a": (x[1:] * pair[0], None), "b": [np.concatenate([x, x])[::3], "text"]}
+    varying = [(i, v) for i, v in enumerate(x)], x.max() if len(x) else None
+    return {"a": (x[1:] * pair[0], None), "b": [np.concatenate([x, x])[::3], "text"], "c": varying}
 
 
 def with_every_form():

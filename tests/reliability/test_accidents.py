@@ -165,6 +165,15 @@ def test_a_paddle_model_whose_numbers_were_respelt_gives_paddles_answers(tmp_pat
         assert_outputs(session.run(**inputs), outputs)
 
 
+@pytest.mark.parametrize("command_name", ["verify", "inspect", "run", "debug", "diff", "convert"])
+def test_each_command_reports_a_damaged_file_in_one_message(tmp_path, command_name):
+    path, harmed = saved("Paddle", "m.pdiparams", tmp_path)
+    harmed.write_bytes(harmed.read_bytes()[:-1])
+    second = {"diff": [path], "convert": [tmp_path / "out.json"]}.get(command_name, [])
+    status, out, err = command(command_name, path, *second)
+    assert (status, out) == (2, "") and re.fullmatch(r"pirx: error: .*m\.pdiparams.*truncated.*\n", err)
+
+
 def opened_as_a_model(path):
     return pirx.Session(pirx.load_program(path), "numpy")
 

@@ -17,6 +17,7 @@ from pirx.checkpoint.parts import joined_array
 from pirx.cli.array_files import read_arrays
 from pirx.errors import LimitError
 from pirx.ir import parse_program
+from tests.support.inspected import command
 from tests.support.paddle_corpus import CORPUS
 from tests.support.processes import exit_codes
 
@@ -59,11 +60,18 @@ def sums(count):
     return "*".join(f"(a{n}+b{n}+1)" for n in range(count))
 
 
+def reshaped_sums():
+    sizes = ",".join(f"a{n}+1" for n in range(30))
+    inputs = [f"%s: f32[{sizes.replace('+1', '')}]", f"%x: f32[{sizes}]"]
+    return document(inputs, '{"op":"reshape","in":["%x"],"out":["%y: f32[]"]}')
+
+
 PROGRAMS = {
     "ops": (lambda: document(ops=",".join(['{"op":"a.b"}'] * 2_000_001)), "2,000,000 ops"),
     "regions": (lambda: document(ops='{"op":"a.b","regions":[{"ops":[' * 10**5 + "]}]}" * 10**5), "nest"),
     "rank": (lambda: document([f"%x: f32[{','.join('1' * 33)}]"]), "rank 33; the limit is 32"),
     "a product of sums": (lambda: document([f"%x: f32[{sums(40)}]"]), "200 terms"),
+    "a size that is a product of sums": (reshaped_sums, "terms"),
     "a power": (lambda: document([f"%x: f32[{'*'.join(['9' * 18] * 10**4)}]"]), "64 bits"),
     "brackets": (lambda: document([f"%x: f32[{'(' * 10**5}]"]), "64 nested"),
     "elements": (lambda: document(more=',"parameters":{"w":{"$tensor":"f64[99999999999]","data":[1]}}'), "lists 1"),
@@ -84,6 +92,25 @@ def test_a_program_that_would_fold_into_a_large_one(tmp_path):
     pirx.serialize_program(parse_program("\n".join(lines)), tmp_path / "m.json")
     assert_capped(lambda: pirx.passes.simplify(pirx.load_program(tmp_path / "m.json")))
     assert_capped(lambda: compiled(tmp_path / "m.json"))
+
+
+def test_ifs_nested_to_the_limit_save_load_print_and_run(tmp_path):
+    body = "yield(%x100)"
+    for n in range(100, 0, -1):
+        step = f"%x{n} = add(%x{n - 1}, %one) : f32[]\n{body}"
+        test = f"%go{n} = less(%x{n - 1}, %end) : bool[]"
+        body = f"{test}\n%y{n} = if(%go{n}) : f32[] {{\n{step}\n}} {{\nyield(%x{n - 1})\n}}\nyield(%y{n})"
+    start = "program(%x0: f32[], %end: f32[]) {\n%one = constant(value=f32[]{1}) : f32[]\n"
+    program = parse_program(start + body.removesuffix("yield(%y1)") + "return %y1\n}")
+    pirx.serialize_program(program, tmp_path / "m.json")
+    pirx.save(pirx.load_program(tmp_path / "m.json"), tmp_path / "m.pkl")
+    loaded = pirx.load(tmp_path / "m.pkl")
+    assert str(loaded) == str(program)
+    for backend in ("numpy", "native"):
+        session = pirx.Session(loaded, backend)
+        assert [session.run(0.0, end) for end in (0.0, 37.0, 500.0)] == [0, 37, 100]
+    assert command("debug", tmp_path / "m.json", "--input", "x0=0", "--input", "end=500").status == 0
+    assert command("inspect", tmp_path / "m.json", "--html", tmp_path / "m.html").status == 0
 
 
 def paddle_model(folder, name, old=None, new=None):
@@ -238,6 +265,13 @@ MODELS = {
     "Pad": (graph("p = Concat <axis = 0> (big, big) z = Pad(one, p) y = Exp(z)"), None),
     "Range": (graph("a = Squeeze(one) b = Squeeze(big) f = Cast <to = 1> (b) z = Range(a, f, a) y = Exp(z)"), None),
     "Concat": (graph(f"d0 = Identity(one) {DOUBLING} y = Identity(d40)"), None),
+    "AveragePool": (
+        graph(
+            constant("s", 1, 1, 1) + "z = Reshape(one, s) "
+            'p = AveragePool <kernel_shape = [1000000000], auto_pad = "SAME_UPPER"> (z) y = Flatten(p)'
+        ),
+        None,
+    ),
     "a long shape": (graph("s = Expand(big, big) y = Reshape(x, s)"), "the limit is 4,096"),
     "long indices": (graph("s = Expand(big, big) y = GatherND(x, s)"), "the limit is 4,096"),
     "functions that double": (functions("m = NEXT(a) b = NEXT(m)"), "200,000 ops"),

@@ -35,7 +35,7 @@ def contents(folder):
 
 
 @writers
-def test_a_kill_at_each_step_leaves_the_old_or_the_new(tmp_path, name, kind, record_property):
+def test_a_kill_at_each_step_leaves_the_old_or_the_new(tmp_path, name, kind):
     outcomes = []
     kind.save(1, tmp_path / "old" / kind.file)
     for step in itertools.count():
@@ -46,11 +46,11 @@ def test_a_kill_at_each_step_leaves_the_old_or_the_new(tmp_path, name, kind, rec
         shutil.rmtree(path.parent)
     assert outcomes == sorted(outcomes) and set(outcomes) == {1, 2} and kind.load(path) == 2
     assert len(files_in(path.parent)) == len(files_in(tmp_path / "old"))
-    record_property("kill points", len(outcomes))
+    print(f"{name}: {len(outcomes)} kill points")
 
 
 @pairs
-def test_a_second_kill_after_any_first_loses_nothing(tmp_path, name, kind, record_property):
+def test_a_second_kill_after_any_first_loses_nothing(tmp_path, name, kind):
     """The second save starts from each distinct state that the first can leave."""
     states, count = {}, 0
     for step in itertools.count():
@@ -68,7 +68,7 @@ def test_a_second_kill_after_any_first_loses_nothing(tmp_path, name, kind, recor
             count += 1
             assert kind.load(path) in (before, 3)
         assert len([file for file in files_in(path.parent) if file.suffix != ".tmp"]) == 2
-    record_property("kill points", count)
+    print(f"{name}: {count} kill points in a second save")
 
 
 @pytest.mark.slow
@@ -79,6 +79,21 @@ def test_a_new_package_folder_appears_whole(tmp_path):
         if not was_killed(lambda: kind.save(1, tmp_path / "m"), step) or (tmp_path / "m").exists():
             break
     assert step and kind.load(tmp_path / "m") == 1
+
+
+@pytest.mark.parametrize("name", ["Paddle"])
+def test_paddle_itself_never_sees_the_wrong_weights(tmp_path, name, kind):
+    """It reads the two final names alone."""
+    wholes = []
+    for number in (2, 1):
+        kind.save(number, tmp_path / "m.json")
+        wholes.append(contents(tmp_path))
+    for step in itertools.count():
+        kind.save(1, tmp_path / "m.json")
+        if not was_killed(lambda: kind.save(2, tmp_path / "m.json"), step):
+            break
+        seen = {path: path.read_bytes() for path in wholes[0] if path.exists()}
+        assert seen in wholes or list(seen) == [tmp_path / "m.json"]
 
 
 @writers
