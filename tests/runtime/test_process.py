@@ -236,7 +236,13 @@ def test_a_cache_that_cannot_be_written_or_trusted_is_passed_over(tmp_path, monk
     (tmp_path / "file").touch()
     (tmp_path / "open").mkdir()
     (tmp_path / "open").chmod(0o777)
-    for folder in (tmp_path / "file" / "cache", tmp_path / "open"):
+    folders = [tmp_path / "file" / "cache", tmp_path / "open"]
+    for owners in [(4321, 4321), (0, 4321)] * (os.getuid() == 0):  # another user's, and a group's
+        folders.append(tmp_path / str(owners))
+        folders[-1].mkdir()
+        folders[-1].chmod(0o770)
+        os.chown(folders[-1], *owners)
+    for folder in folders:
         monkeypatch.setenv("PIRX_CACHE_DIR", str(folder))
         entry = cache.fetch("key", ".txt", lambda path: path.write_text("built"))
         assert (entry.read_text(), entry.is_relative_to(tmp_path)) == ("built", False)
