@@ -23,6 +23,7 @@ from pirx.ops.tensor import Size, Tensor
 from pirx.tracing import arrays, lists, loans, operators, prelude, tables
 from pirx.tracing.alternatives import is_among_labels, on_each, on_each_label
 from pirx.tracing.calls import call, run_natively, user_method
+from pirx.tracing.convert.syntax import RESULT
 from pirx.tracing.exceptions import raising
 from pirx.tracing.items import Leaf
 from pirx.tracing.iteration import Comprehension, StepIterator, TracedRange, collect, iterate
@@ -37,6 +38,7 @@ from pirx.tracing.storage import refuse_outer_write
 from pirx.tracing.traced import Traced, number
 
 _INDEX_TRICKS = {id(getattr(np, name)): name for name in ("r_", "c_", "mgrid", "ogrid")}
+_MAX_TRIED_KEYS = 32
 _METADATA = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
 
 
@@ -57,13 +59,20 @@ def new(made: Any) -> Any:
     return made
 
 
+def defined(function: Any) -> Any:
+    trace = current()
+    if trace.region.depth:
+        trace.defined[id(function)] = function, trace.region
+    return function
+
+
 def named(name: str, value: Any) -> Any:
     """`value`, as it is assigned to the variable `name`."""
     frame = sys._getframe(1)
     current().assigned_at[name, id(value)] = source_location(frame.f_code.co_filename, frame.f_lineno)
     if isinstance(value, Traced) and name[0] != "." and is_user_file(frame.f_code.co_filename):
         value.take_name(name)
-    elif isinstance(value, Comprehension | StepIterator):
+    elif isinstance(value, Comprehension | StepIterator) and name != RESULT:
         value.is_named = True
     return value
 
@@ -322,7 +331,9 @@ def set_item(value: Any, container: Any, key: Any) -> None:
     if _has_optional_bound(key):
         _on_each_key(functools.partial(set_item, value, container), key)
         return
-    if isinstance(container, Traced | np.ndarray):
+    if isinstance(container, dict) and is_among_labels(key):
+        on_each_label(functools.partial(set_item, value, container), key)
+    elif isinstance(container, Traced | np.ndarray):
         if isinstance(container, Traced) or holds_traced(key, value) or not operators.is_real_target(container):
             arrays.set_item(container, key, value)
         else:
@@ -365,6 +376,15 @@ def update_item(container: Any, key: Any, kind: str) -> Callable[[Any], None]:
         return lambda operand: _on_each_key(lambda chosen: update_item(container, chosen, kind)(operand), key)
     if type(container) in (list, dict) and not lists.is_growing(container) and not holds_traced(key):
         return _updater(kind, lambda: get_item(container, key), lambda value: set_item(value, container, key))
+    is_small = type(container) is dict and 0 < len(container) <= _MAX_TRIED_KEYS
+    if (
+        is_small
+        and holds_traced(key)
+        and not is_among_labels(key)
+        and not any(map(loans.memory_of, container.values()))
+    ):
+        count = get_item(container, key)  # so the key is there, and the dict stays Python's own
+        return lambda operand: call(prelude.tables.replace_at, container, key, operators.binary(kind, count, operand))
     if not isinstance(container, Traced | np.ndarray):
         old = get_item(container, key)
 

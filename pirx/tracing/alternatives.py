@@ -15,6 +15,8 @@ from pirx.ops import basic
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.markers import UNBOUND, UNUSED, Maybe
 from pirx.tracing.outer import ATOMS
+from pirx.tracing.purity import owner_of
+from pirx.tracing.state import current
 
 
 def is_label(value: Any) -> bool:
@@ -22,7 +24,16 @@ def is_label(value: Any) -> bool:
 
 
 def is_function(value: Any) -> bool:
-    return isinstance(value, FunctionType | BuiltinFunctionType | MethodType | np.ufunc | type | type(np.sum))
+    if isinstance(value, type):
+        return "<locals>" not in value.__qualname__
+    return isinstance(value, FunctionType | BuiltinFunctionType | MethodType | np.ufunc | type(np.sum))
+
+
+def is_lasting_function(value: Any, depth: int) -> bool:
+    """Whether it is a function that holds nothing of the regions at `depth`, so that a flag can stand for it."""
+    trace = current()
+    made_at = trace.defined.get(id(value), (None, trace.root))[1]
+    return is_function(value) and max(made_at.depth, trace.birth_of(owner_of(value)).depth) < depth
 
 
 def is_blank(constant: Any) -> bool:

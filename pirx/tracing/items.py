@@ -16,7 +16,7 @@ from pirx.ops import basic
 from pirx.ops.arithmetic import convert
 from pirx.ops.composites.arguments import xp
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor, from_dim
-from pirx.tracing.alternatives import is_function, is_label, is_same
+from pirx.tracing.alternatives import is_label, is_lasting_function, is_same
 from pirx.tracing.containers import can_remake, contents_of
 from pirx.tracing.lifting import is_numeric, lift, present
 from pirx.tracing.markers import Maybe
@@ -257,7 +257,7 @@ def adapted(old: ItemType, new: ItemType, tensors: Sequence[Tensor], depth: int 
 
 def is_constant(item: Any) -> bool:
     """Whether it is kept as itself. An outer object is, unless it is only data."""
-    if item is None or is_label(item) or is_function(item) or (type(item) is tuple and not item):
+    if item is None or is_label(item) or is_lasting_function(item, 1) or (type(item) is tuple and not item):
         return True
     is_data = is_numeric(item) or isinstance(item, tuple | list | dict) or dataclasses.is_dataclass(item)
     return not is_data and item in current().outer
@@ -292,7 +292,7 @@ def split_item(item: Any, depth: int = 0) -> Split | None:
         return Rows(state.item_type, stacked[0].dims[0]), stacked
     if type(item) is list and not item:
         return Rows(None, 0), _blanks(Rows(None, 0), ())
-    if isinstance(item, tracing.tables.UNORDERED_OR_QUEUED) or (type(item) is dict and not item):
+    if isinstance(item, tracing.tables.UNORDERED_OR_QUEUED) or (isinstance(item, dict) and not item):
         tracing.tables.make_dynamic(item)
         return None
     keys, inner = contents_of(item) or ((), [])

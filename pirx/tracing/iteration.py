@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -111,6 +112,15 @@ def _require_fresh(iterator: Any) -> None:
         )
 
 
+def _taken_over(items: Any) -> Any:
+    """An iterator from outside this region, as one of the region's own. The original cannot be used again."""
+    is_whole = isinstance(items, StepIterator) or (isinstance(items, Comprehension) and items.pulled is None)
+    if not is_whole or current().is_fresh(items):
+        return items
+    _use_up(items)
+    return tracing.runtime.new(copy.copy(items))
+
+
 def steps_of(items: Any) -> Steps | None:
     items = present(items)
     if isinstance(items, StepIterator):
@@ -203,7 +213,7 @@ def traced_zip(*sources: Any, strict: bool = False) -> Any:
 
 
 def traced_map(function: Any, *sources: Any) -> Any:
-    if len(sources) == 1 and isinstance(sources[0], Comprehension):
+    if len(sources) == 1 and (isinstance(sources[0], Comprehension) or _is_pushed(sources[0])):
         return tracing.calls.call(prelude.iterators.mapped, function, *sources)
     bound = tracing.calls.bind(function)
     return _stepped(lambda *iterators: map(bound, *iterators), sources, lambda parts: _side_by_side(parts, bound))
@@ -291,6 +301,8 @@ def unpack(value: Any, pattern: Any) -> list[Any]:
     if not isinstance(pattern, tuple):
         return [value]
     value = present(value)
+    if type(value) is not tuple and (isinstance(value, StandIn) or _is_pushed(value)):
+        value = collect(value)
     steps = steps_of(value) if is_traced(value) or lists.is_growing(value) else None
     star = pattern.index("*") if "*" in pattern else len(pattern)
     after = max(len(pattern) - star - 1, 0)
@@ -394,6 +406,7 @@ class _Loop:
         items = present(items)
         if method := tracing.calls.user_method(items, "__iter__"):
             items = tracing.calls.call(method, items)
+        items = _taken_over(items)
         if isinstance(items, Comprehension) and items.pulled is None:
             _require_fresh(items)
             items.pulled = iter(())

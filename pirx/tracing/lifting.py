@@ -6,6 +6,7 @@ trace must write to it or follow its aliases: from then on a traced array stands
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -173,8 +174,8 @@ def to_tensors(item: Any) -> Any:
         return to_tensor(item)
     if isinstance(item, slice):
         return slice(*map(to_tensors, (item.start, item.stop, item.step)))
-    if isinstance(item, tracing.prelude.tables.Deque):
-        return to_tensors(tracing.tables.listed(item))
+    if isinstance(item, deque | tracing.prelude.tables.Deque):
+        return to_tensors(tracing.iteration.collect(item))
     if tracing.lists.is_growing(item):
         return tracing.lists.state_of(item).as_array().read()
     if isinstance(item, tracing.iteration.TracedRange):

@@ -6,6 +6,8 @@ Such a list keeps its identity, so that aliases see it change. Its one real item
 from __future__ import annotations
 
 import dataclasses
+import enum
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -38,6 +40,7 @@ from pirx.tracing.items import (
     thinned,
     without_choices,
 )
+from pirx.tracing.lifting import lift
 from pirx.tracing.markers import Marker, Maybe
 from pirx.tracing.refusals import refusal
 from pirx.tracing.state import current
@@ -93,8 +96,25 @@ def _sizes(column: Column, item: Tensor) -> list[Size]:
     return [own if dim is None else from_dim(dim) for dim, own in zip(column.dims, item.shape, strict=True)]
 
 
-def _are_apart(parts: Sequence[Storage]) -> bool:
-    return len(set(parts)) == len(parts) and not any(other in parts for part in parts for other in part.links())
+class Apart(enum.IntEnum):
+    """What is sure not to be in a list twice."""
+
+    NOTHING = 0
+    CONTAINERS = 1
+    ALL = 2
+    """Nor do any of its arrays overlap."""
+
+
+def _apart(
+    parts: Sequence[Storage], item: Any, held: Collection[Storage] = (), known: Collection[Storage] = ()
+) -> Apart:
+    """For the `parts` of `item`, beside the memory that a list has `held`. Those `known` to be apart are trusted."""
+    counts, level = Counter(parts), Apart.ALL
+    for part, count in counts.items():
+        related = (other for other in part.links() if other in counts and other.is_array == part.is_array)
+        if count > 1 or (part not in known and (part in held or any(other not in known for other in related))):
+            level = min(level, Apart.CONTAINERS if part.is_array else Apart.NOTHING)
+    return min([level, *(inner.apart for inner in reachable(item) if isinstance(inner, ListState))])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -103,8 +123,7 @@ class ListState(Marker):
     columns: tuple[TensorList, ...]
     node: Storage
     """It overlaps the arrays and containers that are in the list, since the list holds their values and not them."""
-    is_distinct: bool = True
-    """Whether no array or container is in it twice."""
+    apart: Apart = Apart.ALL
 
     def __repr__(self) -> str:
         return "<the items of a traced list>"
@@ -147,21 +166,14 @@ class ListState(Marker):
         item_type = split and merged(self.item_type if index is None else thinned(self.item_type), split[0])
         if split is None or item_type is None:
             raise refusal("this item is unlike the others in a list whose length depends on the inputs", MIXED_ITEMS)
-        parts, held = loans.memory_of(item), self.node.links()
-        added = [part for part in parts if part not in replaced]
-        is_distinct = (
-            self.is_distinct
-            and len(set(parts)) == len(parts)
-            and _are_apart(added)
-            and not any(part in held for part in added)
-            and all(inner.is_distinct for inner in reachable(item) if isinstance(inner, ListState))
-        )
+        parts = loans.memory_of(item)
+        apart = min(self.apart, _apart(parts, item, self.node.links(), replaced))
         node = self.copied().node
         for storage in parts:
             node.overlap(storage)
         pairs = zip(self.retyped(item_type).columns, adapted(split[0], item_type, split[1]), strict=True)
         columns = (items.appended(new) if index is None else items.replaced(index, new) for items, new in pairs)
-        return ListState(item_type, tuple(columns), node, is_distinct)
+        return ListState(item_type, tuple(columns), node, apart)
 
     def truncated(self, length: Size) -> ListState:
         columns = tuple(items.truncated(length) for items in self.columns)
@@ -173,7 +185,7 @@ class ListState(Marker):
         for part in loans.memory_of(item):
             for other in related:
                 part.link(other, OVERLAP)
-            related += [part] * (not self.is_distinct)
+            related += [part] * (self.apart < (Apart.ALL if part.is_array else Apart.CONTAINERS))
         return item
 
     def _build(self, item_type: ItemType, tensors: Sequence[Tensor]) -> Any:
@@ -194,7 +206,7 @@ class ListState(Marker):
         if item_type.child is None:
             return tracing.runtime.new([])
         columns = tuple(_Vector(tensor) if tensor.ndim == 1 else _unstacked(tensor) for tensor in tensors)
-        return tracing.runtime.new([ListState(item_type.child, columns, Storage(INTACT), self.is_distinct)])
+        return tracing.runtime.new([ListState(item_type.child, columns, Storage(INTACT), self.apart)])
 
     def stacked(self) -> list[Tensor]:
         """Each column as one array."""
@@ -282,10 +294,8 @@ def type_of_items(items: list[Any]) -> ItemType | None:
     return merged_all([(split := split_item(item)) and split[0] for item in items])
 
 
-def is_distinct(items: list[Any]) -> bool:
-    inner = (part for part in reachable(items) if isinstance(part, ListState))
-    parts = [] if is_growing(items) else [part for item in items for part in loans.memory_of(item)]
-    return all(state.is_distinct for state in inner) and _are_apart(parts)
+def apart_in(items: list[Any]) -> Apart:
+    return _apart([] if is_growing(items) else [part for item in items for part in loans.memory_of(item)], items)
 
 
 def state_of(items: list[Any], item_type: ItemType | None = None) -> ListState:
@@ -321,9 +331,7 @@ def drawn_from(source: Any, result: list[Any]) -> list[Any]:
     if is_growing(result) and type(source) is list and (item_type := type_of_items(source)):
         state = result[0]
         item_type = thinned(item_type) if is_stored_alike(state.item_type, item_type) else state.item_type
-        result[0] = dataclasses.replace(
-            state, item_type=item_type, is_distinct=state.is_distinct or is_distinct(source)
-        )
+        result[0] = dataclasses.replace(state, item_type=item_type, apart=max(state.apart, apart_in(source)))
     return result
 
 
@@ -344,7 +352,7 @@ def call_method(items: list[Any], name: str, args: Sequence[Any], kwargs: Mappin
         return refill(items, tracing.runtime.call(sorted, items, **kwargs))
     if name == "pop" and (not args or (isinstance(args[0], int) and args[0] == -1)):
         last = state.item(-1)
-        rest = state.copied(without=loans.memory_of(last) if state.is_distinct else ())
+        rest = state.copied(without=loans.memory_of(last) if state.apart is Apart.ALL else ())
         change(items, rest.truncated(state.length - 1))
         return last
     if name not in tracing.prelude.lists.METHODS:
@@ -372,6 +380,8 @@ def call_joining(name: str, items: list[Any], args: Sequence[Any], kwargs: Mappi
     if len(args) + len(kwargs) > 1 or not set(kwargs) <= {"axis"} or name in ("dstack", "block"):
         raise refusal(f"this form of `np.{name}` is not supported on a list whose length depends on the inputs")
     axis = [*args, *kwargs.values(), 0][0]
+    if name == "concatenate" and axis == 0 and isinstance(state.item_type, Rows | Group):
+        return lift(tracing.runtime.call(tracing.prelude.arrays.joined_lists, items))
     if name == "concatenate" or (rank > 1 and name != "stack") or (rank == 1 and name == "hstack"):
         return Traced.array(state.concatenated({"hstack": min(rank - 1, 1), "column_stack": 1}.get(name, axis)))
     state.require_items("need at least one array to stack")

@@ -83,9 +83,10 @@ def is_lent(item: Any) -> bool:
 def writing(target: Any) -> Iterator[None]:
     """Put this around a write to an array or a container."""
     chain, storage = [], _storage_of(target)
+    needed = tracing.lists.Apart.ALL if isinstance(target, Traced) else tracing.lists.Apart.CONTAINERS
     while storage and (loan := storage.loan) and loan.is_valid:
         state = tracing.lists.state_of(loan.source)
-        if not state.is_distinct:
+        if state.apart < needed:
             break
         storage = node_of(loan.source)
         chain.append((loan, state, memory_of(loan.item)))

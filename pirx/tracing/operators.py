@@ -111,7 +111,7 @@ def binary(kind: str, a: Any, b: Any) -> Any:
         return control.negate(control.truth(binary("Eq", a, b)))
     result = NotImplemented
     if holds_traced(a, b, into_objects=name in _MIRRORED):
-        if kind in ("Eq", "NotEq") and isinstance(a, dict) and isinstance(b, dict):
+        if kind in ("Eq", "NotEq") and type(a) is type(b) is dict:
             same = call(prelude.tables.mappings_equal, a, b)
             return same if kind == "Eq" else control.negate(same)
         if kind in ("Eq", "NotEq") and (a is None or b is None) and _is_array(array := b if a is None else a):

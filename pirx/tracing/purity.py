@@ -6,6 +6,7 @@ import builtins
 import collections
 import dataclasses
 import functools
+import logging
 import operator
 import random
 import types
@@ -113,7 +114,7 @@ def is_pure(function: Any) -> bool:
         return False
     if isinstance(function, np.ufunc) or isinstance(owner_of(function), _VALUES) or _package(function) in _PURE_MODULES:
         return True
-    return getattr(builtins, getattr(function, "__name__", ""), None) is function or function is dict.fromkeys
+    return getattr(builtins, getattr(function, "__name__", ""), None) is function or function is logging.getLogger
 
 
 def is_record_class(function: Any) -> bool:

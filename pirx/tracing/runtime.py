@@ -6,6 +6,7 @@ from typing import Any
 
 from pirx.tracing.access import (
     assign,
+    defined,
     delete_attribute,
     delete_item,
     get_attribute,
@@ -64,6 +65,7 @@ __all__ = [
     "collect",
     "compare",
     "decided",
+    "defined",
     "delete_attribute",
     "delete_item",
     "dict_of",

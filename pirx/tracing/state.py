@@ -111,6 +111,8 @@ class Trace:
         """By id, the containers that may be another one at run time, or that have become unusable."""
         self.sites: dict[int, tuple[Any, Hashable]] = {}
         """By id, the dicts, sets and deques that the function has made, and where."""
+        self.defined: dict[int, tuple[Any, Region]] = {}
+        """By id, the functions that were defined inside a region."""
         self.loans: dict[int, list[Loan]] = {}
         """By the id of a list, the copies of its items."""
         self.writes = 0

@@ -49,6 +49,10 @@ class Storage:
     def key(self) -> Storage:
         return self
 
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.content, Tensor)
+
     def get(self) -> Any:
         return self.content
 
@@ -79,6 +83,8 @@ class Storage:
     def write(self, content: Any, is_certain: bool = True) -> None:
         """Store `content`, and bring up to date whatever may be the same memory."""
         links = self.links()
+        if content is INTACT:  # a change to a container leaves every array as it is
+            links = {other: link for other, link in links.items() if not other.is_array}
         for storage in (self, *links):
             if storage.is_outer:
                 raise refuse_outer_write(storage.name)

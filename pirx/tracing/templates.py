@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +19,13 @@ from pirx.ops.arithmetic import convert
 from pirx.ops.control import TensorList
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing import lists
-from pirx.tracing.alternatives import is_function, is_label, is_same, without
+from pirx.tracing.alternatives import is_function, is_label, is_lasting_function, is_same, without
 from pirx.tracing.containers import can_remake, contents_of, remade
-from pirx.tracing.convert import is_converted
 from pirx.tracing.items import ItemType, columns_of, exactly_as, merged, thinned, within
 from pirx.tracing.lifting import is_numeric, lift, spoilt_by
 from pirx.tracing.locations import quoted
 from pirx.tracing.markers import UNBOUND, UNUSED, Conflict, Maybe
+from pirx.tracing.purity import owner_of
 from pirx.tracing.slots import node_of
 from pirx.tracing.state import current
 from pirx.tracing.storage import INTACT, Storage
@@ -212,7 +211,7 @@ class Record(Template):
 class Growing(Template):
     item_type: ItemType | None
     """None until a path has an item."""
-    is_distinct: bool = True
+    apart: lists.Apart = lists.Apart.ALL
 
     def types(self, key: Key) -> Iterator[tuple[Key, Type]]:
         for position, column in enumerate(columns_of(self.item_type)):
@@ -229,7 +228,7 @@ class Growing(Template):
     def build(self, key: Key, parts: Parts) -> Any:
         assert self.item_type is not None
         columns = tuple(TensorList(parts.values[column]) for column, _ in self.types(key))
-        items = [lists.ListState(self.item_type, columns, Storage(INTACT), self.is_distinct)]
+        items = [lists.ListState(self.item_type, columns, Storage(INTACT), self.apart)]
         current().record_birth(items)
         parts.memory[(*key, "items")] = items[0].node, False
         _note_container(items, key, parts)
@@ -247,6 +246,8 @@ def _outlives_region(value: Any, depth: int) -> bool:
         return value.birth.depth < depth
     if isinstance(value, tuple):
         return all(_outlives_region(item, depth) for item in value)
+    if is_function(value) and (owner := owner_of(value)) is not None:
+        return _outlives_region(owner, depth)
     return not isinstance(value, Tensor | Maybe) and current().birth_of(value).depth < depth
 
 
@@ -269,9 +270,13 @@ def _unlike(value: Any, place: Place) -> Template:
     current().doubt(value)
     if isinstance(value, dict):
         way_out = "A dict keeps its keys across paths: set each one beforehand."
+    elif isinstance(value, tuple):
+        way_out = "A tuple keeps its length across paths: make it a list."
     elif isinstance(value, list) and not value:
         way_out = "An empty list is not an array: write `np.zeros(0, dtype)`."
-    described = "an array or a number" if is_numeric(value) else f"a {type(value).__name__}"
+    described = (
+        "an array or a number" if is_numeric(value) else f"a {getattr(value, 'stands_for', type(value)).__name__}"
+    )
     return _conflict(place, "holds different kinds of object", way_out, place.line(described))
 
 
@@ -290,7 +295,7 @@ def widen(template: Template, value: Any, place: Place, depth: int, opens: bool 
         return template
     if template is NOTHING and not opens and _outlives_region(value, depth):
         return Same(value)
-    for constant in _constants(template, value):
+    for constant in _constants(template, value, depth):
         return _widen_optional(template, value, constant, place, depth)
     if (conflict := _unusable(value)) is not None:
         return Same(conflict)
@@ -300,18 +305,18 @@ def widen(template: Template, value: Any, place: Place, depth: int, opens: bool 
     return _widen_container(template, value, place, depth)
 
 
-def _is_nameable(value: Any) -> bool:
-    """A function that a loop defines is another on each pass, so it would never settle."""
-    is_passing = isinstance(value, FunctionType) and is_converted(value) and current().region.in_loop
-    return is_label(value) or (is_function(value) and not is_passing)
+def _is_nameable(value: Any, depth: int) -> bool:
+    return is_label(value) or is_lasting_function(value, depth)
 
 
-def _constants(template: Template, value: Any) -> list[Any]:
+def _constants(template: Template, value: Any, depth: int) -> list[Any]:
     """Those that must be told from the rest by a flag. `UNBOUND` comes first, so that reading a variable finds it."""
     found = [side.otherwise for side in (template, value) if isinstance(side, Optional | Maybe)]
     plain = [value, template.value] if isinstance(template, Same) else [value]
     found += [side for side in plain if side is None or side is UNBOUND]
-    found += [value] * (isinstance(template, Same) and _is_nameable(value) and _is_nameable(template.value))
+    found += [value] * (
+        isinstance(template, Same) and _is_nameable(value, depth) and _is_nameable(template.value, depth)
+    )
     return sorted(found, key=lambda constant: constant is not UNBOUND)
 
 
@@ -396,7 +401,7 @@ def _widen_container(template: Template, value: Any, place: Place, depth: int) -
 
 def _widen_list(known: Growing, items: list[Any], place: Place, depth: int) -> Template:
     if not items:
-        return Growing(known.item_type and thinned(known.item_type), known.is_distinct)
+        return Growing(known.item_type and thinned(known.item_type), known.apart)
     for item in items:
         if (conflict := item if isinstance(item, Conflict) else _unusable(item)) is not None:
             return Same(conflict)
@@ -406,6 +411,6 @@ def _widen_list(known: Growing, items: list[Any], place: Place, depth: int) -> T
         return _conflict(
             place, "changes length, with items of different kinds,", lists.MIXED_ITEMS, place.line("a list")
         )
-    builder, is_distinct = current().builder, known.is_distinct and lists.is_distinct(items)
+    builder, apart = current().builder, min(known.apart, lists.apart_in(items))
     with builder.inside(next(scope for scope in builder.scope.chain() if scope.depth < depth)):
-        return Growing(within(wider, builder.sees_dim), is_distinct)
+        return Growing(within(wider, builder.sees_dim), apart)

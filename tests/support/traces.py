@@ -1,5 +1,6 @@
 """Asserts that a function traces exactly, or is refused."""
 
+import inspect
 import warnings
 
 import numpy as np
@@ -22,6 +23,29 @@ def with_each(samples, *numbers, dtype="int64"):
 def matrices(columns=3, dtype="float32", rows=(4, 0, 1, 2)):
     rng = np.random.default_rng(0)
     return [((rng.integers(-8, 9, (count, columns)) / 2).astype(dtype),) for count in rows]
+
+
+def samples_by_name(function):
+    """Each parameter's name says what it is given."""
+    samples = []
+    for seed, (n, m, count) in enumerate([(5, 4, 2), (4, 6, 3), (1, 1, 0), (0, 3, 1), (3, 0, 1), (7, 2, 5)]):
+        rng = np.random.default_rng(seed)
+        known = {
+            **{name: rng.uniform(-2, 2, shape) for name, shape in (("x", n), ("matrix", (n, m)), ("square", (n, n)))},
+            **{
+                "points": rng.uniform(-2, 2, (n, 2)),
+                "links": rng.random((n, n)) < 0.4,
+                "mask": rng.random((n, m)) < 0.4,
+            },
+            **{
+                "ids": rng.integers(0, max(n, 1), n),
+                "codes": rng.integers(0, 4, m),
+                "edges": rng.integers(0, 4, (m, 2)),
+            },
+            "count": np.int64(count),
+        }
+        samples.append(tuple(known[name] for name in inspect.signature(function).parameters))
+    return samples
 
 
 def specs_of(samples):

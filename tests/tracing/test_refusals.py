@@ -385,6 +385,18 @@ def break_from_a_map_with_effects(x):
     return len(seen)
 
 
+@refused(V, "different kinds of object")
+def method_of_a_list_made_in_a_branch(x):
+    if len(x):
+        items = [1]
+        push = items.append
+    else:
+        items = [2]
+        push = items.append
+    push(3)
+    return len(items)
+
+
 @refused(V, "memoryview")
 def uses_memoryview(x):
     return memoryview(np.zeros(2))[0]

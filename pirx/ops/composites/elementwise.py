@@ -179,6 +179,8 @@ def polyval(p: Any, x: Any) -> Tensor:
     p, x = as_array(p), as_array(x)
     if not isinstance(p.shape[0], int):
         start = basic.full(x.shape, 0, result_type(p, x))
+        has_its_dtype = as_tensor(p.shape[0] > 0) | (start.dtype == x.dtype)
+        basic.require(has_its_dtype, "NumPy gives a polynomial of no terms another dtype", error="NotImplementedError")
         result: Tensor = counted_loop(p.shape[0], [start], lambda at, total: [total * x + p[at]])[0]
         return result
     total = basic.zeros_like(x)

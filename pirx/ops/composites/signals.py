@@ -79,6 +79,7 @@ def _shifted(sign: int, x: Any, axes: Any = None) -> Tensor:
 
 def _frequencies(is_real: bool, n: Any, d: Any = 1.0) -> Tensor:
     n = basic.as_size(n)
+    require(n != 0, "division by zero", error="ZeroDivisionError")
     steps = basic.iota(n // 2 + 1 if is_real else n)
     return xp.multiply(steps if is_real else select(steps > (n - 1) // 2, steps - n, steps), 1.0 / (n * d))
 

@@ -117,7 +117,7 @@ class Expressions(ast.NodeTransformer):
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
         self.convert_defaults(node.args)
         node.body = Expressions(None, lambda name: False).visit(node.body)
-        return node
+        return call("defined", node)
 
     def convert_defaults(self, arguments: ast.arguments) -> None:
         arguments.defaults = [self.visit(default) for default in arguments.defaults]

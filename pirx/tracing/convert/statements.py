@@ -163,6 +163,7 @@ class _Statements:
     def convert_FunctionDef(self, node: ast.FunctionDef) -> list[ast.stmt]:
         self.expressions.convert_defaults(node.args)
         node.decorator_list = [call("bind", self.value(decorator)) for decorator in node.decorator_list]
+        node.decorator_list.append(on_line(runtime("defined"), node))
         convert_function(node)
         return [node]
 

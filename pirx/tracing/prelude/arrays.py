@@ -38,6 +38,11 @@ def from_iterable(iter: Any, dtype: Any, count: Any = -1) -> Any:
     return np.array(items, dtype)
 
 
+def joined_lists(items: Any) -> Any:
+    """`np.concatenate` of lists or tuples."""
+    return np.concatenate([np.array(item) for item in items])
+
+
 def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
     """`np.apply_along_axis`."""
     moved = np.moveaxis(arr, axis, -1)

@@ -61,7 +61,12 @@ class _Keys(StandIn):
         self._count -= 1
 
     def _entries(self) -> Any:
-        return (at for at in range(len(self._keys)) if self._links[at] != -2)
+        count = self._count
+        for at in range(len(self._keys)):
+            if self._links[at] != -2:
+                yield at
+                if self._count != count:
+                    raise RuntimeError("a dict or a set changed size during iteration")
 
     def in_any_order(self) -> Any:
         return (self._keys[at] for at in self._entries())
@@ -114,7 +119,7 @@ class Set(_Keys):
             add_all(self, items)
 
     def difference_update(self, items: Any) -> None:
-        for key in _in_any_order(items):
+        for key in list(_in_any_order(items)):
             self.discard(key)
 
     def intersection_update(self, items: Any) -> None:
@@ -273,6 +278,9 @@ class Dict(_Keys):
     def _blank(self) -> Dict:
         return self.__class__()
 
+    def eq_(self, other: Any) -> bool:
+        return isinstance(other, dict) and mappings_equal(self, other)
+
     def keys(self) -> _View:
         return _View(self, "keys")
 
@@ -285,6 +293,10 @@ class Dict(_Keys):
 
 class OrderedDict(Dict):
     stands_for = collections.OrderedDict
+
+    def eq_(self, other: Any) -> bool:
+        is_ordered = isinstance(other, collections.OrderedDict)
+        return super().eq_(other) and (not is_ordered or list(self.iter_()) == list(other))
 
 
 class DefaultDict(Dict):
@@ -318,6 +330,34 @@ class Counter(Dict):
     def update(self, source: Any = (), /, **named: Any) -> None:
         count_all(self, source)
         count_all(self, named)
+
+    def _counts_with(self, other: Any) -> Any:
+        keys = list(self.iter_()) + [key for key in other if not self.contains_(key)]
+        return ((key, self.getitem_(key), other[key]) for key in keys)
+
+    def _combined(self, other: Any, combine: Callable[[Any, Any], Any]) -> Counter:
+        result = Counter()
+        for key, own, theirs in self._counts_with(other):
+            if (count := combine(own, theirs)) > 0:
+                result.setitem_(key, count)
+        return result
+
+    def add_(self, other: Any) -> Counter:
+        return self._combined(other, operator.add)
+
+    def sub_(self, other: Any) -> Counter:
+        return self._combined(other, operator.sub)
+
+    def and_(self, other: Any) -> Counter:
+        return self._combined(other, min)
+
+    def or_(self, other: Any) -> Counter:
+        return self._combined(other, max)
+
+    def eq_(self, other: Any) -> bool:
+        if not isinstance(other, collections.Counter):
+            return super().eq_(other)
+        return all(own == theirs for _, own, theirs in self._counts_with(other))
 
     def total(self) -> Any:
         return sum(self.values().iter_())
@@ -394,6 +434,9 @@ class Deque(StandIn):
     def extendleft(self, items: Any) -> None:
         for item in list(items):
             self.appendleft(item)
+
+    def eq_(self, other: Any) -> bool:
+        return isinstance(other, collections.deque) and self._items[self._head :] == list(other)
 
     def iadd_(self, items: Any) -> Deque:
         self.extend(items)
@@ -486,6 +529,14 @@ def looked_up(table: Any, key: Any, default: Any = NO_DEFAULT) -> Any:
     if default is NO_DEFAULT:
         raise KeyError(key)
     return default
+
+
+def replace_at(table: Any, key: Any, value: Any) -> None:
+    """Set the value at a traced key that a real dict has."""
+    at = tracing.tables.position_of(table, key)
+    for place, own in enumerate(tuple(table)):
+        if at == place:
+            table[own] = value
 
 
 def mappings_equal(a: Any, b: Any) -> bool:
