@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-import pirx
 from pirx import flags
 from pirx.ir import ABSENT, Block, ListType, Location, Program, Value
 from pirx.ir.program import gc_paused
@@ -63,10 +62,11 @@ def cached_plan(program: Program, target: Target) -> Plan:
 @functools.cache
 def _own_version() -> str:
     """It changes with any of the code that a plan depends on, by the test that Python applies to its own bytecode."""
-    folders = (folder for package in _PACKAGES for folder in os.walk(os.path.join(pirx.__path__[0], package)))
+    root = os.path.dirname(os.path.dirname(__file__))
+    folders = (folder for package in _PACKAGES for folder in os.walk(os.path.join(root, package)))
     paths = sorted(os.path.join(folder, name) for folder, _, names in folders for name in names if name.endswith(".py"))
     stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
-    return cache.digest(pirx.__version__, *paths, repr(stamps))
+    return cache.digest(*paths, repr(stamps))
 
 
 def _exact(item: Any) -> Any:
