@@ -54,6 +54,8 @@ class Jitted:
     """A function that is traced on its first call with each mix of dtypes and ranks, and then runs natively."""
 
     def __init__(self, function: Callable[..., Any], static: Collection[str], backend: Backend) -> None:
+        if not callable(function):
+            raise ArgumentTypeError(f"expected a function to compile, not a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._static, self._backend = function, frozenset(static), backend
         self._signature = inspect.signature(getattr(function, "forward", function))

@@ -26,9 +26,10 @@ from pirx.tracing.calls import call, run_natively, user_method
 from pirx.tracing.convert.syntax import RESULT
 from pirx.tracing.exceptions import raising
 from pirx.tracing.items import Leaf
-from pirx.tracing.iteration import Comprehension, StepIterator, TracedRange, collect, iterate
+from pirx.tracing.iteration import Comprehension, StepIterator, TracedRange, iterate
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, to_tensors
 from pirx.tracing.locations import is_user_file
+from pirx.tracing.loops import collect
 from pirx.tracing.markers import UNBOUND, UNUSED, Marker, Maybe, StandIn
 from pirx.tracing.outer import root_of
 from pirx.tracing.refusals import refusal
@@ -89,6 +90,7 @@ def will_write(cells: Callable[[], Any]) -> None:
     for name, variable in variables_of(cells).items():
         if id(variable.cell) not in trace.births:
             raise refuse_outer_write(name)
+        trace.writes += 1
         trace.touch(variable)
 
 

@@ -80,7 +80,7 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
             return result
     composite, name = composite_for(function), getattr(function, "__name__", "this function")
     if function in (np.shape, np.ndim, np.size) and len(args) == 1:
-        return getattr(lift(args[0]), name)
+        return getattr(lift(tracing.tables.listed(args[0])), name)
     if composite is None:
         return tracing.calls.call_unsupported(function, args, kwargs)
     position = out_position(function)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -133,7 +134,7 @@ class Unrolling:
 
     def __init__(self, body: Callable[..., Any]) -> None:
         self.trace = current()
-        self.site: Hashable = body.__code__, here()
+        self.site: Hashable = inspect.unwrap(body).__code__, here()
         self.start, self.turns = len(self.trace.builder.log), 0
         self.choice = self.trace.plan.rolled.get(self.site) if self.trace.plan else False
 

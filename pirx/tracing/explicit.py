@@ -57,9 +57,16 @@ def _joined(result: Any) -> Any:
     return result
 
 
+def _require_functions(**functions: Any) -> None:
+    for name, function in functions.items():
+        if not callable(function):
+            raise ArgumentTypeError(f"`{name}` should be a function, not a {type(function).__name__}")
+
+
 def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any] | None = None) -> Any:
     """What `true_fn()` returns if `pred` holds, and else what `false_fn()` does. Both give the same structure."""
-    otherwise = false_fn or (lambda: None)
+    otherwise = (lambda: None) if false_fn is None else false_fn
+    _require_functions(true_fn=true_fn, false_fn=otherwise)
     if active_trace() is None:
         return true_fn() if truth(np.asarray(pred)) else otherwise()
     if not is_traced(pred):
@@ -78,6 +85,7 @@ def while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], loop_va
     """While `cond_fn(*loop_vars)` holds, `loop_vars = body_fn(*loop_vars)`. Returns their last values."""
     if not isinstance(loop_vars, tuple | list):
         raise ArgumentTypeError(f"`loop_vars` should be a list or a tuple, not a {type(loop_vars).__name__}")
+    _require_functions(cond_fn=cond_fn, body_fn=body_fn)
     values = list(loop_vars)
     if active_trace() is None:
         while truth(np.asarray(cond_fn(*values))):

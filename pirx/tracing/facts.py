@@ -19,6 +19,14 @@ def may_be_nan(item: Any) -> bool:
     return isinstance(item, float | np.floating) and bool(np.isnan(item))
 
 
+def as_key(item: Any) -> Any:
+    """Keys must hash alike as well as be equal, so a float32 is not the Python float that it rounds."""
+    if isinstance(item, tuple):
+        return tuple(map(as_key, item))
+    is_scalar = isinstance(item, np.generic) or (isinstance(item, Traced) and item.form == "scalar")
+    return tracing.numbers.as_python_number(item) if is_scalar and item.dtype.kind != "u" else item
+
+
 def is_one_object(a: Any, b: Any) -> bool:
     return a is b
 

@@ -1,13 +1,11 @@
-"""`for` loops, comprehensions, and the iterables whose length is known only when the program runs."""
+"""Iterables and iterators whose length is known only when the program runs."""
 
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from types import GeneratorType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,21 +14,19 @@ from pirx import tracing
 from pirx.ops import basic
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
 from pirx.tracing import control, lists, prelude, tables
-from pirx.tracing.control import Cells, Live, Truth, Unrolling, negate, predicate
+from pirx.tracing.control import Truth
 from pirx.tracing.lifting import is_traced, present, to_tensors
 from pirx.tracing.locations import is_user_file
 from pirx.tracing.markers import Conflict, Marker, StandIn
 from pirx.tracing.refusals import refusal
-from pirx.tracing.regions import IsLive, always_live, trace_branch, trace_loop
-from pirx.tracing.slots import Variable, node_of, variables_of
+from pirx.tracing.slots import node_of
 from pirx.tracing.state import current
 from pirx.tracing.traced import Traced, number
 
 _ENDLESS = 2**62
-_MAX_GUARDED_TURNS = 10_000
 
 
-def _plain(name: str, a: Size, b: Size) -> Size:
+def plain(name: str, a: Size, b: Size) -> Size:
     """Arithmetic on positions, which cannot overflow."""
     if isinstance(b, int) and b == {"multiply": 1, "floor_divide": 1, "add": 0, "subtract": 0}.get(name):
         return a
@@ -44,15 +40,15 @@ class TracedRange(Marker):
         basic.require(as_tensor(self.step) != 0, "range() arg 3 must not be zero")
         with current().keeping_books():
             if isinstance(self.step, int) and self.step > 0:
-                count = _plain(
-                    "floor_divide", _plain("add", _plain("subtract", stop, self.start), self.step - 1), self.step
+                count = plain(
+                    "floor_divide", plain("add", plain("subtract", stop, self.start), self.step - 1), self.step
                 )
             else:
-                count = _plain("subtract", 0, _plain("floor_divide", _plain("subtract", self.start, stop), self.step))
-            self.length = _plain("maximum", count, 0)
+                count = plain("subtract", 0, plain("floor_divide", plain("subtract", self.start, stop), self.step))
+            self.length = plain("maximum", count, 0)
 
     def at(self, index: Size) -> Any:
-        return number(_plain("add", _plain("multiply", index, self.step), self.start))
+        return number(plain("add", plain("multiply", index, self.step), self.start))
 
     def as_array(self) -> Tensor:
         return basic.iota(self.length) * self.step + self.start
@@ -85,7 +81,7 @@ class StepIterator(Marker):
     def remaining(self) -> Steps:
         steps, done = self.steps, self.position
         return Steps(
-            lambda: _plain("subtract", steps.length(), done), lambda i: steps.at(_plain("add", i, done)), steps.can_roll
+            lambda: plain("subtract", steps.length(), done), lambda i: steps.at(plain("add", i, done)), steps.can_roll
         )
 
 
@@ -99,12 +95,12 @@ def _known_length(steps: Steps) -> int:
     return length
 
 
-def _use_up(iterator: Any) -> None:
+def use_up(iterator: Any) -> None:
     message = "an iterator is used again after a traced loop or another iterator has taken it over\nMake a new one."
     node_of(iterator).replace(Conflict(message))
 
 
-def _require_fresh(iterator: Any) -> None:
+def require_fresh(iterator: Any) -> None:
     if not current().is_fresh(tracing.runtime.load(iterator)):
         raise refusal(
             "an iterator is advanced under a traced condition or loop, or outlives the function",
@@ -112,19 +108,19 @@ def _require_fresh(iterator: Any) -> None:
         )
 
 
-def _taken_over(items: Any) -> Any:
+def taken_over(items: Any) -> Any:
     """An iterator from outside this region, as one of the region's own. The original cannot be used again."""
     is_whole = isinstance(items, StepIterator) or (isinstance(items, Comprehension) and items.pulled is None)
     if not is_whole or current().is_fresh(items):
         return items
-    _use_up(items)
+    use_up(items)
     return tracing.runtime.new(copy.copy(items))
 
 
 def steps_of(items: Any) -> Steps | None:
     items = present(items)
     if isinstance(items, StepIterator):
-        _require_fresh(items)
+        require_fresh(items)
         return items.remaining()
     if isinstance(items, range | TracedRange):
         counted = TracedRange(items.start, items.stop, items.step) if isinstance(items, range) else items
@@ -133,9 +129,9 @@ def steps_of(items: Any) -> Steps | None:
             lambda index: items[index] if isinstance(items, range) and isinstance(index, int) else counted.at(index),
         )
     if isinstance(items, itertools.count):
-        _require_fresh(items)
+        require_fresh(items)
         first, second = next(items), next(items)
-        _use_up(items)
+        use_up(items)
         return Steps(lambda: _ENDLESS, lambda index: number(index) * (second - first) + first)
     if isinstance(items, Traced | np.ndarray) or type(items) in (list, tuple):
 
@@ -160,7 +156,7 @@ def _stepped(native: Callable[..., Any], sources: Sequence[Any], make: Callable[
     for source in sources:
         parts += [steps for steps in [steps_of(source)] if steps]
         if isinstance(source, StepIterator):
-            _use_up(source)
+            use_up(source)
     return tracing.runtime.new(StepIterator(make(parts)))
 
 
@@ -177,10 +173,10 @@ def _is_pushed(items: Any) -> bool:
 
 def _readers(sources: Sequence[Any]) -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
     def reader(source: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
-        steps = steps_of(tables.listed(source)) or steps_of(collect(source))
+        steps = steps_of(tables.listed(source)) or steps_of(tracing.loops.collect(source))
         assert steps is not None
         if isinstance(source, StepIterator):
-            _use_up(source)
+            use_up(source)
         return lambda: number(steps.length()), lambda index: steps.at(basic.as_size(to_tensors(index)))
 
     return list(map(reader, sources))
@@ -190,7 +186,7 @@ def _side_by_side(parts: Sequence[Steps], combine: Callable[..., Any]) -> Steps:
     def length() -> Size:
         shortest = parts[0].length()
         for part in parts[1:]:
-            shortest = _plain("minimum", shortest, part.length())
+            shortest = plain("minimum", shortest, part.length())
         return shortest
 
     return Steps(
@@ -225,7 +221,7 @@ def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
 
     def make(parts: list[Steps]) -> Steps:
         first = basic.as_size(to_tensors(start))
-        return parts[0]._replace(at=lambda index: (number(_plain("add", index, first)), parts[0].at(index)))
+        return parts[0]._replace(at=lambda index: (number(plain("add", index, first)), parts[0].at(index)))
 
     return _stepped(lambda iterator: enumerate(iterator, start), [iterable], make)
 
@@ -235,8 +231,8 @@ def traced_reversed(sequence: Any) -> Any:
     if steps is None:
         return tracing.runtime.new(reversed(sequence))
     length = steps.length()
-    last = _plain("subtract", length, 1)
-    backwards = Steps(lambda: length, lambda index: steps.at(_plain("subtract", last, index)), steps.can_roll)
+    last = plain("subtract", length, 1)
+    backwards = Steps(lambda: length, lambda index: steps.at(plain("subtract", last, index)), steps.can_roll)
     return tracing.runtime.new(StepIterator(backwards))
 
 
@@ -247,14 +243,14 @@ def traced_count(start: Any = 0, step: Any = 1) -> Any:
 
 
 def traced_repeat(object: Any, times: Any = None) -> Any:
-    count = _ENDLESS if times is None else _plain("maximum", basic.as_size(to_tensors(times)), 0)
+    count = _ENDLESS if times is None else plain("maximum", basic.as_size(to_tensors(times)), 0)
     return tracing.runtime.new(StepIterator(Steps(lambda: count, lambda index: object)))
 
 
 def traced_cycle(iterable: Any) -> Any:
-    items = collect(iterable)
+    items = tracing.loops.collect(iterable)
     period = tracing.python_builtins.length(items)
-    count = _plain("multiply", _plain("minimum", basic.as_size(to_tensors(period)), 1), _ENDLESS)
+    count = plain("multiply", plain("minimum", basic.as_size(to_tensors(period)), 1), _ENDLESS)
     steps = Steps(lambda: count, lambda index: tracing.access.get_item(items, number(index) % period))
     return tracing.runtime.new(StepIterator(steps))
 
@@ -283,7 +279,7 @@ def iterate(items: Any) -> Iterator[Any]:
     """An iterator for Python to run itself, so the number of items must be known now."""
     items = present(items)
     if isinstance(items, Iterator):
-        _require_fresh(items)
+        require_fresh(items)
         if method := tracing.calls.user_method(items, "__next__"):
             return tracing.runtime.new(iter(functools.partial(_advanced, items, method), object()))  # type: ignore[no-any-return]
         return items
@@ -302,7 +298,7 @@ def unpack(value: Any, pattern: Any) -> list[Any]:
         return [value]
     value = present(value)
     if type(value) is not tuple and (isinstance(value, StandIn) or _is_pushed(value)):
-        value = collect(value)
+        value = tracing.loops.collect(value)
     steps = steps_of(value) if is_traced(value) or lists.is_growing(value) else None
     star = pattern.index("*") if "*" in pattern else len(pattern)
     after = max(len(pattern) - star - 1, 0)
@@ -318,7 +314,7 @@ def unpack(value: Any, pattern: Any) -> list[Any]:
         items = [steps.at(index) for index in range(star)]
         if star < len(pattern):
             middle = tracing.access.get_item(value, slice(star, -after or None))
-            items += [collect(middle), *(steps.at(index) for index in range(-after, 0))]
+            items += [tracing.loops.collect(middle), *(steps.at(index) for index in range(-after, 0))]
     if len(items) != len(pattern):
         raise ValueError(f"expected {len(pattern)} values to unpack, got {len(items)}")
     return [leaf for item, inner in zip(items, pattern, strict=True) for leaf in unpack(item, inner)]
@@ -386,137 +382,3 @@ def _pull(node: Element | Filter | Clause | Yielding) -> Iterator[Any]:
             yield from _pull(node.rest(*leaves))
     elif control.decided(node.test):
         yield from _pull(node.rest())
-
-
-@dataclasses.dataclass
-class _Loop:
-    """Runs `body` on items until `broke` is set."""
-
-    variables: Sequence[Variable]
-    is_live: IsLive
-    broke: Variable
-
-    def when(self, test: Truth, code: Callable[[], Any]) -> None:
-        if not isinstance(test, bool):
-            trace_branch(predicate(test), code, lambda: None, self.variables, self.is_live)
-        elif test:
-            code()
-
-    def run(self, items: Any, body: Callable[[Any], Any], site: Callable[..., Any]) -> None:
-        items = present(items)
-        if method := tracing.calls.user_method(items, "__iter__"):
-            items = tracing.calls.call(method, items)
-        items = _taken_over(items)
-        if isinstance(items, Comprehension) and items.pulled is None:
-            _require_fresh(items)
-            items.pulled = iter(())
-            self.push(items.source, body)
-        elif (steps := steps_of(items)) is not None:
-            done = self.count(steps, body, site)
-            if isinstance(items, StepIterator) and done is not None:
-                items.position += done
-                return
-        else:
-            self.drain(iterate(items), body)
-            if self.broke.get() is True:
-                return
-        if isinstance(items, Iterator) and (self.broke.get() is not False or isinstance(items, StepIterator)):
-            _use_up(items)
-
-    def push(self, node: Element | Filter | Clause | Yielding, body: Callable[[Any], Any]) -> None:
-        if isinstance(node, Element):
-            body(node.value)
-        elif isinstance(node, Yielding):
-            self.hand_over(node, body)
-        elif isinstance(node, Filter):
-            self.when(node.test, lambda: self.push(node.rest(), body))
-        else:
-            self.run(node.items, lambda item: self.push(node.rest(*unpack(item, node.pattern)), body), node.rest)
-
-    def hand_over(self, node: Yielding, body: Callable[[Any], Any]) -> None:
-        """The generator's regions know nothing of the body's variables, so they are written as a closure's are."""
-        trace = current()
-        lent = {
-            id(variable.cell): variable.cell for variable in self.variables if id(variable.cell) not in trace.births
-        }
-        trace.births |= {key: (cell, trace.region) for key, cell in lent.items()}
-
-        def emit(item: Any) -> Any:
-            for variable in self.variables:
-                trace.touch(variable)
-            body(item)
-            return self.broke.get()
-
-        try:
-            node.push(emit)
-        finally:
-            for key in lent:
-                del trace.births[key]
-
-    def drain(self, iterator: Iterator[Any], body: Callable[[Any], Any]) -> None:
-        trace, guarded, writes = current(), 0, 0
-        for item in iterator:
-            if guarded and trace.writes != writes:
-                raise refusal(
-                    "a loop ends on a traced condition, and reading its iterator has effects", "Make it a list."
-                )
-            self.when(negate(self.broke.get()), functools.partial(body, item))
-            if self.broke.get() is True:
-                return
-            guarded, writes = guarded + (self.broke.get() is not False), trace.writes
-            if guarded > (0 if isinstance(iterator, GeneratorType) else _MAX_GUARDED_TURNS):
-                raise refusal(
-                    "a loop over a generator or a long iterator ends on a traced condition", "Loop over a range."
-                )
-
-    def count(self, steps: Steps, body: Callable[[Any], Any], site: Callable[..., Any]) -> int | None:
-        """How many turns Python made, unless the end depends on the inputs."""
-        unrolling, done = Unrolling(site), 0
-        if not (steps.can_roll and isinstance(steps.length(), int) and unrolling.should_roll()):
-            while isinstance(length := steps.length(), int):
-                if done >= length or self.broke.get() is True:
-                    return done if isinstance(self.broke.get(), bool) else None
-                if done and steps.can_roll:
-                    unrolling.turn(self.broke.get() is not False, length - done)
-                self.when(negate(self.broke.get()), lambda index=done: body(steps.at(index)))  # type: ignore[misc]
-                done += 1
-        index = Variable(".index")
-        index.set(done)
-
-        def go() -> Tensor:
-            more, is_running = apply("less", to_tensors(index.get()), steps.length()), negate(self.broke.get())
-            return more if is_running is True else apply("logical_and", more, predicate(is_running))
-
-        def step() -> Tensor:
-            position = basic.as_size(to_tensors(index.get()))
-            body(steps.at(position))
-            index.set(number(_plain("add", position, 1)))
-            return go()
-
-        trace_loop(go(), step, self.variables, self.is_live, carried=[index])
-        return None
-
-
-def for_loop(items: Any, body: Callable[[Any], Any], cells: Cells, live: Live, broke: str) -> None:
-    variables = variables_of(cells)
-    _Loop(list(variables.values()), control.liveness(variables, live), variables[broke]).run(items, body, body)
-
-
-def collect(items: Any) -> list[Any]:
-    """`list(items)`."""
-    if lists.is_growing(items):
-        return tracing.calls.call(items.copy)  # type: ignore[no-any-return]
-    result: list[Any] = tracing.runtime.new([])
-    never = Variable(".broke")
-    never.set(False)
-
-    def append(item: Any) -> None:
-        tracing.calls.call(result.append, item)
-
-    _Loop([], always_live, never).run(items, append, append)
-    return result
-
-
-def subset(items: Comprehension) -> list[Any]:
-    """`[item for item in source if ...]`."""
-    return lists.drawn_from(getattr(items.source, "items", None), collect(items))

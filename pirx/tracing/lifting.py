@@ -6,6 +6,7 @@ trace must write to it or follow its aliases: from then on a traced array stands
 
 from __future__ import annotations
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -53,8 +54,14 @@ def spoilt_by(container: Any) -> Conflict | None:
     return found[1].content if found and isinstance(found[1].content, Conflict) else None
 
 
+def has_open_identity(item: Any) -> bool:
+    """Whether `item` is an object that is compared by identity, and may be another one at run time."""
+    found = current().nodes.get(id(item))
+    return found is not None and inspect.getattr_static(item, "__eq__") is object.__eq__ and bool(found[1].links())
+
+
 def holds_traced(*items: Any, into_objects: bool = False) -> bool:
-    return any(map(is_traced, reachable(*items, into_objects=into_objects)))
+    return any(is_traced(item) or has_open_identity(item) for item in reachable(*items, into_objects=into_objects))
 
 
 def present(item: Any) -> Any:
@@ -174,8 +181,8 @@ def to_tensors(item: Any) -> Any:
         return to_tensor(item)
     if isinstance(item, slice):
         return slice(*map(to_tensors, (item.start, item.stop, item.step)))
-    if isinstance(item, deque | tracing.prelude.tables.Deque):
-        return to_tensors(tracing.iteration.collect(item))
+    if isinstance(item, deque | tracing.prelude.queues.Deque):
+        return to_tensors(tracing.loops.collect(item))
     if tracing.lists.is_growing(item):
         return tracing.lists.state_of(item).as_array().read()
     if isinstance(item, tracing.iteration.TracedRange):

@@ -26,6 +26,14 @@ class StandIn(Marker):
 
     stands_for: type
 
+    def refuse(self, *_: Any) -> NoReturn:
+        kind = self.stands_for.__name__
+        raise TraceError(
+            f"this is not supported on a {kind} whose contents depend on the inputs\nLoop over it, or make it a list."
+        )
+
+    __bool__ = __array__ = __format__ = refuse
+
 
 class _Constant(Marker):
     pass

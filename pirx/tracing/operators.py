@@ -15,7 +15,7 @@ from pirx import tracing
 from pirx.tracing import arrays, control, lists, loans, messages, prelude, tables
 from pirx.tracing.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label, without
 from pirx.tracing.calls import call, run_natively, user_method
-from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present
+from pirx.tracing.lifting import has_open_identity, holds_traced, is_numeric, is_traced, lift, present
 from pirx.tracing.markers import Maybe, StandIn
 from pirx.tracing.refusals import refusal
 from pirx.tracing.state import current
@@ -109,6 +109,8 @@ def binary(kind: str, a: Any, b: Any) -> Any:
             return result
     if kind == "NotEq" and any(user_method(side, "__eq__") for side in (a, b)):
         return control.negate(control.truth(binary("Eq", a, b)))
+    if kind in ("Eq", "NotEq") and has_open_identity(a) and has_open_identity(b):
+        return _compared("Is" if kind == "Eq" else "IsNot", a, b)
     result = NotImplemented
     if holds_traced(a, b, into_objects=name in _MIRRORED):
         if kind in ("Eq", "NotEq") and type(a) is type(b) is dict:
@@ -161,6 +163,7 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
         call(prelude.lists.repeat_in_place, target, operand)
         return target
     if isinstance(target, np.ndarray):
+        current().writes += 1
         return getattr(operator, name)(target, operand)
     if isinstance(operand, StandIn):
         tables.make_dynamic(target)

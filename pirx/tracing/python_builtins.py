@@ -19,7 +19,7 @@ import numpy as np
 
 from pirx.errors import PirxWarning
 from pirx.ops import basic
-from pirx.tracing import access, control, iteration, lists, messages, numbers, operators, prelude, purity, tables
+from pirx.tracing import access, control, iteration, lists, loops, messages, numbers, operators, prelude, purity, tables
 from pirx.tracing.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label
 from pirx.tracing.calls import DECLINED, bind, call, run_natively, user_method
 from pirx.tracing.containers import contents_of, reachable, remade
@@ -66,7 +66,9 @@ def _is_instance(item: Any, classes: Any) -> Any:
 def _has_attribute(item: Any, name: str) -> Any:
     if isinstance(item, Maybe):
         return on_each(_has_attribute, item, name)
-    return _ask_type(lambda cls: hasattr(cls, name), item) if isinstance(item, Traced) else hasattr(item, name)
+    return (
+        _ask_type(lambda cls: hasattr(cls, name), item) if isinstance(item, Traced | StandIn) else hasattr(item, name)
+    )
 
 
 def _get_attribute(item: Any, name: str, *default: Any) -> Any:
@@ -95,9 +97,9 @@ def _extreme(kind: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
-    items = iteration.collect(items if key else tables.in_any_order(items))
+    items = loops.collect(items if key else tables.in_any_order(items))
     ranks = items if key is None else call(list, call(map, key, items))
-    if holds_traced(ranks, into_objects=True):
+    if holds_traced(ranks, reverse, into_objects=True):
         return call(prelude.sequences.ordered, items, ranks, reverse)
     return access.new([items[at] for at in sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)])
 
@@ -135,7 +137,8 @@ def _copy(item: Any) -> Any:
 
 def _identity(item: Any) -> int:
     storage = lift(item).storage if is_traced(item) and is_numeric(item) else None
-    if isinstance(item, Traced | Maybe) and (storage is None or storage.links()):
+    storage = storage or current().nodes.get(id(item), (None, None))[1]
+    if storage.links() if storage else isinstance(item, Traced | Maybe):
         raise refusal("which object this is depends on the inputs", "Compare values with `==`.")
     return id(item)
 
@@ -294,7 +297,7 @@ OVERRIDES: dict[Any, Callable[..., Any]] = {
     delattr: access.delete_attribute,
     operator.getitem: access.get_item,
     operator.setitem: lambda container, key, value: access.set_item(value, container, key),
-    list: lambda items=(): iteration.collect(items),
+    list: lambda items=(): loops.collect(items),
     tuple: lambda items=(): tuple(iteration.iterate(items)),
     iter: iteration.iterate,
     next: iteration.advance,

@@ -30,15 +30,13 @@ from pirx.tracing.iteration import (
     Comprehension,
     Element,
     Filter,
-    collect,
-    for_loop,
     generator,
     iterate,
     iterate_unpacked,
-    subset,
     unpack,
 )
 from pirx.tracing.lifting import holds_traced
+from pirx.tracing.loops import collect, for_loop, subset
 from pirx.tracing.markers import UNUSED
 from pirx.tracing.messages import format_field, join_text
 from pirx.tracing.operators import binary, compare, in_place, unary

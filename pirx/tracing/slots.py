@@ -85,6 +85,8 @@ def about_to_change(container: Any) -> None:
     if id(container) in trace.nodes:
         node_of(container).write(node_of(container).read())
     if not trace.is_fresh(container) and id(container) not in trace.region.journal:
+        if isinstance(container, set):  # to fill it again could change its order
+            tracing.tables.make_dynamic(container)
         if contents_of(container) is None or not can_remake(container):
             raise refusal(
                 f"a {type(container).__name__} is changed under a traced condition or loop",

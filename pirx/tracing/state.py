@@ -116,6 +116,7 @@ class Trace:
         self.loans: dict[int, list[Loan]] = {}
         """By the id of a list, the copies of its items."""
         self.writes = 0
+        """How often an array, a container or a closure's variable has been written to."""
         self.bookkeeping: set[Operation] = set()
         """Ops that the tracer made in case they are needed. They are dropped if they are not."""
         self.assigned_at: dict[tuple[str, int], Location] = {}
@@ -187,7 +188,6 @@ class Trace:
     def touch(self, slot: Slot, always: bool = False) -> None:
         """Call this before writing to `slot`."""
         region = self.region
-        self.writes += 1
         if (always or slot.birth.depth < region.depth) and slot.key not in region.journal:
             region.journal[slot.key] = slot, slot.get()
 

@@ -82,6 +82,7 @@ class Storage:
 
     def write(self, content: Any, is_certain: bool = True) -> None:
         """Store `content`, and bring up to date whatever may be the same memory."""
+        current().writes += 1
         links = self.links()
         if content is INTACT:  # a change to a container leaves every array as it is
             links = {other: link for other, link in links.items() if not other.is_array}

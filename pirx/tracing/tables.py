@@ -18,7 +18,7 @@ from pirx.errors import ArgumentTypeError
 from pirx.ir.types import F64, I64
 from pirx.ops import basic
 from pirx.ops.tensor import apply
-from pirx.tracing import prelude
+from pirx.tracing import facts, prelude
 from pirx.tracing.lifting import holds_traced, is_numeric, lift
 from pirx.tracing.locations import is_user_file
 from pirx.tracing.markers import Maybe, StandIn
@@ -86,7 +86,20 @@ def hash_of(key: Any) -> Any:
 
 def listed(items: Any) -> Any:
     """A stand-in as a list, for what reads it by position."""
-    return tracing.iteration.collect(items) if isinstance(items, StandIn) else items
+    return tracing.loops.collect(items) if isinstance(items, StandIn) else items
+
+
+def _without_effects(code: Callable[..., Any]) -> Callable[..., Any]:
+    """The rest of a comprehension, refused if it writes to anything, as the order would then show."""
+
+    @functools.wraps(code)
+    def checked(*leaves: Any) -> Any:
+        before, node = current().writes, code(*leaves)
+        if current().writes != before:
+            facts.refuse_order()
+        return node._replace(rest=_without_effects(node.rest)) if hasattr(node, "rest") else node
+
+    return checked
 
 
 def in_any_order(items: Any) -> Any:
@@ -95,7 +108,7 @@ def in_any_order(items: Any) -> Any:
         return tracing.runtime.call(items.in_any_order)
     clause = getattr(items, "source", None) if isinstance(items, tracing.iteration.Comprehension) else None
     if isinstance(clause, tracing.iteration.Clause) and isinstance(clause.items, prelude.tables.Set):
-        items.source = clause._replace(items=in_any_order(clause.items))
+        items.source = clause._replace(items=in_any_order(clause.items), rest=_without_effects(clause.rest))
     return items
 
 
@@ -107,7 +120,7 @@ def _construct(cls: type, /, *args: Any, **kwargs: Any) -> Any:
     if is_real_mapping or not (is_lazy or holds_traced(sources, limit)):
         return made(tracing.calls.run_natively(cls, args, kwargs))
     if cls is deque and holds_traced(limit):
-        container = tracing.runtime.call(prelude.tables.Deque, limit)
+        container = tracing.runtime.call(prelude.queues.Deque, limit)
     else:
         container = made(deque(maxlen=limit) if cls is deque else cls(*own))
     for source in (*sources, *[kwargs] * (cls in _MAPPINGS and bool(kwargs))):

@@ -380,7 +380,7 @@ def _widen_number(template: Template, value: Any, place: Place) -> Template:
 
 def _widen_container(template: Template, value: Any, place: Place, depth: int) -> Template:
     contents = contents_of(value)
-    if contents is None or not can_remake(value) or place.depth > _MAX_DEPTH:
+    if contents is None or isinstance(value, set) or not can_remake(value) or place.depth > _MAX_DEPTH:
         return _unlike(value, place)
     keys, items = contents
     if template is NOTHING and not lists.is_growing(value):

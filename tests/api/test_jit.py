@@ -142,3 +142,9 @@ def test_tracing_again_and_again_warns():
     with pytest.warns(pirx.errors.PirxWarning, match="each time that `shift` changes"):
         for shift in range(9):
             assert shifted(1) == 1 + shift
+
+
+@pytest.mark.parametrize("use", [lambda: pirx.jit(3), lambda: pirx.cond(True, 3, 4), lambda: pirx.while_loop(1, 2, [])])
+def test_what_is_no_function_is_named(use):
+    with pytest.raises(pirx.PirxError, match=r"function.*not a int"):
+        use()

@@ -397,6 +397,35 @@ def method_of_a_list_made_in_a_branch(x):
     return len(items)
 
 
+class Plain:
+    def __init__(self, value):
+        self.value = value
+
+
+@refused(V, "one object depends on the inputs")
+def object_sought_in_a_traced_list(x):
+    objects = [Plain(v) for v in x]
+    return objects[0] in objects
+
+
+@refused(V, "one object depends on the inputs")
+def chosen_object_as_a_key(x):
+    a, b = Plain(1), Plain(1)
+    return (a if len(x) else b) in {a}
+
+
+@refused(V, "order of a set")
+def equal_sets_in_two_orders(x):
+    return list({0, 8} if len(x) else {8, 0})
+
+
+@refused(V, "order of a set")
+def effects_in_the_order_of_a_set(x):
+    seen = []
+    any(seen.append(v) or v > 1 for v in set(x.tolist()))
+    return len(seen)
+
+
 @refused(V, "memoryview")
 def uses_memoryview(x):
     return memoryview(np.zeros(2))[0]

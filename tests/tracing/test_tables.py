@@ -206,6 +206,12 @@ def table_that_is_rehashed(count):
     return list(d.items())
 
 
+@case
+def float32_is_not_the_python_float_that_it_equals(ids):
+    tenths = [np.float32(v) / 10 for v in ids]
+    return [v in {0.1, 0.0} for v in tenths], 0.1 in set(tenths)
+
+
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 def test_gives_what_python_gives(function):
     assert_traces(function, samples_by_name(function))
@@ -227,3 +233,14 @@ def test_a_dict_that_grows_while_it_is_read_faults():
     session = pirx.Session(pirx.trace(grow, pirx.Spec(["n"], "int64")), backend="numpy")
     with pytest.raises(RuntimeError, match="changed size during iteration"):
         session.run(np.arange(2))
+
+
+def test_a_deque_that_shrinks_while_it_is_read_faults():
+    def shrink(ids):
+        queue = deque(ids)
+        for _ in queue:
+            queue.popleft()
+
+    session = pirx.Session(pirx.trace(shrink, pirx.Spec(["n"], "int64")), backend="numpy")
+    with pytest.raises(RuntimeError, match="mutated during iteration"):
+        session.run(np.arange(3))

@@ -1,4 +1,4 @@
-"""Stand-ins for a dict, a set and a deque whose contents depend on the inputs. They keep those in traced lists."""
+"""Stand-ins for a dict and a set whose contents depend on the inputs. They keep those in traced lists."""
 
 from __future__ import annotations
 
@@ -12,7 +12,12 @@ import numpy as np
 from pirx import tracing
 from pirx.tracing import facts
 from pirx.tracing.markers import StandIn
+from pirx.tracing.prelude.queues import Deque, append_all
 from pirx.tracing.prelude.sequences import NO_DEFAULT, contains, same
+
+
+def _is_key(own: Any, key: Any) -> Any:
+    return same(facts.as_key(own), facts.as_key(key))
 
 
 class _Keys(StandIn):
@@ -32,7 +37,7 @@ class _Keys(StandIn):
 
     def _find(self, key: Any) -> Any:
         at = int(self._buckets[self._bucket(key)])
-        while self._keys and at >= 0 and not same(self._keys[at], key):
+        while self._keys and at >= 0 and not _is_key(self._keys[at], key):
             at = self._links[at]
         return at
 
@@ -281,6 +286,15 @@ class Dict(_Keys):
     def eq_(self, other: Any) -> bool:
         return isinstance(other, dict) and mappings_equal(self, other)
 
+    def or_(self, other: Any) -> Dict:
+        result = self.copy()
+        set_all(result, other)
+        return result
+
+    def ior_(self, other: Any) -> Dict:
+        set_all(self, other)
+        return self
+
     def keys(self) -> _View:
         return _View(self, "keys")
 
@@ -359,108 +373,17 @@ class Counter(Dict):
             return super().eq_(other)
         return all(own == theirs for _, own, theirs in self._counts_with(other))
 
+    def iadd_(self, other: Any) -> Counter:
+        self.refuse()  # `+` would make a new one, which its other names would not see
+
+    isub_ = iand_ = ior_ = iadd_
+
     def total(self) -> Any:
         return sum(self.values().iter_())
 
     def most_common(self, n: Any = None) -> Any:
         ranked = sorted(self.items().iter_(), key=lambda entry: entry[1], reverse=True)
         return ranked if n is None else ranked[: max(n, 0)]
-
-
-class Deque(StandIn):
-    """Its items are those of a list from `_head` on."""
-
-    stands_for = collections.deque
-
-    def __init__(self, maxlen: Any) -> None:
-        if maxlen is not None and maxlen < 0:
-            raise ValueError("maxlen must be non-negative")
-        self.maxlen = maxlen
-        self.clear()
-
-    def clear(self) -> None:
-        self._items: list[Any] = []
-        self._head = 0
-
-    def len_(self) -> Any:
-        return len(self._items) - self._head
-
-    def iter_(self) -> Any:
-        return (self._items[at] for at in range(self._head, len(self._items)))
-
-    def _position(self, index: Any) -> Any:
-        index, count = operator.index(index), self.len_()
-        if not -count <= index < count:
-            raise IndexError("deque index out of range")
-        return self._head + (index + count if index < 0 else index)
-
-    def getitem_(self, index: Any) -> Any:
-        return self._items[self._position(index)]
-
-    def setitem_(self, index: Any, item: Any) -> None:
-        self._items[self._position(index)] = item
-
-    def append(self, item: Any) -> None:
-        self._items.append(item)
-        if self.maxlen is not None and self.len_() > self.maxlen:
-            self.popleft()
-
-    def appendleft(self, item: Any) -> None:
-        if self._head == 0:
-            self._head = len(self._items) + 1
-            self._items = [item] * self._head + self._items
-        self._head -= 1
-        self._items[self._head] = item
-        if self.maxlen is not None and self.len_() > self.maxlen:
-            self.pop()
-
-    def pop(self) -> Any:
-        if not self.len_():
-            raise IndexError("pop from an empty deque")
-        return self._items.pop()
-
-    def popleft(self) -> Any:
-        if not self.len_():
-            raise IndexError("pop from an empty deque")
-        item = self._items[self._head]
-        self._head += 1
-        if self._head > 2 * self.len_() + 16:
-            self._items, self._head = self._items[self._head :], 0
-        return item
-
-    def extend(self, items: Any) -> None:
-        append_all(self, items)
-
-    def extendleft(self, items: Any) -> None:
-        for item in list(items):
-            self.appendleft(item)
-
-    def eq_(self, other: Any) -> bool:
-        return isinstance(other, collections.deque) and self._items[self._head :] == list(other)
-
-    def iadd_(self, items: Any) -> Deque:
-        self.extend(items)
-        return self
-
-    def rotate(self, n: Any = 1) -> None:
-        items = self._items[self._head :]
-        cut = -n % max(len(items), 1)
-        self._items, self._head = items[cut:] + items[:cut], 0
-
-    def reverse(self) -> None:
-        self._items, self._head = self._items[self._head :][::-1], 0
-
-    def remove(self, item: Any) -> None:
-        self._items, self._head = self._items[self._head :], 0
-        self._items.remove(item)
-
-    def count(self, item: Any) -> Any:
-        return self._items[self._head :].count(item)
-
-    def copy(self) -> Deque:
-        result = Deque(self.maxlen)
-        result.extend(self)
-        return result
 
 
 def add_all(target: Any, items: Any) -> None:
@@ -476,11 +399,6 @@ def set_all(target: Any, source: Any) -> None:
 def count_all(target: Any, source: Any) -> None:
     for key, count in source.items() if isinstance(source, Mapping) else ((item, 1) for item in source):
         target[key] += count
-
-
-def append_all(target: Any, items: Any) -> None:
-    for item in items:
-        target.append(item)
 
 
 FILLERS: dict[type, Callable[[Any, Any], None]] = {
@@ -517,7 +435,7 @@ def from_keys(target: Any, keys: Any, value: Any) -> Any:
 def position_among(keys: Any, key: Any) -> Any:
     found = -1
     for at, own in enumerate(keys):
-        found = at if same(own, key) else found
+        found = at if _is_key(own, key) else found
     return found
 
 
