@@ -151,6 +151,8 @@ class Lowerer:
             raise UnsupportedError(
                 f"ops may mean something else in opset {self.opsets['']}: pirx knows up to {NEWEST_OPSET}"
             )
+        if stray := next((op for op in self.source.global_block().ops if op.name in _TERMINATORS), None):
+            raise UnsupportedError(f"`{stray.name}` stands outside any branch or loop")
         with building(builder):
             inputs = []
             for value in self.source.inputs:

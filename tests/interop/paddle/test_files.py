@@ -106,6 +106,14 @@ def test_a_damaged_program_is_named(model, old, new, message):
         pirx.load_program(model)
 
 
+def test_a_yield_at_the_top_level_is_refused(model):
+    document = json.loads(model.read_text())
+    document["program"]["regions"][0]["blocks"][0]["ops"].insert(-1, {"#": "2.yield", "A": [], "I": [], "O": []})
+    model.write_text(json.dumps(document))
+    with pytest.raises(pirx.PirxError, match="outside any branch or loop"):
+        pirx.interop.lower(pirx.load_program(model))
+
+
 def _places(node):
     for key, item in node.items() if isinstance(node, dict) else enumerate(node):
         yield node, key
