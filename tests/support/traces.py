@@ -8,6 +8,7 @@ import pytest
 
 import pirx
 from pirx.errors import PirxWarning
+from tests.support.sampling import sample
 
 VECTORS = [[1, -2, 3.5, 0.25], [], [4], [-1, -3], [0.5, 7, 7, -6, 2, 0, 1]]
 
@@ -17,7 +18,7 @@ def vectors(dtype="float32", shortest=0):
 
 
 def with_each(samples, *numbers, dtype="int64"):
-    return [(*sample, np.array(number, dtype)[()]) for sample in samples for number in numbers]
+    return [(*given, np.array(number, dtype)[()]) for given in samples for number in numbers]
 
 
 def matrices(columns=3, dtype="float32", rows=(4, 0, 1, 2)):
@@ -90,3 +91,10 @@ class Cases(list):
             return function
 
         return collect
+
+
+def on_both_back_ends(functions):
+    """Parametrizes `function` and `backend`: all of them on NumPy, and a few natively."""
+    runs = [pytest.param(function, "numpy", id=function.__name__) for function in functions]
+    runs += [pytest.param(f, "native", id=f"{f.__name__}-native", marks=pytest.mark.slow) for f in sample(functions, 3)]
+    return pytest.mark.parametrize(("function", "backend"), runs)

@@ -3,10 +3,8 @@
 import itertools
 
 import numpy as np
-import pytest
 
-from tests.support.sampling import sample
-from tests.support.traces import assert_traces, samples_by_name
+from tests.support.traces import assert_traces, on_both_back_ends, samples_by_name
 
 CASES = []
 case = CASES.append
@@ -225,12 +223,6 @@ def chain_sees_a_later_write(x):
     return sum(it)
 
 
-@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
-def test_gives_what_python_gives(function):
-    assert_traces(function, samples_by_name(function))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("function", sample(CASES, 3), ids=lambda function: function.__name__)
-def test_gives_it_natively(function):
-    assert_traces(function, samples_by_name(function), backend="native")
+@on_both_back_ends(CASES)
+def test_gives_what_python_gives(function, backend):
+    assert_traces(function, samples_by_name(function), backend)

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
+import pirx
+from pirx.ir import Signature, Structure
+from pirx.ir.structure import LEAF
 from tests.support import containers
-from tests.support.sampling import sample
-from tests.support.traces import assert_traces, samples_by_name
+from tests.support.traces import assert_traces, on_both_back_ends, samples_by_name
 
 CASES = []
 case = CASES.append
@@ -247,17 +249,27 @@ def split_at_traced_places(x):
     return [seg.sum() for seg in np.split(x, np.flatnonzero(x > 0))]
 
 
-@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
-def test_gives_what_python_gives(function):
-    assert_traces(function, samples_by_name(function))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("function", sample(CASES, 3), ids=lambda function: function.__name__)
-def test_gives_it_natively(function):
-    assert_traces(function, samples_by_name(function), backend="native")
+@on_both_back_ends(CASES)
+def test_gives_what_python_gives(function, backend):
+    assert_traces(function, samples_by_name(function), backend)
 
 
 def test_random_changes_to_shared_containers_are_right_or_refused():
     verdicts = [containers.judge(seed) for seed in range(12)]
     assert verdicts.count("right") >= 7
+
+
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        (Structure("rows", (LEAF, LEAF)), "cannot hold 2 items"),
+        (Structure("rows", (Structure("tuple", (LEAF, LEAF)),)), "does not fit its place"),
+        (Structure("either", (LEAF, Structure("constant"))), "does not fit its place"),
+        (Structure("tuple", (LEAF, LEAF, Structure("rows", (Structure("constant"),)))), "holds a value"),
+    ],
+)
+def test_a_result_that_cannot_be_built_from_its_outputs_is_not_valid(result, words):
+    program = pirx.trace(lambda x: (x.sum(), x), pirx.Spec(["n"]))
+    program.signature = Signature(result=result)
+    with pytest.raises(pirx.errors.VerifyError, match=words):
+        program.verify()

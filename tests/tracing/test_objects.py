@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 
 import pirx
-from tests.support.sampling import sample
-from tests.support.traces import assert_traces, samples_by_name
+from tests.support.traces import assert_traces, on_both_back_ends, samples_by_name
 
 CASES = []
 case = CASES.append
@@ -191,15 +190,9 @@ def search_in_a_tuple(count):
     return ((1, 2, 2).count(count), (1, 2, 3, 0, 5).index(count))
 
 
-@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
-def test_gives_what_python_gives(function):
-    assert_traces(function, samples_by_name(function))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("function", sample(CASES, 3), ids=lambda function: function.__name__)
-def test_gives_it_natively(function):
-    assert_traces(function, samples_by_name(function), backend="native")
+@on_both_back_ends(CASES)
+def test_gives_what_python_gives(function, backend):
+    assert_traces(function, samples_by_name(function), backend)
 
 
 def run(function, *arguments):

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import pirx
-from tests.support.sampling import sample
-from tests.support.traces import assert_traces, samples_by_name
+from tests.support.traces import assert_traces, on_both_back_ends, samples_by_name
 
 CASES = []
 case = CASES.append
@@ -212,15 +211,22 @@ def float32_is_not_the_python_float_that_it_equals(ids):
     return [v in {0.1, 0.0} for v in tenths], 0.1 in set(tenths)
 
 
-@pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
-def test_gives_what_python_gives(function):
-    assert_traces(function, samples_by_name(function))
+@case
+def set_operators(ids, codes):
+    a, b = set(ids.tolist()), set(codes.tolist())
+    a ^= b
+    return a < b, a > b, a.isdisjoint(b), sorted(a)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("function", sample(CASES, 3), ids=lambda function: function.__name__)
-def test_gives_it_natively(function):
-    assert_traces(function, samples_by_name(function), backend="native")
+@case
+def counter_operators(ids, codes):
+    a, b = Counter(ids.tolist()), Counter(codes.tolist())
+    return list((a + b).items()), (a & b).total()
+
+
+@on_both_back_ends(CASES)
+def test_gives_what_python_gives(function, backend):
+    assert_traces(function, samples_by_name(function), backend)
 
 
 def test_a_dict_that_grows_while_it_is_read_faults():

@@ -7,8 +7,6 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from pirx import tracing
 from pirx.tracing import facts
 from pirx.tracing.markers import StandIn
@@ -30,13 +28,13 @@ class _Keys(StandIn):
         self._keys: list[Any] = []
         self._links: list[int] = []
         """For each entry, the next of its bucket, or -1. For a removed one, -2."""
-        self._buckets, self._count = np.full(8, -1), 0
+        self._buckets, self._count = [-1], 0
 
     def _bucket(self, key: Any) -> Any:
         return tracing.tables.hash_of(key) % len(self._buckets)
 
     def _find(self, key: Any) -> Any:
-        at = int(self._buckets[self._bucket(key)])
+        at = self._buckets[self._bucket(key)]
         while self._keys and at >= 0 and not _is_key(self._keys[at], key):
             at = self._links[at]
         return at
@@ -47,15 +45,15 @@ class _Keys(StandIn):
         self._count += 1
         first = len(self._keys) - 1
         if len(self._keys) > len(self._buckets):
-            self._buckets, first = np.full(4 * len(self._keys) + 1, -1), 0
+            self._buckets, first = [-1] * (4 * len(self._keys) + 1), 0
         for at in range(first, len(self._keys)):
             if self._links[at] != -2:
                 bucket = self._bucket(self._keys[at])
-                self._links[at], self._buckets[bucket] = int(self._buckets[bucket]), at
+                self._links[at], self._buckets[bucket] = self._buckets[bucket], at
 
     def _remove(self, at: Any) -> None:
         bucket = self._bucket(self._keys[at])
-        before = int(self._buckets[bucket])
+        before = self._buckets[bucket]
         if before == at:
             self._buckets[bucket] = self._links[at]
         else:
