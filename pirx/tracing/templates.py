@@ -395,6 +395,7 @@ def _widen_container(template: Template, value: Any, place: Place, depth: int) -
             return dataclasses.replace(template, children=children)
     is_list = template is NOTHING or isinstance(template, Growing) or getattr(template, "cls", None) is list
     if type(value) is not list or not is_list:
+        current().doubt(getattr(template, "like", None))
         return _unlike(value, place)
     return _widen_list(template if isinstance(template, Growing) else Growing(None), value, place, depth)
 

@@ -212,6 +212,14 @@ def float32_is_not_the_python_float_that_it_equals(ids):
 
 
 @case
+def empty_dict_meets_a_traced_one(ids):
+    table = {}
+    if len(ids) > 1:
+        table = {v: 1 for v in ids}
+    return len(table)
+
+
+@case
 def set_operators(ids, codes):
     a, b = set(ids.tolist()), set(codes.tolist())
     a ^= b
