@@ -49,6 +49,7 @@ def test_a_kill_at_each_step_leaves_the_old_or_the_new(tmp_path, name, kind):
     print(f"{name}: {len(outcomes)} kill points")
 
 
+@pytest.mark.slow
 @pairs
 def test_a_second_kill_after_any_first_loses_nothing(tmp_path, name, kind):
     """The second save starts from each distinct state that the first can leave."""
