@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pirx.errors import ArgumentTypeError
 from pirx.ir import Program
+from pirx.ir.program import move_content
 from pirx.serialize import read_program, write_program
 from pirx.serialize.files import PathLike, as_path
 
@@ -41,5 +42,5 @@ def deserialize_program(file_path: PathLike, program: Program | None = None, pir
     if program is None:
         return read_program(file_path, pir_version)
     _require_program(program, "deserialize_program")
-    program.become(read_program(file_path, pir_version))
+    move_content(read_program(file_path, pir_version), program)
     return program

@@ -12,7 +12,7 @@ from pirx.checkpoint.parts import decoded_program, joined_array  # noqa: F401  (
 from pirx.checkpoint.pickler import dump
 from pirx.checkpoint.unpickler import restricted_load
 from pirx.errors import ArgumentError, ArgumentTypeError
-from pirx.serialize import files, weights
+from pirx.serialize import drafts, files, weights
 
 __all__ = ["load", "save"]
 
@@ -37,7 +37,7 @@ def save(obj: Any, path: files.PathLike | IO[bytes], pickle_protocol: int = 4) -
     target = files.as_path(path)
     if target.suffix == weights.SUFFIX:
         tensors.refuse_program_weights(target)
-    with files.replacing(target) as file:
+    with drafts.replacing(target) as file:
         _write(obj, file, str(target), pickle_protocol)
 
 

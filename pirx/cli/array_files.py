@@ -18,7 +18,8 @@ from pirx.errors import ArgumentError, FileFormatError, LimitError, PirxError
 from pirx.inspector.text import printable
 from pirx.ir.limits import MAX_EXPANSION, allowance
 from pirx.ir.types import Array
-from pirx.serialize.files import kind_of, read_bytes, replacing
+from pirx.serialize.drafts import replacing
+from pirx.serialize.files import kind_of, read_bytes
 
 
 def read_arrays(path: Path) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pirx.inspector.text import printable
 from pirx.inspector.view import View
-from pirx.serialize.files import replacing
+from pirx.serialize.drafts import replacing
 
 DIFFERENT, TROUBLE = 1, 2
 

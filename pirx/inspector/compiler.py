@@ -13,7 +13,7 @@ from pirx.inspector.text import printable, table
 from pirx.ir import Program
 from pirx.runtime import Session
 from pirx.runtime.introspection import compilation_stages, seconds_by_line
-from pirx.serialize.files import write_files
+from pirx.serialize.drafts import write_files
 
 _PROFILED_SECONDS, _MAX_RUNS = 0.3, 1000
 _LISTED_LINES = 25

@@ -18,6 +18,7 @@ from pirx.inspector.values import identical, largest_difference, number, stats_o
 from pirx.ir import ABSENT, Block, Operation, Program, Value, dims
 from pirx.ir.attributes import attribute_key
 from pirx.ir.printer import format_attribute
+from pirx.ir.program import result_structure
 from pirx.ir.types import same_kind, shape_of, type_of
 
 
@@ -202,10 +203,8 @@ class Diff:
     def _output_changes(self) -> Iterator[Change]:
         old, new = self.old.program, self.new.program
         details = list(self._operand_changes(old.outputs, new.outputs, "output"))
-        if not details and (old.result_structure, old.signature.updates) != (
-            new.result_structure,
-            new.signature.updates,
-        ):
+        is_returned_alike = result_structure(old) == result_structure(new)
+        if not details and not (is_returned_alike and old.signature.updates == new.signature.updates):
             details = ["the outputs are returned in another structure, or written to other inputs"]
         if details:
             yield Change("changed", None, None, details)

@@ -7,8 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from pirx.errors import ArgumentError, RunError
 from pirx.inspector import record
 from pirx.inspector.listing import Listing, region_label
@@ -16,8 +14,9 @@ from pirx.inspector.nonfinite import Tracker
 from pirx.inspector.sources import Sources
 from pirx.inspector.text import place, plural
 from pirx.inspector.values import Series, Stats, identical, stats_of
-from pirx.ir import ListType, Operation, Program, Value
-from pirx.ops.array_list import ArrayList
+from pirx.ir import Operation, Program, Value
+from pirx.ir.program import result_structure
+from pirx.ops.array_list import own_copy, run_time_value
 from pirx.ops.interpreter import Observer, interpret
 from pirx.runtime import as_primitives
 from pirx.runtime.binding import Binder
@@ -50,14 +49,7 @@ def flat_inputs(program: Program, leaves: Sequence[Any]) -> list[Any]:
     binder = Binder(program)
     inputs = binder.convert(leaves)
     binder.check_sizes(inputs)
-    return [
-        ArrayList(value.type.dtype, value.type.rank, given) if isinstance(value.type, ListType) else given
-        for value, given in zip(program.inputs, inputs, strict=True)
-    ]
-
-
-def _own(content: Any) -> Any:
-    return list(map(np.array, content)) if isinstance(content, ArrayList) else np.array(content)
+    return [run_time_value(value.type, given) for value, given in zip(program.inputs, inputs, strict=True)]
 
 
 class Stop(Exception):
@@ -171,7 +163,7 @@ class _Recorder(LoopFollower):
     def kept_in_full(
         self, clock: int, value: Value, op: Operation | None, path: tuple[int, ...], content: Any
     ) -> tuple[int, record.Watched]:
-        return clock, record.Watched(self.listing.spelt[value], place(op) if op else "", path, _own(content))
+        return clock, record.Watched(self.listing.spelt[value], place(op) if op else "", path, own_copy(content))
 
     def yielded_last(self, branch: Operation) -> Sequence[Value]:
         return branch.regions[0 if self.values[branch.operands[0]].item() else 1].block.yielded
@@ -280,7 +272,7 @@ def record_run(
     recorder.watch(program.inputs, None)
     try:
         outputs = interpret(program, inputs, observer=recorder)
-        run.result = program.result_structure.build(map(_own, outputs))
+        run.result = result_structure(program).build(map(own_copy, outputs))
         run.outputs = {recorder.listing.spelt[v]: out for v, out in zip(program.outputs, outputs, strict=True)}
     except RunError as error:
         run.error = error.with_traceback(None)

@@ -14,6 +14,7 @@ from pirx.interop.paddle import boundary
 from pirx.ir import ABSENT, Operation, Program, Signature, TensorType, Value, assign_names, dims
 from pirx.ir.limits import MAX_RANK
 from pirx.ir.naming import output_names
+from pirx.ir.program import require_program, result_structure
 from pirx.ir.types import as_dtype, within_limits
 from pirx.passes import simplify
 
@@ -27,7 +28,7 @@ def _find(values: Mapping[str, Value], name: str, what: str) -> Value:
 
 
 def _named_outputs(program: Program) -> dict[str, Value]:
-    returned = program.outputs[: program.result_structure.leaf_count]
+    returned = program.outputs[: result_structure(program).leaf_count]
     return dict(zip(output_names(program), returned, strict=False))
 
 
@@ -36,7 +37,7 @@ def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]
 
     The sizes are carried through to the outputs' types. Foreign ops stay foreign.
     """
-    program = program.clone()
+    program = require_program(program).clone()
     inputs = {value.name: value for value in program.inputs}
     sizes: dict[str, dims.Dim] = {}
     for name, shape in shapes.items():
@@ -76,7 +77,7 @@ def fix_input_shapes(program: Program, shapes: Mapping[str, Sequence[int | str]]
 
 def rename(program: Program, names: Mapping[str, str]) -> Program:
     """`program` with inputs and outputs renamed, from the keys of `names` to its values."""
-    program = program.clone()
+    program = require_program(program).clone()
     inputs, outputs = {value.name: value for value in program.inputs}, _named_outputs(program)
     for name in names:
         _find(inputs | outputs, name, "input or output")
@@ -101,7 +102,7 @@ def rename(program: Program, names: Mapping[str, str]) -> Program:
 
 def cut(program: Program, inputs: Iterable[str] = (), outputs: Iterable[str] = ()) -> Program:
     """The part of `program` between top-level values: `inputs` become inputs, and `outputs`, if any, its outputs."""
-    program = program.clone()
+    program = require_program(program).clone()
     assign_names(program)
     block = program.global_block()
     values = {value.name: value for value in (*block.args, *(value for op in block.ops for value in op.results))}

@@ -18,7 +18,7 @@ from pirx.interop.size_folding import SizeFoldingBuilder
 from pirx.ir import ABSENT, Block, OpaqueType, Operation, Program, TensorType, Value, assign_names
 from pirx.ir.attributes import frozen
 from pirx.ir.limits import MAX_RELOWERINGS, allowance
-from pirx.ir.program import gc_paused
+from pirx.ir.program import empty_like, gc_paused, result_structure
 from pirx.ir.types import Array
 from pirx.ops.basic import strong
 from pirx.ops.control import TensorList, unwrap, wrap
@@ -105,7 +105,7 @@ class _UnsettledError(Exception):
 class Lowerer:
     def __init__(self, source: Program) -> None:
         self.source = source
-        self.builder = SizeFoldingBuilder(source.empty_like())
+        self.builder = SizeFoldingBuilder(empty_like(source))
         self.opsets: Mapping[str, int] = source.metadata.get("onnx", {}).get("opsets", {})
         self.items: dict[Value, Any] = {ABSENT: None}
         """For each value of the source: a Tensor, a list type, a Python list for a vector, or None if absent."""
@@ -309,7 +309,7 @@ class Lowerer:
             if op.name == "parameter":  # an array that the function closes over
                 op.name, op.attrs = "constant", {"value": program.parameters[op.attrs["name"]]}
         block.insert(Operation("yield", program.outputs))
-        return program.result_structure.build(iter(self.run_block(block, traced)))
+        return result_structure(program).build(iter(self.run_block(block, traced)))
 
 
 def _known(items: Sequence[Any]) -> Iterator[Array]:

@@ -193,10 +193,6 @@ class Operation:
         for value in self.operands:
             value._add_user(self)
 
-    def set_operand(self, position: int, value: Value) -> None:
-        before = self.operands
-        self._replace_operands((*before[:position], value, *before[position + 1 :]), before[position], value)
-
     def _replace_operands(self, operands: tuple[Value, ...], old: Value, new: Value) -> None:
         self.operands = operands
         if old not in operands:

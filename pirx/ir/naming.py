@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pirx.ir.core import Value
-from pirx.ir.program import Program
+from pirx.ir.program import Program, result_structure
 
 
 def unique_names(program: Program) -> dict[Value, str]:
@@ -30,7 +30,7 @@ def output_names(program: Program) -> list[str]:
     signature = program.signature
     paths = signature.output_names or [
         f"output_{path}".rstrip("_") if not path or path[0].isdigit() else path
-        for path in program.result_structure.paths()
+        for path in result_structure(program).paths()
     ]
     names: dict[str, None] = {}
     for name in (*paths, *(program.inputs[index].name for index in signature.updates)):

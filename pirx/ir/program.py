@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from pirx.errors import ArgumentTypeError
 from pirx.ir import structure
 from pirx.ir.core import Block, Operation, Value
 from pirx.ir.rows import from_rows, to_rows
@@ -67,14 +68,6 @@ class Program:
     def outputs(self, values: Iterable[Value]) -> None:
         self._return.set_operands(values)
 
-    @property
-    def result_structure(self) -> Structure:
-        """The structure of what a run returns."""
-        if self.signature.result is not None:
-            return self.signature.result
-        count = len(self._return.operands) - len(self.signature.updates)
-        return LEAF if count == 1 else Structure("tuple", (LEAF,) * count)
-
     def walk(self) -> Iterator[Operation]:
         """Every op, each before the ops inside it."""
         return self._block.walk()
@@ -113,23 +106,11 @@ class Program:
 
         return describe(self)._repr_html_()
 
-    def empty_like(self) -> Program:
-        """A program with no inputs or ops, and everything else as in this one. Parameter arrays are shared."""
-        other = Program()
-        other.parameters = dict(self.parameters)
-        other.signature, other.trainable = self.signature, self.trainable
-        other.metadata = copy.deepcopy(self.metadata)
-        return other
-
     def clone(self) -> Program:
         """An independent copy."""
         other = copy.deepcopy(self)
         other.signature = self.signature
         return other
-
-    def become(self, other: Program) -> None:
-        """Take over the content of `other`, which must not be used afterwards."""
-        self.__dict__ = other.__dict__
 
     def __copy__(self) -> Program:
         other = Program()
@@ -147,6 +128,36 @@ class Program:
         with gc_paused():
             self._block, outputs = from_rows(self.__dict__.pop("rows"))
         self._return = Operation("return", outputs)
+
+
+def require_program(program: object) -> Program:
+    if isinstance(program, Program):
+        return program
+    is_legacy = type(program).__name__ == "LegacyProgram"  # its class is in a higher row
+    advice = "pirx.legacy.to_pir" if is_legacy else "pirx.trace on a function, or pirx.load_program on a file"
+    raise ArgumentTypeError(f"expected a Program, not a {type(program).__name__}: use {advice}")
+
+
+def result_structure(program: Program) -> Structure:
+    """The structure of what a run returns."""
+    if program.signature.result is not None:
+        return program.signature.result
+    count = len(program.outputs) - len(program.signature.updates)
+    return LEAF if count == 1 else Structure("tuple", (LEAF,) * count)
+
+
+def empty_like(program: Program) -> Program:
+    """A program with no inputs or ops, and everything else as in `program`. Parameter arrays are shared."""
+    other = Program()
+    other.parameters = dict(require_program(program).parameters)
+    other.signature, other.trainable = program.signature, program.trainable
+    other.metadata = copy.deepcopy(program.metadata)
+    return other
+
+
+def move_content(source: Program, destination: Program) -> None:
+    """`source` must not be used afterwards."""
+    destination.__dict__ = source.__dict__
 
 
 @contextmanager

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from pirx.errors import OperandError, RunError, fault
-from pirx.ir import ListType
 from pirx.legacy.operators import Step, only_name, operand_names, steps
 from pirx.legacy.program import LegacyBlock, LegacyOp, LegacyProgram, Variable, name_of
-from pirx.ops.array_list import ArrayList
+from pirx.ops.array_list import ArrayList, own_copy, run_time_value
 from pirx.ops.interpreter import run_primitive, truth
 from pirx.ops.primitive import definition_of
 from pirx.ops.tensor import Tensor, building
@@ -27,15 +24,10 @@ def run_legacy(
     fetched = [block.var(name_of(item)).name for item in (program.outputs if fetch_list is None else fetch_list)]
     scope = _Scope(block, None)
     for name in program.inputs:
-        type_, given = block.var(name).type, feed[name]
-        if isinstance(type_, ListType):
-            scope.values[name] = ArrayList(type_.dtype, type_.rank, given)
-        else:
-            scope.values[name] = np.asarray(given)
+        scope.values[name] = run_time_value(block.var(name).type, feed[name])
     with building(None):
         scope.run()
-    results = map(scope.read, fetched)
-    return [list(map(np.array, item)) if isinstance(item, ArrayList) else np.array(item) for item in results]
+    return [own_copy(scope.read(name)) for name in fetched]
 
 
 class _Scope:

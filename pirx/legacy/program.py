@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -187,11 +187,6 @@ class LegacyProgram:
     def _touch(self) -> None:
         self._edit = next(_versions)
 
-    @property
-    def version(self) -> object:
-        """It compares equal only while the program is unchanged, the values of its parameters apart."""
-        return self._edit, tuple(self.inputs), tuple(self.outputs), self.signature
-
     def global_block(self) -> LegacyBlock:
         return self.blocks[0]
 
@@ -219,13 +214,6 @@ class LegacyProgram:
     def set_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace every parameter. If any entry is missing, unexpected or misshapen, nothing changes."""
         self.parameters.update(checked_state(self.parameters, state))
-
-    def become(self, other: LegacyProgram) -> None:
-        """Take over the content of `other`, which must not be used afterwards."""
-        self.__dict__ = dict(other.__dict__)
-        for block in self.blocks:
-            block.program = self
-        self._touch()
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.blocks))
@@ -261,3 +249,16 @@ class LegacyProgram:
 
 
 _PLAIN_FIELDS = ("inputs", "outputs", "parameters", "trainable", "metadata")
+
+
+def version_of(program: LegacyProgram) -> Hashable:
+    """It compares equal only while the program is unchanged, the values of its parameters apart."""
+    return program._edit, tuple(program.inputs), tuple(program.outputs), program.signature
+
+
+def move_content(source: LegacyProgram, destination: LegacyProgram) -> None:
+    """`source` must not be used afterwards."""
+    destination.__dict__ = dict(source.__dict__)
+    for block in destination.blocks:
+        block.program = destination
+    destination._touch()

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
-from pirx.ir.types import Array, DType
+import numpy as np
+
+from pirx.ir.types import Array, DType, ListType, Type
 
 
 class ArrayList:
@@ -38,3 +41,13 @@ class ArrayList:
 
     def truncated(self, length: int) -> ArrayList:
         return ArrayList(self.dtype, self.rank, self._storage, length)
+
+
+def run_time_value(type_: Type, given: Any) -> Any:
+    """What an interpreter holds for a checked input."""
+    return ArrayList(type_.dtype, type_.rank, given) if isinstance(type_, ListType) else np.asarray(given)
+
+
+def own_copy(held: Any) -> Any:
+    """A new array, or a Python list of them, for what an interpreter holds."""
+    return list(map(np.array, held)) if isinstance(held, ArrayList) else np.array(held)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pirx.errors import OperandError, VerifyError
 from pirx.ir import ABSENT, Block, Builder, Operation, Program, Region, Value
 from pirx.ir.builder import Varying, changed_sizes
-from pirx.ir.program import gc_paused
+from pirx.ir.program import empty_like, gc_paused
 from pirx.ir.types import Type
 from pirx.ops.tensor import building
 
@@ -17,7 +17,7 @@ class Rebuilder:
 
     def __init__(self, source: Program) -> None:
         self.source = source
-        self.builder = Builder(source.empty_like())
+        self.builder = Builder(empty_like(source))
         self.mapping: dict[Value, Value] = {ABSENT: ABSENT}
         """From each value of the source to its latest copy. A loop's body is copied again until its sizes settle."""
         self._varying: dict[Operation, set[Varying]] = {}

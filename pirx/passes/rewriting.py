@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from pirx.errors import VerifyError
+from pirx.errors import ArgumentTypeError, VerifyError
 from pirx.ir import Builder, Effect, Operation, Program, Value, dims
 from pirx.ir.attributes import attribute_key
 from pirx.ir.registry import CONTROL_OPS, lookup
@@ -33,12 +33,18 @@ def rewrite(*names: str) -> Callable[[RuleFunction], Rewrite]:
     the value that replaces the op's result, or None to keep the op.
     """
     for name in names:
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f'`rewrite` takes the names of ops, as in `@rewrite("add")`, not {name!r}')
         lookup(name)
     return lambda function: Rewrite(names, function)
 
 
-def apply_rewrites(program: Program, rules: Iterable[Rewrite]) -> Program:
+def apply_rewrites(program: Program, rules: Iterable[Rewrite] | Rewrite) -> Program:
     """A new program with `rules` applied throughout, regions included, and with no dead code."""
+    rules = list(rules) if isinstance(rules, Iterable) else [rules]
+    for rule in rules:
+        if not isinstance(rule, Rewrite):
+            raise ArgumentTypeError(f"{rule!r} is not a rule: decorate a function with `@rewrite(...)` to make one")
     result = Rewriter(program, rules).run()
     remove_dead_code(result)
     return result

@@ -9,6 +9,7 @@ import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir import ListType, Program, TensorType, dims
+from pirx.ir.program import result_structure
 from pirx.ir.structure import LEAF
 from pirx.ir.types import SHORT_NAMES, Array, DType
 
@@ -20,7 +21,7 @@ class Binder:
     """An input is a C-contiguous array of its declared dtype, or for a list type a Python list of them."""
 
     def __init__(self, program: Program) -> None:
-        self.inputs, self.updates, self.result = program.inputs, program.signature.updates, program.result_structure
+        self.inputs, self.updates, self.result = program.inputs, program.signature.updates, result_structure(program)
         structure = program.signature.arguments
         if structure is None:
             self.arguments = [(value.name, LEAF) for value in self.inputs]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pirx.errors import ArgumentTypeError
 from pirx.ir import Program
+from pirx.ir.program import require_program
 from pirx.passes.rebuild import rebuild
 
 
@@ -15,10 +15,7 @@ def as_program(program: Any) -> Program:
         return program
     from pirx import legacy
 
-    if not isinstance(program, legacy.LegacyProgram):
-        advice = "use pirx.trace on a function, or pirx.load_program on a file"
-        raise ArgumentTypeError(f"expected a Program, not a {type(program).__name__}: {advice}")
-    return legacy.to_pir(program)
+    return legacy.to_pir(program) if isinstance(program, legacy.LegacyProgram) else require_program(program)
 
 
 def has_foreign_ops(program: Program) -> bool:

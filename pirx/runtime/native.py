@@ -17,6 +17,7 @@ import numpy as np
 from pirx.errors import CompileError
 from pirx.ir import ListType, Location, Program, Value
 from pirx.ir.attributes import frozen
+from pirx.ir.program import result_structure
 from pirx.ir.structure import LEAF
 from pirx.ir.types import I64, Array, DType
 from pirx.native.target import host_target
@@ -119,7 +120,7 @@ class Executable:
             _kinds(translation.outputs),
             functools.partial(_raise_fault, translation.sites),
             min(threads or usable_cores(), 256),
-            program.result_structure == LEAF and len(translation.outputs) == 1,
+            result_structure(program) == LEAF and len(translation.outputs) == 1,
             self._nanoseconds,
         )
         # A run in progress keeps `self` alive through its Session. At exit, a daemon thread may still be in one.

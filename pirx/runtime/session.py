@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from pirx.errors import ArgumentError, CompileError, PirxWarning, VerifyError
-from pirx.ir import ListType, Program
+from pirx.ir import Program
 from pirx.ir.attributes import frozen
 from pirx.ir.state import checked_state
 from pirx.ir.types import Array, as_dtype, type_of
-from pirx.ops.array_list import ArrayList
+from pirx.ops.array_list import ArrayList, run_time_value
 from pirx.ops.interpreter import interpret
 from pirx.runtime.binding import Binder
 from pirx.runtime.lowering import as_primitives, as_program, has_foreign_ops, inferred_primitives
@@ -118,11 +118,8 @@ class Session:
         def own(output: Any) -> Any:
             return list(map(own, output)) if isinstance(output, ArrayList) else np.array(output, order="C")[()]
 
-        wrapped = [
-            ArrayList(value.type.dtype, value.type.rank, given) if isinstance(value.type, ListType) else given
-            for value, given in zip(self._program.inputs, inputs, strict=True)
-        ]
-        return list(map(own, interpret(self._program, wrapped)))
+        held = [run_time_value(value.type, given) for value, given in zip(self._program.inputs, inputs, strict=True)]
+        return list(map(own, interpret(self._program, held)))
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the parameters, by name."""

@@ -1,4 +1,4 @@
-"""Reading files with errors that name the cause, and writing them all or nothing. Every file format uses this."""
+"""Reading files, with errors that name the cause. Every file format uses this."""
 
 from __future__ import annotations
 
@@ -6,18 +6,16 @@ import hashlib
 import json
 import os
 import re
-import stat
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import orjson
 
 from pirx.errors import (
     ArgumentError,
     ArgumentTypeError,
-    ExistingFileError,
     FileAccessError,
     FileFormatError,
     LimitError,
@@ -38,10 +36,9 @@ _KINDS = {
     rb"\x80[\x02-\x05]": "a pickle, such as a checkpoint, which `pirx.load` opens",
     rb"\x08[\x03-\x1f][\x12\x3a]": "an ONNX model, which `pirx.load_program` opens",
 }
-_PENDING = ".pending-"
 
 
-class _DeniedError(FileAccessError, PermissionError):
+class DeniedError(FileAccessError, PermissionError):
     """The system does not let this process read or write a file."""
 
 
@@ -61,7 +58,7 @@ def reporting(verb: str, path: Path) -> Iterator[None]:
     except PirxError:
         raise
     except OSError as error:
-        kinds = {FileNotFoundError: MissingFileError, PermissionError: _DeniedError}
+        kinds = {FileNotFoundError: MissingFileError, PermissionError: DeniedError}
         reported = kinds.get(type(error), FileAccessError)(f"cannot {verb} {path}: {error.strerror or error}")
         reported.errno = error.errno
         raise reported from None
@@ -140,128 +137,5 @@ def read_settled(path: Path, read: Callable[[bytes], T]) -> T:
                 raise
 
 
-def refuse_existing(path: Path) -> None:
-    if os.path.exists(path):
-        raise ExistingFileError(f"{path} exists already; pass `overwrite=True` to replace it")
-
-
 def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-def pending(home: Path, sha256: str) -> Path:
-    """Where weights wait during a save. The name holds a checksum, so that one interrupted save spares another's."""
-    return Path(f"{os.path.realpath(home)}{_PENDING}{sha256[:16]}")
-
-
-def remove_pending(home: Path) -> None:
-    home = Path(os.path.realpath(home))
-    with suppress(OSError):
-        for name in os.listdir(home.parent):
-            if name.startswith(home.name + _PENDING):
-                home.with_name(name).unlink()
-
-
-@contextmanager
-def renames_locked() -> Iterator[None]:
-    """Keep two saves from interleaving their renames. The lock lives elsewhere, so a model's folder stays clean."""
-    import tempfile
-
-    import filelock
-
-    user = checksum(os.fsencode(os.path.expanduser("~")))[:16]
-    lock = Path(tempfile.gettempdir(), f"pirx-save-{user}.lock")
-    with reporting("lock", lock), filelock.FileLock(lock, timeout=60):
-        yield
-
-
-def _mode_of(path: Path) -> int | None:
-    try:
-        return path.stat().st_mode
-    except FileNotFoundError:
-        return None
-
-
-def _is_read_only(path: Path) -> bool:
-    """`os.access` is also false for a file that is gone for a moment, so one that exists is asked twice."""
-    return not os.access(path, os.W_OK) and path.exists() and not os.access(path, os.W_OK)
-
-
-class Draft:
-    """The next content of a file, kept in a temporary file beside it until `commit`.
-
-    A symlink is followed, and missing folders are made. The file keeps its permissions; a new one takes `like`'s.
-    """
-
-    def __init__(self, path: Path, like: Path | None = None) -> None:
-        self.path = path
-        self.target = Path(os.path.realpath(path))
-        self._temporary = self.target.with_name(f".pirx-{os.urandom(8).hex()}.tmp")
-        self._like = like
-
-    def __enter__(self) -> Draft:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with suppress(OSError):
-            self._temporary.unlink()
-
-    @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
-        with reporting("write", self.path):
-            mode = _mode_of(self.path)  # looked up once, since another save may move the file aside
-            if mode is not None and not stat.S_ISREG(mode):
-                raise FileAccessError(f"cannot write {self.path}: it is a folder or a device, not a file")
-            if mode is not None and _is_read_only(self.target):
-                raise _DeniedError(f"cannot write {self.path}: it is read-only")
-            mode = _mode_of(self._like) if mode is None and self._like else mode
-            self.target.parent.mkdir(parents=True, exist_ok=True)
-            with self._temporary.open("xb") as file:
-                if mode:
-                    self._temporary.chmod(stat.S_IMODE(mode))
-                yield file
-                file.flush()
-                os.fsync(file.fileno())  # a full disk may show only here
-
-    def write(self, data: bytes) -> None:
-        with self.open() as file:
-            file.write(data)
-
-    def make_executable(self) -> None:
-        with reporting("write", self.path):
-            mode = stat.S_IMODE(self._temporary.stat().st_mode)
-            self._temporary.chmod(mode | (mode & 0o444) >> 2)
-
-    def move(self, destination: Path) -> None:
-        with reporting("write", self.path):
-            os.replace(self._temporary, destination)
-
-    def commit(self, overwrite: bool = True) -> None:
-        if not overwrite:
-            try:
-                os.link(self._temporary, self.target)  # unlike a rename, it fails if another process came first
-                return
-            except OSError:  # the name is taken, or the file system has no hard links
-                refuse_existing(self.path)
-        self.move(self.target)
-
-
-@contextmanager
-def replacing(path: PathLike, overwrite: bool = True) -> Iterator[BinaryIO]:
-    """A file to write to. It takes the place of `path` only if the `with` block ends normally."""
-    with Draft(as_path(path)) as draft:
-        with draft.open() as file:
-            yield file
-        draft.commit(overwrite)
-
-
-def write_files(contents: Mapping[Path, bytes], executables: Collection[Path] = ()) -> None:
-    """Write every file in full, and only then rename each into place, in order. A full disk changes none."""
-    with ExitStack() as stack:
-        drafts = [stack.enter_context(Draft(path)) for path in contents]
-        for draft in drafts:
-            draft.write(contents[draft.path])
-            if draft.path in executables:
-                draft.make_executable()
-        for draft in drafts:
-            draft.commit()

@@ -15,7 +15,7 @@ import numpy as np
 
 from pirx.errors import ExistingFileError, FileFormatError, MissingFileError
 from pirx.ir.types import Array, as_dtype
-from pirx.serialize import files
+from pirx.serialize import drafts, files
 
 SUFFIX = ".safetensors"
 _METADATA = {"pirx": "weights"}
@@ -58,7 +58,7 @@ def read(path: Path, sha256: str, size: int) -> dict[str, Array]:
     complaint: Exception | None = None
     for home in _homes(path):
         # In the order of a save's renames, so that none is missed.
-        for candidate in (files.pending(home, sha256), home):
+        for candidate in (drafts.pending(home, sha256), home):
             try:
                 data = files.read_bytes(candidate)
             except MissingFileError:
@@ -100,14 +100,14 @@ def commit(path: Path, document: bytes, weights: tuple[bytes, str] | None, overw
     """Replace the program at `path` with `document`, and its weights with `(bytes, checksum)`, or change nothing."""
     homes = _homes(path)
     home = next((home for home in homes if os.path.exists(home)), homes[0])
-    with files.Draft(path) as program, files.Draft(home, like=path) as tensors:
+    with drafts.Draft(path) as program, drafts.Draft(home, like=path) as tensors:
         program.write(document)
         if weights is None and not os.path.exists(home):
             program.commit(overwrite)
             return
         if weights is not None:
             tensors.write(weights[0])
-        with files.renames_locked():
+        with drafts.renames_locked():
             objection = _why_not_ours(home, path) if os.path.exists(home) else None
             if weights is None:
                 is_stale = os.path.exists(path) and not objection and not os.path.islink(home)
@@ -121,13 +121,13 @@ def commit(path: Path, document: bytes, weights: tuple[bytes, str] | None, overw
                         f"saving {path.name} would replace {home}, but {objection}; use another name"
                     )
                 if not overwrite:
-                    files.refuse_existing(path)
-                    files.refuse_existing(home)
-                _rename_pair(program, tensors, files.pending(home, weights[1]), overwrite)
-            files.remove_pending(home)
+                    drafts.refuse_existing(path)
+                    drafts.refuse_existing(home)
+                _rename_pair(program, tensors, drafts.pending(home, weights[1]), overwrite)
+            drafts.remove_pending(home)
 
 
-def _rename_pair(program: files.Draft, tensors: files.Draft, pending: Path, overwrite: bool) -> None:
+def _rename_pair(program: drafts.Draft, tensors: drafts.Draft, pending: Path, overwrite: bool) -> None:
     was_in_use = os.path.exists(pending)
     tensors.move(pending)
     try:

@@ -15,7 +15,7 @@ from pirx.ir.limits import MAX_NESTING
 from pirx.ir.program import gc_paused
 from pirx.ir.scanner import DOTTED, quote
 from pirx.ir.types import Array
-from pirx.serialize import files, weights
+from pirx.serialize import drafts, files, weights
 from pirx.serialize.attributes import INLINE_BYTES, Encoder
 from pirx.serialize.versions import KNOWN_VERSIONS, MAGIC, check_op_count, version_complaint
 
@@ -34,7 +34,7 @@ def write_program(
     if path.suffix == weights.SUFFIX:
         raise ArgumentError(f"{path.name} is a name for weights; save the program as {path.stem}.json")
     if not overwrite:
-        files.refuse_existing(path)
+        drafts.refuse_existing(path)
     writer = _Writer(program, readable, trainable and program.trainable)
     with gc_paused():
         fields = writer.fields()

@@ -19,6 +19,7 @@ from pirx.ir.program import gc_seldom
 from pirx.ir.types import as_dtype
 from pirx.legacy import LegacyProgram, from_pir, to_pir
 from pirx.legacy.mixups import mix_up
+from pirx.legacy.program import move_content, version_of
 from pirx.ops import basic
 from pirx.ops.composites.arguments import as_shape
 from pirx.ops.tensor import Tensor, as_tensor
@@ -54,8 +55,8 @@ def ssa_of(program: AnyProgram) -> ir.Program:
     """The program that values built for `program` belong to."""
     if isinstance(program, ir.Program):
         return program
-    if program not in _TWINS or _TWINS[program][1] != program.version:
-        _TWINS[program] = to_pir(program), program.version
+    if program not in _TWINS or _TWINS[program][1] != version_of(program):
+        _TWINS[program] = to_pir(program), version_of(program)
     twin = _TWINS[program][0]
     twin.parameters |= program.parameters
     return twin
@@ -66,8 +67,8 @@ def catch_up(program: AnyProgram) -> None:
     twin = ssa_of(program)
     ir.assign_names(twin)
     if isinstance(program, LegacyProgram):
-        program.become(from_pir(twin))
-        _TWINS[program] = twin, program.version
+        move_content(from_pir(twin), program)
+        _TWINS[program] = twin, version_of(program)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from pirx.ir.types import Array
 from pirx.legacy import LegacyProgram, to_pir
 from pirx.legacy.executor import run_legacy
 from pirx.legacy.from_ssa import variable_names
-from pirx.legacy.program import name_of
+from pirx.legacy.program import name_of, version_of
 from pirx.runtime import Session
 from pirx.runtime.binding import Binder
 from pirx.runtime.session import Backend
@@ -94,7 +94,7 @@ def _is_on(flag: str) -> bool:
 
 def _version(program: AnyProgram) -> Hashable:
     if isinstance(program, LegacyProgram):
-        return program.version
+        return version_of(program)
     ops = tuple((op, op.name, op.operands, *map(id, op.attrs.values())) for op in program.walk())
     return ops, tuple(program.inputs), tuple(program.outputs), tuple(program.parameters)
 

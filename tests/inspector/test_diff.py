@@ -50,7 +50,7 @@ def test_one_inserted_op_is_one_change_at_any_depth(program, seed):
     user, position, value = rng.choice([use for use in users if use[2].type.dtype.kind == "f"])
     name = rng.choice(["tanh", "sin", "add"])
     inserted = user.parent.insert(Operation(name, [value] * (1 + (name == "add")), [value.type]), before=user)
-    user.set_operand(position, inserted.result())
+    user.set_operands([*user.operands[:position], inserted.result(), *user.operands[position + 1 :]])
     assert changes(program, other) == [("inserted", name)]
     assert changes(other, program) == [("removed", name)]
 

@@ -12,6 +12,7 @@ from pirx.errors import VerifyError
 from pirx.ir import parse_program
 from pirx.legacy import LegacyProgram, from_pir, to_pir
 from pirx.legacy.executor import run_legacy
+from pirx.legacy.program import move_content, version_of
 from pirx.ops.interpreter import interpret
 from pirx.testing import assert_same_program
 from tests.support.programs import input_sets, programs
@@ -259,16 +260,16 @@ def test_both_executors_refuse_the_same_feeds(translates):
 
 def test_the_version_changes_with_every_edit():
     legacy = nested_net()
-    versions = [legacy.version]
-    assert legacy.version == versions[0]
+    versions = [version_of(legacy)]
+    assert version_of(legacy) == versions[0]
     for edit in (
         lambda: op(legacy.block(2), "increment", "j", "j"),
         legacy.outputs.pop,
-        lambda: legacy.become(nested_net()),
+        lambda: move_content(nested_net(), legacy),
     ):
         edit()
-        assert legacy.version not in versions
-        versions.append(legacy.version)
+        assert version_of(legacy) not in versions
+        versions.append(version_of(legacy))
     assert legacy.block(1).program is legacy
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 
 import pirx
-from pirx import passes
+from pirx import interop, legacy, passes
 from pirx.errors import VerifyError
 from pirx.ir import Builder, first_difference, parse_program
 from pirx.ops.composites import network
@@ -198,6 +198,38 @@ def test_a_users_rule_reaches_into_regions():
 def test_a_wrong_rule_is_named(rule, message):
     with pytest.raises(VerifyError, match=f"the rule `<lambda>` .*{message}"):
         passes.apply_rewrites(parse_program(TWICE_NEGATED), [passes.rewrite("negative")(rule)])
+
+
+def test_a_function_that_is_not_made_a_rule_is_refused():
+    def keep(op, builder):
+        return None
+
+    with pytest.raises(TypeError, match="takes the names of ops"):
+        passes.rewrite(keep)
+    with pytest.raises(TypeError, match="is not a rule: decorate"):
+        passes.apply_rewrites(parse_program(TWICE_NEGATED), [keep])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        passes.simplify,
+        passes.fold_constants,
+        passes.eliminate_dead_code,
+        passes.eliminate_common_subexpressions,
+        passes.hoist_loop_invariants,
+        lambda program: passes.apply_rewrites(program, []),
+        interop.lower,
+        interop.cut,
+        lambda program: interop.rename(program, {}),
+        lambda program: interop.fix_input_shapes(program, {}),
+    ],
+)
+def test_what_is_not_a_program_is_named(change):
+    with pytest.raises(TypeError, match=r"not a function: use pirx\.trace"):
+        change(lambda x: x)
+    with pytest.raises(TypeError, match=r"not a LegacyProgram: use pirx\.legacy\.to_pir"):
+        change(legacy.LegacyProgram())
 
 
 def test_a_small_result_that_needs_a_huge_padding_is_not_folded():

@@ -17,7 +17,7 @@ from pirx.errors import FileFormatError, LimitError, MissingFileError
 from pirx.interop.onnx.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE
 from pirx.ir.limits import MAX_EXPANSION, allowance
 from pirx.ir.types import Array
-from pirx.serialize import files
+from pirx.serialize import drafts, files
 
 _ALIGNMENT = 4096
 _NAME_DIGITS = 12
@@ -78,10 +78,10 @@ def save(model: onnx.ModelProto, apart: Mapping[str, Array], path: Path) -> None
 
     That file is named after its content. So the old model keeps its data until one rename replaces the model.
     """
-    with files.Draft(path) as draft:
+    with drafts.Draft(path) as draft:
         home, name = draft.target, ""
         earlier = re.compile(rf"{re.escape(home.name)}\.[0-9a-f]{{{_NAME_DIGITS}}}\.data")
-        with files.Draft(home.with_name(f"{home.name}.data"), like=home) as data:
+        with drafts.Draft(home.with_name(f"{home.name}.data"), like=home) as data:
             if apart:
                 offsets, checksum = _write_arrays(apart, data)
                 name = f"{home.name}.{checksum[:_NAME_DIGITS]}.data"
@@ -93,7 +93,7 @@ def save(model: onnx.ModelProto, apart: Mapping[str, Array], path: Path) -> None
                     for entry, value in entries.items():
                         tensor.external_data.add(key=entry, value=str(value))
             draft.write(model.SerializeToString())
-            with files.renames_locked():
+            with drafts.renames_locked():
                 is_new = apart and not home.with_name(name).exists()
                 if apart:
                     data.move(home.with_name(name))
@@ -109,7 +109,7 @@ def save(model: onnx.ModelProto, apart: Mapping[str, Array], path: Path) -> None
                             home.with_name(stale).unlink()
 
 
-def _write_arrays(arrays: Mapping[str, Array], draft: files.Draft) -> tuple[list[int], str]:
+def _write_arrays(arrays: Mapping[str, Array], draft: drafts.Draft) -> tuple[list[int], str]:
     """Each array's offset, and the file's SHA-1, which is the checksum that the standard defines."""
     offsets, digest = [], hashlib.sha1(usedforsecurity=False)
     with draft.open() as file:

@@ -11,6 +11,7 @@ import numpy as np
 from pirx.interop import regions
 from pirx.interop.onnx.formulas import FORMULAS, Formula, as_is
 from pirx.ir import Builder, Operation, Program, TensorType, Value
+from pirx.ir.program import empty_like
 from pirx.ir.types import BOOL, DTYPES, F32, F64, I64, DType
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
@@ -72,7 +73,7 @@ def legalize(program: Program, opset: int) -> Program:
 class _Legalizer(Rebuilder):
     def __init__(self, source: Program, opset: int) -> None:
         super().__init__(source)
-        self.builder = _LegalBuilder(source.empty_like(), opset)
+        self.builder = _LegalBuilder(empty_like(source), opset)
 
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         if op.regions or not op.results or not operands:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pirx.errors import MissingFileError
-from pirx.serialize import files
+from pirx.serialize import drafts, files
 
 SUFFIX = ".pdiparams"
 
@@ -28,7 +28,7 @@ def read_weights(path: Path, document: bytes) -> bytes | None:
     home = home_of(path)
     with suppress(MissingFileError):
         return files.read_bytes(home)
-    for candidate in (files.pending(home, files.checksum(document)), home):  # a save may have just renamed it
+    for candidate in (drafts.pending(home, files.checksum(document)), home):  # a save may have just renamed it
         with suppress(MissingFileError):
             return files.read_bytes(candidate)
     if os.path.islink(home):
@@ -37,15 +37,15 @@ def read_weights(path: Path, document: bytes) -> bytes | None:
 
 
 def commit(path: Path, document: bytes, weights: bytes) -> None:
-    with files.Draft(path) as program, files.Draft(home_of(path), like=path) as tensors:
+    with drafts.Draft(path) as program, drafts.Draft(home_of(path), like=path) as tensors:
         program.write(document)
         tensors.write(weights)
-        with files.renames_locked(), files.reporting("write", path):
+        with drafts.renames_locked(), files.reporting("write", path):
             old = path.read_bytes() if path.exists() else b""
             if old == document:
                 tensors.commit()
             else:
-                waiting, retired = (files.pending(tensors.target, files.checksum(text)) for text in (document, old))
+                waiting, retired = (drafts.pending(tensors.target, files.checksum(text)) for text in (document, old))
                 tensors.move(waiting)
                 with suppress(FileNotFoundError):
                     os.replace(tensors.target, retired)
@@ -57,4 +57,4 @@ def commit(path: Path, document: bytes, weights: bytes) -> None:
                     waiting.unlink()
                     raise
                 os.replace(waiting, tensors.target)
-            files.remove_pending(tensors.target)
+            drafts.remove_pending(tensors.target)

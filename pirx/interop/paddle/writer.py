@@ -12,7 +12,7 @@ from pirx.errors import ArgumentError, ExistingFileError, UnsupportedError
 from pirx.interop.paddle import encoding, pair, weights
 from pirx.interop.paddle.reader import PARAMETER_FLAGS, usual_marks
 from pirx.ir import ABSENT, Block, Operation, Program, Value
-from pirx.serialize.files import write_files
+from pirx.serialize.drafts import write_files
 
 
 def write_paddle(program: Program, path: Path) -> None:

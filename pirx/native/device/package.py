@@ -24,7 +24,8 @@ from pirx.native.device.building import Toolchain, build, find_toolchain
 from pirx.native.toolchain import SOURCES
 from pirx.native.translation import Translation, translate
 from pirx.passes.rebuild import rebuild
-from pirx.serialize.files import replacing, reporting, write_files
+from pirx.serialize.drafts import replacing, write_files
+from pirx.serialize.files import reporting
 
 ARCHIVE_SUFFIX = ".tar.gz"
 _OWN_SOURCES = Path(__file__).parent / "sources"
