@@ -2,7 +2,8 @@
 
 A fused op has the primitive's operands and attributes, and then does these to each result, in this order:
 a `scale` and a `shift` by channel and the addition of a `residual`, which are the further operands that the attribute
-`epilogue` names; a `clamp` between two numbers; and its region, a function of one number.
+`epilogue` names; a clamp, between the two numbers of the attribute `clamp` or the operands `low` and `high`; and its
+region, a function of one number.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from pirx.passes.simplification import constant_of
 
 _MAX_ACTIVATION_OPS = 32
 _MAX_SCORE_OPS = 6
+_NO_CLAMP = [-math.inf, math.inf]
 
 
 def fuse_attention(program: Program) -> None:
@@ -98,7 +100,8 @@ class _Chain:
         self.axis = 1 if head.name == "conv" else self.type.rank - 1
         self.affine: list[tuple[str, Value]] = []
         self.residual: Value | None = None
-        self.clamp = [-math.inf, math.inf]
+        self.clamp = _NO_CLAMP
+        self.bounds: dict[str, Value] = {}
         self.activation: list[Operation] = []
 
     def _is_beside(self, op: Operation) -> bool:
@@ -146,6 +149,19 @@ class _Chain:
         self.clamp = [(max if name == "maximum" else min)(bound, number) for bound in self.clamp]
         return True
 
+    def _accept_stored_bound(self, name: str, other: Value) -> bool:
+        """One that is a parameter, as those of ONNX's Clip usually are."""
+        source, role = unbroadcast(other), {"maximum": "low", "minimum": "high"}.get(name)
+        if (
+            role is None
+            or source not in self.fixed
+            or source.tensor_type.size != 1
+            or self.bounds.keys() & {role, "high"}
+        ):
+            return False
+        self.bounds[role] = source
+        return True
+
     def _take_activation(self) -> None:
         """Take the most ops that depend only on `value` and on scalars, and that leave only one value to others."""
         inside, best = {self.value}, (0, self.value)
@@ -175,7 +191,12 @@ class _Chain:
         b, channels = self.builder, self.type.shape[self.axis]
         assert isinstance(channels, int)
         parts: dict[str, Value] = {}
-        for name, source in self.affine:
+        # The kernels' clamp keeps a NaN result but not a NaN bound, so the shift brings that. Adding -0.0 is exact.
+        spoilers = [
+            b.emit("where", b.emit("isnan", x), x, b.constant(np.full(x.tensor_type.shape, -0.0, F32)))
+            for x in self.bounds.values()
+        ]
+        for name, source in (*self.affine, *(("add", spoiler) for spoiler in spoilers)):
             vector = b.emit("reshape", source, *([b.size(channels)] if source.tensor_type.size != 1 else []))
             for role in ("shift",) if name in ("add", "subtract") else ("scale", "shift"):
                 if role not in parts and (role == "scale" or name in ("add", "subtract")):
@@ -200,15 +221,17 @@ class _Chain:
         self._take(self._accept_residual)
         while self._take(self._accept_bound):
             pass
+        while self.clamp == _NO_CLAMP and self._take(self._accept_stored_bound):
+            pass
         self._take_activation()
         head, last = self.head, self.value.op
         if last is None or last is head:
             return
         self.builder.location = head.location
         with self.builder.inserting_before(last):
-            parts = self._folded_affine() | ({"residual": self.residual} if self.residual else {})
+            parts = self._folded_affine() | ({"residual": self.residual} if self.residual else {}) | self.bounds
             attrs = head.attrs | {"epilogue": tuple(parts)}
-            attrs |= {"clamp": tuple(self.clamp)} if self.clamp != [-math.inf, math.inf] else {}
+            attrs |= {"clamp": tuple(self.clamp)} if self.clamp != _NO_CLAMP else {}
             regions = [self._region()] if self.activation else []
             operands = [*head.operands, *parts.values()]
             fused = self.builder.insert(

@@ -108,6 +108,24 @@ def test_batch_norm_and_activation_join_the_convolution():
     assert (fused.name, fused.attrs["clamp"], optimized.outputs) == ("native.conv", (0, np.inf), [fused.result()])
 
 
+def test_bounds_that_are_parameters_join_the_product_whatever_they_hold():
+    def layers(x, w, low, high):
+        return (
+            np.minimum(np.maximum(x @ w, low), high),
+            np.minimum(x @ -w, high),
+            np.maximum(np.minimum(x @ (w + 1), high), low),
+        )
+
+    program = build(layers, "f32[n,5]", w=normal(5, 40), low=np.zeros((), "f"), high=np.ones(1, "f"))
+    fused = [op.attrs["epilogue"] for op in optimize(program).walk() if op.name == "native.matmul"]
+    assert fused == [("shift", "low", "high"), ("shift", "high"), ("shift", "high")]
+    x = normal(9, 5)
+    x[1, 0], x[2, 0] = np.nan, np.inf
+    for low, high in [(0, 6), (1, -1), (np.nan, 1), (0, np.nan), (-np.inf, np.inf), (np.inf, -np.inf)]:
+        program.parameters |= {"low": np.array(low, "f"), "high": np.array([high], "f")}
+        assert_agrees(program, [x], [x[:1]])
+
+
 def test_fused_products_round_as_numpy_does():
     w, x = np.arange(40, dtype="float32").reshape(5, 8), np.arange(150, dtype="float32").reshape(30, 5)
     result = pirx.Session(build(lambda x, w: (x @ w + 1) / 49 * 7 - 0.1, "f32[n,5]", w=w), "native").run(x)

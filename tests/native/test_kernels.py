@@ -63,6 +63,17 @@ def test_batched_products_read_heads_where_they_lie(isa):
     assert_agrees(build(attention, "f32[b,s,60]", "f32[b,t,60]"), *arguments, threads=2)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("depth", "columns"), [(3, 128), (40, 333), (1700, 450), (300, 1093)])
+def test_a_row_alone_gives_the_bits_that_it_has_in_a_batch(isa, depth, columns, dtype):
+    weights = {"w": normal(depth, columns, dtype=dtype), "b": normal(columns, dtype=dtype)}
+    types = (spec("n", size, dtype=f"f{dtype[-2:]}") for size in (2 * depth, columns))
+    program = build(lambda x, skip, w, b: np.tanh((x[:, ::2] @ w + b + skip) / 99), *types, **weights)
+    x, skip = normal(41, 2 * depth, dtype=dtype), normal(41, columns, dtype=dtype)
+    session = assert_agrees(program, [x, skip], [x[:1], skip[:1]], threads=2)
+    np.testing.assert_array_equal(session.run(x[-1:], skip[-1:]), session.run(x, skip)[-1:])
+
+
 @pytest.mark.parametrize(("depth", "columns"), [(5, 4), (900, 70), (64, 200)])
 def test_packed_weights_with_each_epilogue(isa, depth, columns):
     def layers(x, skip, gain, w, b):

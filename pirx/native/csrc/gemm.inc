@@ -8,6 +8,10 @@ enum {
     A_BLOCK_BYTES = 384 << 10,
     SMALL_WEIGHTS_BYTES = 192 << 10,
     DOT_BLOCK = 4096,
+    /* The panels that one row meets side by side: enough to hide the latency of a sum, or that of memory. */
+    CACHED_STREAMS = 8 / PX_PANEL_VECTORS,
+    STREAMS = 12 / PX_PANEL_VECTORS,
+    STREAM_AHEAD = PX_VECTOR_BYTES / 8 * PANEL,
 };
 
 typedef struct {
@@ -70,12 +74,16 @@ static void pack(const px_gemm *gemm, const real *b, int64_t depth, int64_t colu
     }
 }
 
+static int64_t piece_of(int64_t run, int64_t limit) {
+    return run <= limit ? run : px_ceil_divide(run, px_ceil_divide(run, limit));
+}
+
 /* One panel's columns, through the whole depth. */
 static void multiply_columns(const plan *job, px_panel *panel, const real *b, int worker) {
     const px_gemm *gemm = job->gemm;
     const int64_t width = px_round_up(panel->columns, LANES), run = gemm->depth[2];
     const int64_t limit = gemm->packed ? PACKED_DEPTH : STRIDED_DEPTH;
-    const int64_t piece = run <= limit ? run : px_ceil_divide(run, px_ceil_divide(run, limit));
+    const int64_t piece = piece_of(run, limit);
     /* Copying `b` pays only if many rows then use it. */
     const int in_place =
         gemm->b_column_step == 1 && width == panel->columns && (panel->rows <= 16 || gemm->b_depth_step <= 2 * PANEL);
@@ -142,6 +150,55 @@ static void multiply_blocks(const void *arguments, int64_t begin, int64_t end, i
         }
         activate(&gemm->epilogue, (real *)gemm->c + position + first, panel.rows, last - first, panel.c_step);
     }
+}
+
+/* One row by packed weights, with sums in the order that a register tile has. A unit is `streams` whole panels, or as
+ * many as are left. */
+PX_INLINE void multiply_row(const plan *job, int64_t begin, int64_t end, const int streams) {
+    const px_gemm *gemm = job->gemm;
+    const real *a = gemm->a;
+    real *c = gemm->c;
+    const int64_t depth = job->depth, a_step = gemm->a_depth_step[2], piece = piece_of(depth, PACKED_DEPTH);
+    for (int64_t first = begin * streams * PANEL; first < end * streams * PANEL; first += streams * PANEL) {
+        const int64_t columns = px_min(streams, (gemm->columns - first) / PANEL) * PANEL;
+        const real *b[STREAMS];
+        UNROLLED for (int i = 0; i < streams; i++)
+            b[i] = (const real *)gemm->b + (first + px_min(i * PANEL, columns - PANEL)) * depth;
+#define EACH_STREAMED UNROLLED for (int i = 0; i < streams * PX_PANEL_VECTORS; i++)
+        vector totals[STREAMS * PX_PANEL_VECTORS], sums[STREAMS * PX_PANEL_VECTORS];
+        EACH_STREAMED totals[i] = splat(0);
+        for (int64_t k = 0; k < depth;) {
+            EACH_STREAMED sums[i] = splat(0);
+            for (const int64_t stop = px_min(k + piece, depth); k < stop; k++) {
+                const vector x = splat(a[k * a_step]);
+                EACH_STREAMED {
+                    const real *from = b[i / PX_PANEL_VECTORS] + k * PANEL + i % PX_PANEL_VECTORS * LANES;
+                    if (streams == STREAMS && i % PX_PANEL_VECTORS * PX_VECTOR_BYTES % 64 == 0)
+                        PREFETCH((uintptr_t)from + STREAM_AHEAD * sizeof(real));
+                    sums[i] = multiply_add(x, load(from), sums[i]);
+                }
+            }
+            EACH_STREAMED totals[i] += sums[i];
+        }
+        for (int64_t i = 0, column = first; i * LANES < columns; i++, column += LANES)
+            store(c + column, finish(&gemm->epilogue, totals[i], column, column, LANES));
+        activate(&gemm->epilogue, c + first, 1, columns, columns);
+    }
+}
+
+static void multiply_row_streamed(const void *arguments, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    multiply_row(arguments, begin, end, STREAMS);
+}
+
+static void multiply_one_row(px_context *context, plan *job, int64_t work) {
+    const int64_t whole = job->gemm->columns / PANEL;
+    if (job->depth * whole * PANEL <= SMALL_WEIGHTS_BYTES / (int)sizeof(real))
+        multiply_row(job, 0, px_ceil_divide(whole, CACHED_STREAMS), CACHED_STREAMS);
+    else
+        px_parallel(context, multiply_row_streamed, job, px_ceil_divide(whole, STREAMS), work);
+    job->block_rows = job->row_blocks = 1;
+    multiply_blocks(job, whole, job->panels, 0); /* a last, narrower panel */
 }
 
 /* The products of `x` with `count` runs that lie `step` apart. */
@@ -211,6 +268,10 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
     const int64_t work = px_min(results, 1 << 30) * px_min(job.depth, 1 << 30) / LANES;
     if (is_thin(&job)) {
         px_parallel(context, multiply_thin, &job, batch * px_ceil_divide(px_max(job.rows, gemm->columns), 4), work);
+        return 1;
+    }
+    if (gemm->packed && results == gemm->columns && job.depth == gemm->depth[2] && gemm->columns >= 2 * PANEL) {
+        multiply_one_row(context, &job, work);
         return 1;
     }
     const int64_t scratch_bytes = (int64_t)context->threads * PX_GEMM_SCRATCH_BYTES;

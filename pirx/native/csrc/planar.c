@@ -39,13 +39,13 @@ static void convolve_panels(const void *arguments, int64_t begin, int64_t end, i
         do {
             panel.segments = px_min(MAX_SEGMENTS, segments - done);
             panel.accumulates = done > 0;
-            for (int64_t i = 0; i < panel.segments; i++, done++) {
-                a_offsets[i] = done * panel.length;
+            for (int64_t i = 0; i < panel.segments && (unit == begin || segments > MAX_SEGMENTS); i++) {
+                a_offsets[i] = (done + i) * panel.length;
                 b_offsets[i] = channel * plane + row * conv->dilation[0] * conv->width;
                 if (++row == conv->window[0]) row = 0, channel++;
             }
             px_multiply_panel_f32(&panel);
-        } while (done < segments);
+        } while ((done += panel.segments) < segments);
     }
 }
 

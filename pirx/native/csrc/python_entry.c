@@ -15,6 +15,11 @@ typedef struct {
     int flags;
 } array_fields;
 
+typedef struct {
+    object *scalar_type;
+    char kind, code, byte_order;
+} dtype_fields;
+
 enum { CONTIGUOUS_AND_ALIGNED = 0x101, METH_FASTCALL = 0x80, HANDED_OVER_BYTES = 1 << 16, POLL_NANOSECONDS = 20000000 };
 
 /* pirx/runtime/native.py fills these two structures. */
@@ -164,11 +169,17 @@ static object *decline(void) {
 
 static object *type_of(object *item) { return ((object **)fields(item))[-1]; }
 
+/* An array that came through a pickle has a dtype object of its own. */
+static int is_same_dtype(object *given, object *wanted) {
+    const dtype_fields *a = (const dtype_fields *)fields(given), *b = (const dtype_fields *)fields(wanted);
+    return a->scalar_type == b->scalar_type && a->byte_order == b->byte_order;
+}
+
 static int is_exact_array(object *argument, const tensor_kind *wanted) {
     if (type_of(argument) != python.array_type) return 0;
     const array_fields *array = fields(argument);
     const int is_plain = (array->flags & CONTIGUOUS_AND_ALIGNED) == CONTIGUOUS_AND_ALIGNED;
-    return is_plain && array->dtype == wanted->dtype && array->rank == wanted->rank;
+    return is_plain && is_same_dtype(array->dtype, wanted->dtype) && array->rank == wanted->rank;
 }
 
 /* Whether `argument` is a NumPy scalar or a Python number that needs no care, and so is now in `value`. */

@@ -11,11 +11,12 @@ enum { STREAM_AHEAD_BYTES = 4096 };
 
 typedef struct {
     const real *a[8];
-    int64_t offset; /* from the panel's `c` */
+    int64_t offset;        /* from the panel's `c` */
+    int64_t repeats, step; /* so many tiles follow one another, with their rows of `a` this far apart */
     uintptr_t prefetch, prefetch_step;
 } tile;
 
-PX_INLINE void multiply_tile(const px_panel *panel, tile *at, const int rows, const int vectors) {
+PX_INLINE void multiply_tile(const px_panel *panel, tile *at, int64_t skipped, const int rows, const int vectors) {
     vector sums[8][PX_PANEL_VECTORS];
     EACH_SUM sums[row][v] = splat(0);
     const real *b = panel->b, *a[8];
@@ -24,7 +25,7 @@ PX_INLINE void multiply_tile(const px_panel *panel, tile *at, const int rows, co
     uintptr_t prefetch = at->prefetch;
     const uintptr_t prefetch_step = at->prefetch_step;
     for (int64_t segment = 0; segment < panel->segments; segment++) {
-        int64_t k = panel->offsets[segment];
+        int64_t k = panel->offsets[segment] + skipped;
         if (panel->b_offsets) b = panel->b + panel->b_offsets[segment];
         for (int64_t left = panel->length; left > 0; left--, k += a_step, b += b_step) {
             vector weights[PX_PANEL_VECTORS];
@@ -74,7 +75,8 @@ typedef void (*tile_function)(const px_panel *, tile *);
 
 #define DEFINE_TILE(name, rows, vectors) \
     PX_OUTLINE void name(const px_panel *panel, tile *at) { \
-        multiply_tile(panel, at, rows, px_min(vectors, PX_PANEL_VECTORS)); \
+        for (int64_t done = 0; done < at->repeats; done++, at->offset += rows * panel->c_step) \
+            multiply_tile(panel, at, done * rows * at->step, rows, px_min(vectors, PX_PANEL_VECTORS)); \
     }
 #define DEFINE_TILES(vectors) \
     DEFINE_TILE(whole_##vectors, TILE_ROWS(vectors), vectors) \
@@ -102,7 +104,8 @@ void TYPED(px_multiply_panel)(const px_panel *panel) {
         inner %= counts[2];
     }
     int64_t start = outer * steps[0] + middle * steps[1];
-    tile at = {.prefetch = (uintptr_t)panel->b};
+    tile at; /* with no initializer, which would cost as much as a shallow tile */
+    at.offset = 0, at.prefetch = (uintptr_t)panel->b, at.prefetch_step = 0;
     if (panel->prefetches) { /* each tile fetches its share of the next panel */
         at.prefetch += (uintptr_t)(panel->segments * panel->length * panel->b_step) * sizeof(real);
         at.prefetch_step =
@@ -112,6 +115,8 @@ void TYPED(px_multiply_panel)(const px_panel *panel) {
         /* Two tiles of four are quicker than six and two. */
         int kind = left >= whole && (left != 8 || whole == 8) ? 3 : left >= 4 ? 2 : left >= 2;
         int rows = kind == 3 ? whole : 1 << kind;
+        at.step = steps[2];
+        at.repeats = kind == 3 ? px_max(1, px_min(left - 3, counts[2] - inner - 1) / whole) : 1;
         for (int row = 0; row < rows; row++) {
             at.a[row] = panel->a + start + inner * steps[2];
             if (++inner < counts[2]) continue;
@@ -119,8 +124,8 @@ void TYPED(px_multiply_panel)(const px_panel *panel) {
             if (++middle == counts[1]) middle = 0, outer++;
             start = outer * steps[0] + middle * steps[1];
         }
+        inner += (at.repeats - 1) * rows;
+        left -= at.repeats * rows;
         tiles[vectors - 1][kind](panel, &at);
-        at.offset += rows * panel->c_step;
-        left -= rows;
     }
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
@@ -72,14 +73,17 @@ def _activation(g: Generator, op: Operation) -> dict[str, str]:
 def epilogue(g: Generator, op: Operation, order: Order) -> Fields:
     """The `px_epilogue` of an op, fused or not, whose result lies in `order`."""
     fields = _activation(g, op) if op.regions else {}
-    for role, value in zip(op.attrs.get("epilogue", ()), op.operands[2:], strict=True):
+    roles = op.attrs.get("epilogue", ())
+    if "clamp" in op.attrs or "low" in roles or "high" in roles:
+        low, high = (scalars.literal(bound, F32).code for bound in op.attrs.get("clamp", (-math.inf, math.inf)))
+        fields |= {"clamps": "1", "low": low, "high": high}
+    for role, value in zip(roles, op.operands[2:], strict=True):
         if role == "residual":
             fields[role] = nests.address(g.writer, g.memory.dense(g.node(value), g.shape(value), order))
+        elif role in ("low", "high"):
+            fields[role] = g.scalar(value).code
         else:
             fields[role] = g.weight(value, "by_vector")
-    if "clamp" in op.attrs:
-        low, high = (scalars.literal(bound, F32).code for bound in op.attrs["clamp"])
-        fields |= {"clamps": "1", "low": low, "high": high}
     return fields
 
 
