@@ -155,7 +155,10 @@ class Operation:
         self._next: Operation | None = None
         self.operands: tuple[Value, ...] = tuple(operands)
         for value in self.operands:
-            value._add_user(self)
+            if value._users is None and value is not ABSENT:  # the usual case, with no call
+                value._users = self
+            else:
+                value._add_user(self)
         self.results: tuple[Value, ...] = ()
         if result_types:
             self.results = tuple([Value(type_, self, index) for index, type_ in enumerate(result_types)])

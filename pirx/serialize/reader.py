@@ -41,7 +41,9 @@ def program_in(data: bytes, path: Path, pir_version: int | None = None) -> Progr
     with gc_paused():
         document = _parse(data, path, pir_version)
         recorded = document.get("weights")
-        return _build(document, weights.read(path, recorded["sha256"], recorded["bytes"]) if recorded else {}, path)
+        program = _build(document, weights.read(path, recorded["sha256"], recorded["bytes"]) if recorded else {}, path)
+        del document  # or the first collection would walk all of it
+    return program
 
 
 def decode_program(data: bytes, tensors: Mapping[str, Array]) -> Program:
@@ -176,8 +178,10 @@ class _Reader:
             self.types[declared],
         )
 
-    def uses(self, references: Iterable[str | None]) -> tuple[Value, ...]:
+    def uses(self, references: Sequence[str | None]) -> tuple[Value, ...]:
         try:
+            if len(references) == 2:  # the usual case, and three times as quick
+                return self.values[references[0]], self.values[references[1]]
             return tuple(map(self.values.__getitem__, references))
         except KeyError as error:
             raise FileFormatError(f"it uses {_shown(error.args[0])}, which is not defined before it") from None
@@ -212,6 +216,7 @@ class _Reader:
         return Region(block)
 
     def fill(self, block: Block, ops: Iterable[Mapping[str, Any]], depth: int, place: str) -> None:
+        define, insert = self.define, block.insert
         for position, data in enumerate(ops):
             name, uses, out, loc = data["op"], data.get("in", ()), data.get("out", ()), data.get("loc")
             regions: Sequence[Region] = ()
@@ -224,13 +229,13 @@ class _Reader:
                 attrs = self.attributes(data["attrs"]) if "attrs" in data else None
                 op = Operation(name, self.uses(uses), (), attrs, regions, parse_location(loc) if loc else UNKNOWN)
                 if len(out) == 1:
-                    op.results = (self.define(out[0], op, 0),)
+                    op.results = (define(out[0], op, 0),)
                 elif out:
-                    op.results = tuple([self.define(text, op, index) for index, text in enumerate(out)])
+                    op.results = tuple([define(text, op, index) for index, text in enumerate(out)])
             except PirxError as error:
                 source = f" from {_shown(loc)}" if loc else ""
                 raise _located(error, f"{name!r} op at {place}[{position}]{source}") from None
-            block.insert(op)
+            insert(op)
 
 
 def _shown(text: str) -> str:

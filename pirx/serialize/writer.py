@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from pirx.errors import ArgumentError, LimitError, VerifyError
-from pirx.ir import ABSENT, Block, Program, Signature, TensorType, Value, structure, unique_names
+from pirx.ir import ABSENT, Block, Operation, Program, Signature, TensorType, Type, Value, structure, unique_names
 from pirx.ir.limits import MAX_NESTING
 from pirx.ir.program import gc_paused
 from pirx.ir.scanner import DOTTED, quote
@@ -77,12 +77,12 @@ class _Writer:
         self.comma, self.colon = (", ", ": ") if readable else (",", ":")
         self.encoder = Encoder()
         self.names: dict[Value, str] = {}
-        # The JSON text of each value defined so far, and of what programs repeat most.
+        # The JSON text of each value defined so far, and of what programs repeat most. An `id` is the quickest key.
         self.references: dict[Value, str] = {ABSENT: "null"}
         self.types: dict[Hashable, str] = {}
         self.attributes: dict[Hashable, str] = {}
         self.op_names: dict[str, str] = {}
-        self.locations: dict[tuple[str, int], str] = {}
+        self.locations: dict[int, str] = {}
 
     def newline(self, depth: int) -> str:
         return "\n" + "  " * depth if self.readable else ""
@@ -102,12 +102,16 @@ class _Writer:
         start = self.newline(depth + 1)
         return brackets[0] + (start + f",{start}".join(items) + self.newline(depth) if items else "") + brackets[1]
 
+    def type_text(self, type_: Type) -> str:
+        key = (type_.dtype, type_.shape) if type(type_) is TensorType else type_
+        text = self.types[id(type_)] = self.types[key] = self.types.get(key) or _string(str(type_))[1:-1]
+        return text
+
     def define(self, value: Value) -> str:
         name, type_ = self.names[value], value.type
         reference = '"%' + name if DOTTED.fullmatch(name) else _string("%" + quote(name))[:-1]
         self.references[value] = reference + '"'
-        key = (type_.dtype, type_.shape) if type(type_) is TensorType else type_
-        text = self.types.get(key) or self.types.setdefault(key, _string(str(type_))[1:-1])
+        text = self.types.get(id(type_)) or self.type_text(type_)
         return f'{reference}: {text} grad"' if value.needs_gradient and self.trainable else f'{reference}: {text}"'
 
     def attrs(self, attrs: dict[str, Any]) -> str:
@@ -126,25 +130,29 @@ class _Writer:
             raise LimitError(f"regions nest more than {MAX_NESTING} deep")
         comma, colon, join = self.comma, self.colon, self.comma.join
         op_names, locations, define, reference = self.op_names, self.locations, self.define, self.references.__getitem__
-        lines = []
+        in_key, out_key, lines = f'{comma}"in"{colon}[', f'{comma}"out"{colon}[', []
         for op in block.ops:
-            line = op_names.get(op.name) or op_names.setdefault(op.name, f'{{"op"{colon}{_string(op.name)}')
-            if op.operands:
-                line += f'{comma}"in"{colon}[{join(map(reference, op.operands))}]'
-            regions = [self.region(region.block, depth + 1) for region in op.regions] if op.regions else None
-            if op.results:
-                line += f'{comma}"out"{colon}[{join(map(define, op.results))}]'
-            if op.attrs:
-                line += f'{comma}"attrs"{colon}{self.attrs(op.attrs)}'
-            location = op.location
-            if location.file:
-                place = location.file, location.line
-                text = locations.get(place) or locations.setdefault(place, _string(str(location)))
-                line += f'{comma}"loc"{colon}{text}'
-            if regions:
-                line += f'{comma}"regions"{colon}{self.lines("[]", regions, 2 * depth + 2)}'
-            lines.append(line + "}")
+            head = op_names.get(op.name) or op_names.setdefault(op.name, f'{{"op"{colon}{_string(op.name)}')
+            uses = f"{in_key}{join(map(reference, op.operands))}]" if op.operands else ""
+            regions = self.regions(op, depth) if op.regions else ""
+            results = op.results
+            out = (
+                f"{out_key}{define(results[0]) if len(results) == 1 else join(map(define, results))}]"
+                if results
+                else ""
+            )
+            attrs = f'{comma}"attrs"{colon}{self.attrs(op.attrs)}' if op.attrs else ""
+            loc = locations.get(id(op.location))
+            if loc is None:
+                loc = locations[id(op.location)] = (
+                    f'{comma}"loc"{colon}{_string(str(op.location))}' if op.location else ""
+                )
+            lines.append(f"{head}{uses}{out}{attrs}{loc}{regions}}}")
         return self.lines("[]", lines, 2 * depth + 1)
+
+    def regions(self, op: Operation, depth: int) -> str:
+        regions = [self.region(region.block, depth + 1) for region in op.regions]
+        return f'{self.comma}"regions"{self.colon}{self.lines("[]", regions, 2 * depth + 2)}'
 
     def region(self, block: Block, depth: int) -> str:
         args = self.comma.join(map(self.define, block.args))
