@@ -13,6 +13,7 @@ from pirx.checkpoint import names, parts
 from pirx.checkpoint.sealing import SealingWriter
 from pirx.errors import ArgumentTypeError, PirxError
 from pirx.ir import Program
+from pirx.ir.types import Array
 from pirx.serialize.writer import encode_program
 
 
@@ -30,12 +31,19 @@ class _Pickler(pickle._Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, Program):
-            return parts.decoded_program, encode_program(obj)
+            return parts.decoded_program, _stored_form(obj)
         if isinstance(obj, np.dtype) and obj.kind not in parts.DTYPE_KINDS:
             raise ArgumentTypeError(f"a checkpoint holds arrays of numbers or strings, not of {obj}")
         if self.splits and type(obj) in (np.ndarray, np.memmap) and parts.is_big(obj):
             return parts.joined_array, (parts.pieces_of(obj), obj.shape)
         return np.asarray(obj).__reduce__() if isinstance(obj, np.memmap) else NotImplemented
+
+
+def _stored_form(program: Program) -> tuple[bytes, dict[str, Array]]:
+    """Loading copies each program's constants, within a budget. Views, which are written anew, keep the file in it."""
+    document, tensors = encode_program(program)
+    parameters = set(map(id, program.parameters.values()))
+    return document, {key: array if id(array) in parameters else array.view() for key, array in tensors.items()}
 
 
 def _is_state_dict(obj: Any) -> bool:

@@ -22,6 +22,7 @@ from pirx.errors import FileFormatError, LimitError, PirxError
 from pirx.ir.types import Array
 from pirx.ops import Parameter
 from pirx.serialize.files import check_start, kind_of
+from pirx.serialize.reader import decode_program
 
 _DTYPE_CODE = re.compile(rf"[{parts.DTYPE_KINDS}][0-9]{{1,9}}")
 _NDARRAY = object()  # stands for the class, which can be made to read any memory
@@ -152,9 +153,7 @@ class _Unpickler(pickle._Unpickler):
         """Programs may share their parameters, so only the arrays that a program copies are paid for."""
         document, tensors = self.stack.pop()
         self.budget.spend(len(_bytes(document)))
-        self.stack[-1] = program = parts.decoded_program(document, tensors)
-        kept = set(map(id, program.parameters.values()))
-        self.budget.spend_on(*(array for array in tensors.values() if id(array) not in kept))
+        self.stack[-1] = decode_program(document, tensors, self.budget.spend)
 
     def _hashing(self, keys: Callable[[list[Any]], list[Any]], load: Callable[[Any], None]) -> None:
         self.budget.spend_on(*(key for key in keys(self.stack) if isinstance(key, tuple | slice)))

@@ -227,7 +227,10 @@ class LegacyProgram:
             (
                 block.parent_idx,
                 [(var.name, str(var.type), var.stop_gradient) for var in block._vars.values()],
-                [(op.type, dict(op.inputs), dict(op.outputs), dict(op.attrs), str(op.location)) for op in block._ops],
+                [
+                    (op.type, dict(op.inputs), dict(op.outputs), _unshared(op.attrs), str(op.location))
+                    for op in block._ops
+                ],
             )
             for block in self.blocks
         ]
@@ -249,6 +252,11 @@ class LegacyProgram:
 
 
 _PLAIN_FIELDS = ("inputs", "outputs", "parameters", "trainable", "metadata")
+
+
+def _unshared(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """A pickle then holds an array once for each copy that loading makes, as a checkpoint's budget needs."""
+    return {name: item.view() if isinstance(item, np.ndarray) else item for name, item in attrs.items()}
 
 
 def version_of(program: LegacyProgram) -> Hashable:

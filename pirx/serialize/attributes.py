@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -122,10 +122,10 @@ def _fixed_type(text: str) -> tuple[TensorType, tuple[int, ...]]:
 
 
 class Decoder:
-    """The inverse of `Encoder`."""
+    """The inverse of `Encoder`. `pay` is told the bytes of each of `weights` before that is copied, and may refuse."""
 
-    def __init__(self, weights: Mapping[str, Array]) -> None:
-        self._weights = weights
+    def __init__(self, weights: Mapping[str, Array], pay: Callable[[int], None] | None = None) -> None:
+        self._weights, self._pay = weights, pay
         self._frozen: dict[str, Array] = {}  # one copy, however often a file refers to it
 
     def tensor(self, data: Mapping[str, Any]) -> Array:
@@ -171,6 +171,8 @@ class Decoder:
                 array.flags.writeable = False
                 return array
             if data["key"] not in self._frozen:
+                if self._pay:
+                    self._pay(array.nbytes)
                 self._frozen[data["key"]] = frozen(array)
             return self._frozen[data["key"]]
         if len(data) == 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -41,15 +41,16 @@ def program_in(data: bytes, path: Path, pir_version: int | None = None) -> Progr
     with gc_paused():
         document = _parse(data, path, pir_version)
         recorded = document.get("weights")
-        program = _build(document, weights.read(path, recorded["sha256"], recorded["bytes"]) if recorded else {}, path)
+        tensors = weights.read(path, recorded["sha256"], recorded["bytes"]) if recorded else {}
+        program = _build(document, Decoder(tensors), path)
         del document  # or the first collection would walk all of it
     return program
 
 
-def decode_program(data: bytes, tensors: Mapping[str, Array]) -> Program:
-    """The inverse of `encode_program`."""
+def decode_program(data: bytes, tensors: Mapping[str, Array], pay: Callable[[int], None] | None = None) -> Program:
+    """The inverse of `encode_program`. `pay` is as in `Decoder`."""
     with gc_paused():
-        return _build(_parse(data, "its program", None), tensors, "its program")
+        return _build(_parse(data, "its program", None), Decoder(tensors, pay), "its program")
 
 
 def _parse(data: bytes, source: object, pir_version: int | None) -> Any:
@@ -64,10 +65,10 @@ def _parse(data: bytes, source: object, pir_version: int | None) -> Any:
     return document
 
 
-def _build(document: Mapping[str, Any], tensors: Mapping[str, Array], source: object) -> Program:
+def _build(document: Mapping[str, Any], decoder: Decoder, source: object) -> Program:
     with _naming(source):
         try:
-            program = _Reader(Decoder(tensors), document["trainable"]).program(document)
+            program = _Reader(decoder, document["trainable"]).program(document)
         except (TypeError, KeyError, AttributeError):
             _validate(document)  # it would add a fifth to every load, so it sees the ops only to say what is wrong
             raise

@@ -1,4 +1,5 @@
 import collections
+import copy
 import io
 import pickle
 import pickletools
@@ -10,7 +11,7 @@ import pytest
 import pirx
 from pirx import nn
 from pirx.checkpoint import parts
-from pirx.ir import first_difference
+from pirx.ir import Builder, first_difference
 from pirx.legacy import from_pir
 from tests.support.programs import random_program
 
@@ -277,6 +278,15 @@ def test_paddle_and_pirx_run_each_others_weights(tmp_path, monkeypatch, protocol
     paddle.save(theirs.state_dict(), path, protocol=protocol)
     for name, array in ours.state_dict().items():  # both have updated their running statistics once
         np.testing.assert_allclose(pirx.load(path)[name], array, atol=1e-5)
+
+
+@pytest.mark.parametrize("twin", [copy.copy, from_pir])
+def test_programs_that_share_a_constant_stay_within_the_allowance(monkeypatch, twin):
+    monkeypatch.setattr("pirx.checkpoint.budget.allowance", lambda stored: 2**16 + 2 * stored)
+    builder = Builder()
+    builder.program.outputs = [builder.constant(np.arange(5000.0))]
+    programs = pirx.load(io.BytesIO(saved([twin(builder.program) for _ in range(20)])))
+    assert [pirx.Session(program, "numpy").run()[-1] for program in programs] == [4999] * 20
 
 
 @protocols

@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 
 import pirx
-from pirx.checkpoint.parts import joined_array
+from pirx.checkpoint.parts import decoded_program, joined_array
 from pirx.cli.array_files import read_arrays
 from pirx.errors import LimitError
-from pirx.ir import parse_program
+from pirx.ir import Builder, parse_program
+from pirx.serialize.writer import encode_program
 from tests.support.inspected import command
 from tests.support.paddle_corpus import CORPUS
 from tests.support.processes import exit_codes
@@ -183,6 +184,14 @@ def repeated(function, argument):
     return pickle.dumps([Calling(function, (argument,)) for _ in range(20_000)])
 
 
+def repeated_constant():
+    """It is a parameter too, which programs may share for nothing."""
+    builder = Builder()
+    builder.program.parameters["w"] = builder.constant(np.ones(10**5)).op.attrs["value"]
+    stored = encode_program(builder.program)
+    return pickle.dumps([Calling(decoded_program, stored) for _ in range(20_000)])
+
+
 def forged_shape():
     rebuild, arguments, state = np.ones(1).__reduce__()
     return pickle.dumps(Calling(rebuild, arguments, (1, (10**11,), *state[2:])))
@@ -194,6 +203,7 @@ CHECKPOINTS = {
     "a claimed shape": (forged_shape, "damaged"),
     "a doubled array": (doubled_array, "repeats its content"),
     "a repeated array": (lambda: repeated(pirx.nn.Parameter, np.ones(10**5)), "repeats its content"),
+    "a repeated constant": (repeated_constant, "repeats its content"),
     "a repeated set": (lambda: repeated(set, list(range(50_000))), "repeats its content"),
     "a doubled key": (lambda: b"\x80\x02})" + b"2\x86" * 60 + b"Ns.", "repeats its content"),
     "a deep key": (lambda: b"\x80\x02})" + b"\x85" * 300_000 + b"Ns.", "1,000 deep"),
