@@ -256,7 +256,8 @@ def _call_container_method(container: Any, method: Any, args: Arguments, kwargs:
     ):
         return result
     if name in ("update", "extend", "extendleft"):
-        args = [item if isinstance(item, dict) else list(tracing.iteration.iterate(item)) for item in args]
+        reads_by_key = isinstance(container, dict) and any(hasattr(item, "keys") for item in args)
+        args = args if reads_by_key else [list(tracing.iteration.iterate(item)) for item in args]
     with nullcontext() if name in purity.READING_METHODS else loans.changing(container):
         result = method(*args, **kwargs)
     is_new = name == "copy" or (isinstance(container, set) and isinstance(result, set))

@@ -41,7 +41,7 @@ def unary(kind: str, operand: Any) -> Any:
     if may_be_sentinel(operand):
         return on_each(functools.partial(unary, kind), operand)
     operand = present(operand)
-    if is_traced(operand):
+    if is_traced(operand) and is_numeric(operand):
         return arrays.operate(_FUNCTIONS[kind], operand)
     method = user_method(operand, f"__{SPECIAL_NAMES[kind]}__")
     return call(method, operand) if method else run_natively(_FUNCTIONS[kind], (operand,), {})

@@ -80,6 +80,7 @@ __all__ = [
     "made",
     "managed",
     "matchable",
+    "merged",
     "named",
     "negate",
     "new",
@@ -118,6 +119,14 @@ def result(value: Any) -> Any:
 
 def dict_of(pairs: Any) -> Any:
     return call(dict, pairs)
+
+
+def merged(target: Any, source: Any) -> Any:
+    """`target` with `**source` added."""
+    if not hasattr(source := load(source), "keys"):
+        raise TypeError(f"'{type(source).__name__}' object is not a mapping")
+    call(get_attribute(target, "update"), source)
+    return target
 
 
 def set_of(items: Any) -> Any:

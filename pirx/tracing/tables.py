@@ -160,7 +160,7 @@ def call_method(container: Any, name: str, args: Any, kwargs: Any) -> Any:
         return call(prelude.tables.looked_up, container, *args, *[None] * (len(args) == 1))
     is_lazy = any(isinstance(item, Iterator) for item in args)
     if name in ("update", "extend") and cls in _CLASSES and len(args) == 1 and not kwargs:
-        if type(args[0]) not in _MAPPINGS and (is_lazy or holds_traced(args)):
+        if type(args[0]) not in _MAPPINGS and (is_lazy or holds_traced(args) or hasattr(args[0], "keys")):
             return call(prelude.tables.FILLERS.get(cls, prelude.tables.set_all), container, *args)
     elif isinstance(container, set) or name in ("pop", "setdefault", "move_to_end"):
         if holds_traced(args[:1]):

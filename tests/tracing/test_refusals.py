@@ -19,6 +19,16 @@ V, M = vectors(), matrices()
 RNG, WEIGHTS, LOG, CALLS = np.random.default_rng(0), np.ones(3, np.float32), [], 0
 
 
+@refused(V, "bad operand type for unary -")
+def negated_list(x):
+    return -x.tolist()
+
+
+@refused(V, "bad operand type for unary -")
+def negated_set(x):
+    return 1 if -set(x.tolist()) else 0
+
+
 @refused(V, "other numbers on each call")
 def global_random(x):
     return x + np.random.rand()

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import types
 from collections import Counter, deque
 
 import numpy as np
@@ -230,6 +231,50 @@ def set_operators(ids, codes):
 def counter_operators(ids, codes):
     a, b = Counter(ids.tolist()), Counter(codes.tolist())
     return list((a + b).items()), (a & b).total()
+
+
+@case
+def counter_signs(ids):
+    counts = Counter(ids.tolist())
+    counts[0] -= 2
+    return list((+counts).items()), list((-counts).items()), 1 if +counts else 0
+
+
+@case
+def dicts_unpacked_into_a_dict(ids):
+    table = {v: at for at, v in enumerate(ids.tolist())}
+    both = {1: -1, **table, 2: table.pop(1, -2), **{len(ids): 7}}
+    both[0] = 9
+    return list(both.items()), list(table.items())
+
+
+@case
+def fixed_dicts_unpacked_in_a_loop(x):
+    state = {"total": x[:0].sum(), "count": 0}
+    for v in x:
+        state = {**state, "total": state["total"] + v}
+    return state
+
+
+class Keyed:
+    def __init__(self, value):
+        self.value = value
+
+    def keys(self):
+        return ["on"]
+
+    def __getitem__(self, key):
+        return self.value if key == "on" and self.value.sum() > 0 else -self.value
+
+
+@case
+def mappings_that_are_not_dicts(x):
+    table, counts = {}, Counter()
+    table.update(types.MappingProxyType({"ab": x}))
+    table.update(collections.ChainMap({"cd": x + 1}), ef=x + 2)
+    table.update(collections.UserDict(gh=x + 3))
+    counts.update(types.MappingProxyType({"ab": 5}))
+    return {**table, **Keyed(x)}, counts["ab"], dict(types.MappingProxyType({"ab": x}))
 
 
 @on_both_back_ends(CASES)

@@ -141,7 +141,12 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Dict(self, node: ast.Dict) -> ast.expr:
         keys = [key for key in node.keys if key]
-        if len(keys) < len(node.keys) or all(isinstance(key, ast.Constant) for key in keys):
+        if len(keys) < len(node.keys):
+            result = call("made", ast.Dict([], []))
+            for key, value in zip(node.keys, node.values, strict=True):
+                result = call("merged", result, self.visit(ast.Dict([key], [value]) if key else value))
+            return result
+        if all(isinstance(key, ast.Constant) for key in keys):
             return call("made", self.generic_visit(node))
         pairs: list[ast.expr] = [
             ast.Tuple(list(map(self.visit, pair)), ast.Load()) for pair in zip(keys, node.values, strict=True)

@@ -354,6 +354,12 @@ class Counter(Dict):
                 result.setitem_(key, count)
         return result
 
+    def pos_(self) -> Counter:
+        return self.add_(Counter())
+
+    def neg_(self) -> Counter:
+        return Counter().sub_(self)
+
     def add_(self, other: Any) -> Counter:
         return self._combined(other, operator.add)
 
@@ -390,7 +396,11 @@ def add_all(target: Any, items: Any) -> None:
 
 
 def set_all(target: Any, source: Any) -> None:
-    for key, value in source.items() if isinstance(source, Mapping) else source:
+    if isinstance(source, Mapping):
+        source = source.items()
+    elif hasattr(source, "keys"):  # as `dict` tells a mapping from pairs
+        source = [(key, source[key]) for key in source.keys()]  # noqa: SIM118
+    for key, value in source:
         target[key] = value
 
 
