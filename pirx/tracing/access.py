@@ -139,6 +139,8 @@ def _hooked_attribute(owner: Any, name: str) -> Callable[[], Any] | None:
 def get_attribute(owner: Any, name: str) -> Any:
     if is_among_labels(owner):
         return on_each_label(lambda label: get_attribute(label, name), owner)
+    if name == "__class__" and isinstance(owner, Traced | Marker):
+        return call(type, owner)
     owner = present(owner)
     if isinstance(owner, ModuleType | type):
         value = getattr(owner, name)

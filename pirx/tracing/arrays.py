@@ -80,13 +80,13 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
             return result
     composite, name = composite_for(function), getattr(function, "__name__", "this function")
     if function in (np.shape, np.ndim, np.size) and len(args) == 1:
-        return getattr(lift(tracing.tables.listed(args[0])), name)
+        return getattr(lift(tracing.tables.array_like(args[0])), name)
     if composite is None:
         return tracing.calls.call_unsupported(function, args, kwargs)
     position = out_position(function)
     if position is not None and len(args) > position:
         args, kwargs = args[:position], {"out": tuple(args[position:]), **kwargs}
-    args = [*map(tracing.tables.listed, args[:1]), *args[1:]]
+    args = [*map(tracing.tables.array_like, args[:1]), *args[1:]]
     if args and tracing.lists.is_growing(present(args[0])):
         joined = tracing.lists.call_joining(name, present(args[0]), args[1:], kwargs)
         if joined is not None:

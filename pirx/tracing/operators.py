@@ -6,13 +6,14 @@ import dataclasses
 import functools
 import inspect
 import operator
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from pirx import tracing
-from pirx.tracing import arrays, control, lists, loans, messages, prelude, tables
+from pirx.tracing import arrays, control, lists, loans, messages, mixing, prelude, tables
 from pirx.tracing.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label, without
 from pirx.tracing.calls import call, run_natively, user_method
 from pirx.tracing.lifting import has_open_identity, holds_traced, is_numeric, is_traced, lift, present
@@ -104,6 +105,13 @@ def binary(kind: str, a: Any, b: Any) -> Any:
     a, b = present(a), present(b)
     if fields := _as_tuples(name, a, b):
         return binary(kind, *fields)
+    if (result := mixing.number_with_container(function, a, b)) is not NotImplemented:
+        return result
+    return mixing.with_stand_in(function, a, b, lambda: _by_their_classes(kind, a, b))
+
+
+def _by_their_classes(kind: str, a: Any, b: Any) -> Any:
+    function, name = _FUNCTIONS[kind], SPECIAL_NAMES[kind]
     for own, other, method in ((a, b, name), (b, a, _MIRRORED.get(name, f"r{name}"))):
         if (found := user_method(own, f"__{method}__")) and (result := call(found, own, other)) is not NotImplemented:
             return result
@@ -116,11 +124,6 @@ def binary(kind: str, a: Any, b: Any) -> Any:
         if kind in ("Eq", "NotEq") and type(a) is type(b) is dict:
             same = call(prelude.tables.mappings_equal, a, b)
             return same if kind == "Eq" else control.negate(same)
-        if kind in ("Eq", "NotEq") and (a is None or b is None) and _is_array(array := b if a is None else a):
-            return call(np.full, lift(array).shape, kind == "NotEq")
-        has_number = any(isinstance(side, Traced) and side.is_weak for side in (a, b))
-        if kind in ("Eq", "NotEq") and has_number and (_is_sequence(a) or _is_sequence(b)):
-            return kind == "NotEq"
         if _is_array(a) or _is_array(b) or (is_numeric(a) and is_numeric(b)):
             result = arrays.operate(array_function(kind), a, b)
         elif _is_sequence(a) or (kind == "Mult" and _is_sequence(b)):
@@ -136,6 +139,14 @@ def binary(kind: str, a: Any, b: Any) -> Any:
 def is_real_target(array: Any) -> bool:
     """Whether a real array can be written to in place, rather than through a stand-in."""
     return current().is_fresh(tracing.outer.root_of(array)) and not is_traced(array)
+
+
+def _gives_way(kind: str, target: Any, operand: Any) -> bool:
+    """The `+=` and `*=` of Python's sequences come after the other side's operator: `items += array` adds."""
+    if mixing.python_types(target)[0] not in (list, deque):
+        return isinstance(target, StandIn) and is_numeric(operand)
+    is_numpy = _is_array(operand) if kind == "Mult" else is_numeric(operand)
+    return is_numpy or user_method(operand, f"__r{SPECIAL_NAMES[kind]}__") is not None
 
 
 def in_place(kind: str, target: Any, operand: Any) -> Any:
@@ -154,8 +165,10 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
             if target.storage
             else binary(kind, target, operand)
         )
+    if _gives_way(kind, target, operand):
+        return binary(kind, target, operand)
     if method := user_method(target, name):
-        return call(method, target, operand)
+        return mixing.with_stand_in(getattr(operator, name), target, operand, lambda: call(method, target, operand))
     if kind == "Add" and isinstance(target, list):
         call(target.extend, operand)
         return target

@@ -26,7 +26,8 @@ from pirx.tracing.containers import contents_of, reachable, remade
 from pirx.tracing.items import Leaf
 from pirx.tracing.lifting import NUMBERS, holds_traced, is_numeric, is_traced, lift, present
 from pirx.tracing.locations import here
-from pirx.tracing.markers import Maybe, StandIn
+from pirx.tracing.markers import Marker, Maybe, StandIn
+from pirx.tracing.mixing import python_types
 from pirx.tracing.refusals import refusal
 from pirx.tracing.state import current
 from pirx.tracing.storage import INTACT, Storage
@@ -49,9 +50,7 @@ def _ask_type(question: Callable[[type], Any], item: Any) -> Any:
     """The answer, which must be the same for every class that `item` may have."""
     if isinstance(item, Maybe):
         return on_each(functools.partial(_ask_type, question), item)
-    own = range if isinstance(item, iteration.TracedRange) else type(present(item))
-    own = item.stands_for if isinstance(item, StandIn) else own
-    first, *others = map(question, item.python_types if isinstance(item, Traced) else [own])
+    first, *others = map(question, python_types(item))
     if any(other != first for other in others):
         raise refusal("the type of this value differs from path to path", "Give it one type on every path.")
     return first
@@ -66,9 +65,7 @@ def _is_instance(item: Any, classes: Any) -> Any:
 def _has_attribute(item: Any, name: str) -> Any:
     if isinstance(item, Maybe):
         return on_each(_has_attribute, item, name)
-    return (
-        _ask_type(lambda cls: hasattr(cls, name), item) if isinstance(item, Traced | StandIn) else hasattr(item, name)
-    )
+    return _ask_type(lambda cls: hasattr(cls, name), item) if isinstance(item, Traced | Marker) else hasattr(item, name)
 
 
 def _get_attribute(item: Any, name: str, *default: Any) -> Any:

@@ -89,6 +89,13 @@ def listed(items: Any) -> Any:
     return tracing.loops.collect(items) if isinstance(items, StandIn) else items
 
 
+def array_like(items: Any) -> Any:
+    """`listed`, for NumPy, which reads a sequence and takes anything else for one object."""
+    if isinstance(items, StandIn) and items.stands_for is not deque:
+        raise refusal(f"NumPy takes a {items.stands_for.__name__} for one object", "Make it a list first.")
+    return listed(items)
+
+
 def _without_effects(code: Callable[..., Any]) -> Callable[..., Any]:
     """The rest of a comprehension, refused if it writes to anything, as the order would then show."""
 

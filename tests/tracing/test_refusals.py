@@ -19,6 +19,11 @@ V, M = vectors(), matrices()
 RNG, WEIGHTS, LOG, CALLS = np.random.default_rng(0), np.ones(3, np.float32), [], 0
 
 
+@refused(V, "NumPy takes a dict_values for one object")
+def size_of_a_view(x):
+    return np.size({v: 1 for v in x.tolist()}.values())
+
+
 @refused(V, "bad operand type for unary -")
 def negated_list(x):
     return -x.tolist()

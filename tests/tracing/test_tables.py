@@ -3,7 +3,7 @@
 import collections
 import itertools
 import types
-from collections import Counter, deque
+from collections import Counter, abc, deque
 
 import numpy as np
 import pytest
@@ -275,6 +275,15 @@ def mappings_that_are_not_dicts(x):
     table.update(collections.UserDict(gh=x + 3))
     counts.update(types.MappingProxyType({"ab": 5}))
     return {**table, **Keyed(x)}, counts["ab"], dict(types.MappingProxyType({"ab": x}))
+
+
+@case
+def stand_ins_have_the_classes_of_what_they_stand_for(ids):
+    table = dict.fromkeys(ids.tolist(), 1)
+    things = table, table.keys(), table.values(), table.items(), range(len(ids)), (v for v in ids), len(ids), ids.sum()
+    classes = abc.Iterable, abc.Hashable, abc.Set, abc.Iterator, types.GeneratorType
+    answers = [[isinstance(thing, cls) for cls in classes] for thing in things]
+    return answers, [(thing.__class__.__name__, hasattr(thing, "__len__")) for thing in things]
 
 
 @on_both_back_ends(CASES)

@@ -161,7 +161,7 @@ class Set(_Keys):
         return not any(self.contains_(key) for key in _in_any_order(items))
 
     def eq_(self, other: Any) -> bool:
-        return isinstance(other, set | frozenset) and len(other) == self._count and self.issubset(other)
+        return isinstance(other, collections.abc.Set) and len(other) == self._count and self.issubset(other)
 
     def lt_(self, other: Any) -> bool:
         return self._count < len(other) and self.issubset(other)
@@ -193,10 +193,9 @@ class Set(_Keys):
 class _View(StandIn):
     """What `keys`, `values` and `items` give."""
 
-    stands_for = collections.abc.MappingView
-
     def __init__(self, table: Dict, part: str) -> None:
         self._table, self._part = table, part
+        self.stands_for = type(getattr({}, part)())
 
     def iter_(self) -> Any:
         return (self._table.entry(at, self._part) for at in self._table._entries())
@@ -279,7 +278,7 @@ class Dict(_Keys):
         return result
 
     def _blank(self) -> Dict:
-        return self.__class__()
+        return _MAPPINGS.get(self.stands_for, Dict)()
 
     def eq_(self, other: Any) -> bool:
         return isinstance(other, dict) and mappings_equal(self, other)
