@@ -21,8 +21,8 @@ from pirx.tracing.refusals import refusal
 from pirx.tracing.traced import Traced
 
 _STEPPING: tuple[type, ...] = (enumerate, zip, map, reversed, type(iter([])))
-_SEQUENCES = (list, tuple, range, deque)
-_OPAQUE = (NoneType, str, dict, set, frozenset, MappingView, GeneratorType, *_STEPPING)
+_SEQUENCES: tuple[type, ...] = (list, tuple, range, deque)
+_OPAQUE: tuple[type, ...] = (NoneType, str, dict, set, frozenset, MappingView, GeneratorType, *_STEPPING)
 """NumPy takes each of these for one object."""
 _NO_ENTRIES: dict[Any, Any] = {}
 _VIEWS = {type(view): view for view in (_NO_ENTRIES.keys(), _NO_ENTRIES.values(), _NO_ENTRIES.items())}
