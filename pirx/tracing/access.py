@@ -22,7 +22,7 @@ from pirx.ops.dispatch import FUNCTIONS, PROPERTIES
 from pirx.ops.tensor import Size, Tensor
 from pirx.tracing import arrays, lists, loans, operators, prelude, tables
 from pirx.tracing.alternatives import is_among_labels, on_each, on_each_label
-from pirx.tracing.calls import call, run_natively, user_method
+from pirx.tracing.calls import call, change, run_natively, user_method
 from pirx.tracing.convert.syntax import RESULT
 from pirx.tracing.exceptions import raising
 from pirx.tracing.items import Leaf
@@ -142,6 +142,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     if name == "__class__" and isinstance(owner, Traced | Marker):
         return call(type, owner)
     owner = present(owner)
+    if isinstance(owner, StandIn) and name.startswith("__"):
+        return functools.partial(user_method(owner, name) or owner.refuse(), owner)
     if isinstance(owner, ModuleType | type):
         value = getattr(owner, name)
         if watch := current().watch:
@@ -327,7 +329,7 @@ def _store_item(container: Any, key: Any, value: Any) -> None:
     is_cache = isinstance(container, dict) and container in current().outer and _fills_cache(container.get(key), value)
     value = list(iterate(value)) if isinstance(key, slice) else value
     with nullcontext() if is_cache else loans.changing(container):
-        container[key] = value
+        change(container, "__setitem__", key, value)
 
 
 def set_item(value: Any, container: Any, key: Any) -> None:
@@ -371,7 +373,7 @@ def delete_item(container: Any, key: Any) -> None:
     else:
         tables.require_static_key(container, key)
         with loans.changing(container):
-            del container[key]
+            change(container, "__delitem__", key)
 
 
 def update_item(container: Any, key: Any, kind: str) -> Callable[[Any], None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import array
 import dataclasses
 import functools
 import inspect
@@ -25,7 +26,7 @@ from pirx.tracing import arrays, lists, loans, messages, prelude, purity, tables
 from pirx.tracing.alternatives import is_among_labels, on_each, on_each_label
 from pirx.tracing.containers import contents_of, is_plain_class, reachable, remade
 from pirx.tracing.convert import NotConvertibleError, convert, is_converted
-from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present
+from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, spoilt_by
 from pirx.tracing.locations import is_pirx_file, is_user_file
 from pirx.tracing.markers import Conflict, Marker, Maybe, StandIn
 from pirx.tracing.outer import ATOMS, root_of
@@ -36,6 +37,8 @@ from pirx.tracing.traced import Traced
 Arguments = Sequence[Any]
 Keywords = Mapping[str, Any]
 _CONVERTED_PACKAGES = ("pirx.nn", "pirx.tracing.prelude")
+_BUFFERS = (bytearray, array.array)
+_CONVERTED_CLASSES = ("collections.UserDict.", "collections.UserList.", "collections.ChainMap.")
 DECLINED = object()
 """What an override gives to have the function itself called."""
 _SEEDING = (
@@ -46,7 +49,8 @@ _SEEDING = (
 def _is_convertible(function: Any) -> bool:
     if not isinstance(function, FunctionType) or arrays.composite_for(function):
         return False
-    return is_user_file(function.__code__.co_filename) or str(function.__module__).startswith(_CONVERTED_PACKAGES)
+    name = f"{function.__module__}.{function.__qualname__}"
+    return is_user_file(function.__code__.co_filename) or name.startswith(_CONVERTED_PACKAGES + _CONVERTED_CLASSES)
 
 
 def user_method(item: Any, name: str) -> FunctionType | None:
@@ -155,6 +159,12 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         paths = (path.split(".") for path in function.__reduce__()[1])
         picked = tuple(functools.reduce(tracing.access.get_attribute, path, args[0]) for path in paths)
         return picked if len(picked) > 1 else picked[0]
+    if isinstance(function, operator.methodcaller) and len(args) == 1:
+        make, given = function.__reduce__()[:2]  # with keywords, `make` is a partial that holds them and the name
+        method, *given = *getattr(make, "args", ()), *given
+        return call(tracing.access.get_attribute(args[0], method), *given, **getattr(make, "keywords", {}))
+    if name == "__next__" and isinstance(owner, Iterator):
+        return tracing.iteration.advance(owner)
     if isinstance(function, np.vectorize) and holds_traced(args, kwargs):
         return _call_vectorized(function, args, kwargs)
     if isinstance(owner, tuple) and name in ("index", "count") and holds_traced(owner, args):
@@ -318,8 +328,8 @@ def _run_on_stand_ins(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     for item in inputs:
         if isinstance(item, Iterator):
             tracing.iteration.iterate(item)
-        elif isinstance(item, Conflict):
-            item.refuse()
+        elif conflict := item if isinstance(item, Conflict) else spoilt_by(item):
+            conflict.refuse()
         elif isinstance(item, Marker):
             raise refusal(f"`{purity.name_of(function)}` does not take traced values")
         elif isinstance(item, np.ndarray) and is_traced(item) and item not in trace.outer:
@@ -346,12 +356,28 @@ def _run_on_stand_ins(function: Any, args: Arguments, kwargs: Keywords) -> Any:
                 item[... if isinstance(item, np.ndarray) else slice(None)] = old
     if has_changed:
         raise refusal(f"`{name}` changes its argument in a way that pirx cannot follow")
+    if (
+        isinstance(result, np.ndarray)
+        and root_of(result).base is not None
+        and any(isinstance(i, _BUFFERS) for i in inputs)
+    ):
+        result.flags.writeable = False  # the buffer would miss a traced write
     return result
+
+
+def change(container: Any, name: str, *args: Any) -> Any:
+    """Call a special method that writes to `container`. A library's may write to any object that it holds."""
+    if isinstance(container, purity.CONTAINERS) or not hasattr(container, name):
+        return getattr(operator, name)(container, *args)
+    result = _run_on_stand_ins(getattr(container, name), args, {})
+    return getattr(operator, name)(container, *args) if result is NotImplemented else result
 
 
 def _content_key(item: Any) -> Any:
     if isinstance(item, np.ndarray):
         return item.shape, item.tobytes()
+    if isinstance(item, _BUFFERS):
+        return bytes(item)
     keys, inner = contents_of(item) or ((), [])
     return keys, list(map(id, inner))
 

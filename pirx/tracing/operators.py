@@ -15,7 +15,7 @@ import numpy as np
 from pirx import tracing
 from pirx.tracing import arrays, control, lists, loans, messages, mixing, prelude, tables
 from pirx.tracing.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label, without
-from pirx.tracing.calls import call, run_natively, user_method
+from pirx.tracing.calls import call, change, run_natively, user_method
 from pirx.tracing.lifting import has_open_identity, holds_traced, is_numeric, is_traced, lift, present
 from pirx.tracing.markers import Maybe, StandIn
 from pirx.tracing.refusals import refusal
@@ -181,7 +181,7 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
     if isinstance(operand, StandIn):
         tables.make_dynamic(target)
     with loans.changing(target):
-        return getattr(operator, name)(target, operand)
+        return change(target, name, operand)
 
 
 def _is_identical(a: Any, b: Any) -> Any:

@@ -282,6 +282,11 @@ OVERRIDES: dict[Any, Callable[..., Any]] = {
         for kind, name in operators.SPECIAL_NAMES.items()
     },
     **{getattr(operator, operators.SPECIAL_NAMES[kind]): functools.partial(operators.unary, kind) for kind in _UNARY},
+    **{
+        getattr(operator, f"i{name}"): functools.partial(operators.in_place, kind)
+        for kind, name in operators.SPECIAL_NAMES.items()
+        if hasattr(operator, f"i{name}")
+    },
     abs: functools.partial(operators.unary, "Abs"),
     len: length,
     bool: lambda item=False: control.truth(item),
@@ -294,6 +299,7 @@ OVERRIDES: dict[Any, Callable[..., Any]] = {
     delattr: access.delete_attribute,
     operator.getitem: access.get_item,
     operator.setitem: lambda container, key, value: access.set_item(value, container, key),
+    operator.delitem: access.delete_item,
     list: lambda items=(): loops.collect(items),
     tuple: lambda items=(): tuple(iteration.iterate(items)),
     iter: iteration.iterate,
