@@ -160,9 +160,7 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         picked = tuple(functools.reduce(tracing.access.get_attribute, path, args[0]) for path in paths)
         return picked if len(picked) > 1 else picked[0]
     if isinstance(function, operator.methodcaller) and len(args) == 1:
-        make, given = function.__reduce__()[:2]  # with keywords, `make` is a partial that holds them and the name
-        method, *given = *getattr(make, "args", ()), *given
-        return call(tracing.access.get_attribute(args[0], method), *given, **getattr(make, "keywords", {}))
+        return _call_named_method(args[0], *function.__reduce__())
     if name == "__next__" and isinstance(owner, Iterator):
         return tracing.iteration.advance(owner)
     if isinstance(function, np.vectorize) and holds_traced(args, kwargs):
@@ -200,6 +198,14 @@ def _call_library(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if isinstance(owner, np.ndarray) and is_traced(owner):
         return getattr(lift(owner), name)(*args, **kwargs)
     return _run_on_stand_ins(function, args, kwargs)
+
+
+def _call_named_method(receiver: Any, *reduced: Any) -> Any:
+    """A `methodcaller` shows its content only to pickle. With keywords, a partial holds them and the name."""
+    make, given = reduced
+    name, *args = make.args if isinstance(make, functools.partial) else given
+    method = tracing.access.get_attribute(receiver, name)
+    return call(method, *given, **make.keywords) if isinstance(make, functools.partial) else call(method, *args)
 
 
 def _call_vectorized(function: Any, args: Arguments, kwargs: Keywords) -> Any:

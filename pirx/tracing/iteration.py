@@ -15,7 +15,7 @@ from pirx.ops import basic
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
 from pirx.tracing import control, lists, prelude, tables
 from pirx.tracing.control import Truth
-from pirx.tracing.lifting import is_traced, present, to_tensors
+from pirx.tracing.lifting import is_traced, present, require_intact, to_tensors
 from pirx.tracing.locations import is_user_file
 from pirx.tracing.markers import Conflict, Marker, StandIn
 from pirx.tracing.refusals import refusal
@@ -288,6 +288,8 @@ def iterate(items: Any) -> Iterator[Any]:
     steps = None if isinstance(items, range | tuple) else steps_of(items)
     if steps is not None:
         steps.length()  # a scalar is refused now, as Python would
+    else:
+        require_intact(items)
     iterator: Iterator[Any] = tracing.runtime.new(iter(items) if steps is None else StepIterator(steps))
     return iterator
 

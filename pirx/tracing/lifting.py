@@ -18,6 +18,7 @@ from pirx.ir import Value
 from pirx.ir.types import I64, Array, as_dtype
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, apply, as_tensor
+from pirx.tracing import purity
 from pirx.tracing.alternatives import is_blank, require_set
 from pirx.tracing.containers import reachable
 from pirx.tracing.markers import Conflict, Marker, Maybe
@@ -52,6 +53,13 @@ def spoilt_by(container: Any) -> Conflict | None:
     """Why a container's real content is no longer what the program holds, if it is not."""
     found = current().nodes.get(id(container))
     return found[1].content if found and isinstance(found[1].content, Conflict) else None
+
+
+def require_intact(item: Any) -> None:
+    """Call this before a library's code reads `item`, since that may read any container inside it."""
+    for inner in () if isinstance(item, (*purity.CONTAINERS, tuple, range)) else reachable(item):
+        if conflict := spoilt_by(inner):
+            conflict.refuse()
 
 
 def has_open_identity(item: Any) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pirx.tracing import iteration
-from pirx.tracing.calls import call
+from pirx.tracing.calls import call, user_method
 from pirx.tracing.lifting import holds_traced, is_numeric, lift, present
 from pirx.tracing.markers import StandIn
 from pirx.tracing.refusals import refusal
@@ -51,10 +51,13 @@ def number_with_container(function: Callable[..., Any], a: Any, b: Any) -> Any:
         return NotImplemented
     number, other = (a, b) if is_numeric(a) else (b, a)
     cls, own = python_types(other)[0], python_types(number)
-    if not issubclass(cls, _SEQUENCES + _OPAQUE) or not holds_traced(a, b):
-        return NotImplemented
     is_python, is_array = set(own) <= {bool, int, float}, np.ndarray in own
-    if function in (operator.eq, operator.ne) and (is_python or issubclass(cls, _OPAQUE)):
+    is_equality = function in (operator.eq, operator.ne)
+    is_compared_by_numpy = is_equality and not is_python and (is_array or hasattr(cls, "__len__"))
+    is_known = issubclass(cls, _SEQUENCES + _OPAQUE)
+    if not (is_known or (is_compared_by_numpy and not user_method(other, "__eq__"))) or not holds_traced(a, b):
+        return NotImplemented
+    if is_equality and (is_python or issubclass(cls, _OPAQUE)):
         differs = function is operator.ne
         return call(np.full, lift(number).shape, differs) if is_array else differs if is_python else np.bool_(differs)
     is_repeat = function is operator.mul and not is_array and issubclass(cls, list | tuple | deque | str)

@@ -16,7 +16,7 @@ from pirx import tracing
 from pirx.tracing import arrays, control, lists, loans, messages, mixing, prelude, tables
 from pirx.tracing.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label, without
 from pirx.tracing.calls import call, change, run_natively, user_method
-from pirx.tracing.lifting import has_open_identity, holds_traced, is_numeric, is_traced, lift, present
+from pirx.tracing.lifting import has_open_identity, holds_traced, is_numeric, is_traced, lift, present, require_intact
 from pirx.tracing.markers import Maybe, StandIn
 from pirx.tracing.refusals import refusal
 from pirx.tracing.state import current
@@ -215,6 +215,7 @@ def _contains(item: Any, container: Any) -> Any:
     if isinstance(container, Traced | np.ndarray) and holds_traced(item, container):
         return control.truth(call(np.any, binary("Eq", container, item)))
     if not holds_traced(item, container, into_objects=True) and not isinstance(container, Iterator):
+        require_intact(container)
         return item in container
     if isinstance(container, range | tracing.iteration.TracedRange) and is_numeric(item):
         start, step = container.start, container.step
