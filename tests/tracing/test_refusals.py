@@ -2,10 +2,10 @@ import contextlib
 import datetime
 import functools
 import math
-import operator
 import os
 import random
 import time
+import types
 
 import numpy as np
 import pytest
@@ -375,11 +375,11 @@ def id_of_a_chosen_array(x):
 
 
 @refused(V, "changes its argument")
-def library_writes_to_an_old_dict(x):
-    table = {"a": 0}
+def library_writes_to_an_old_object(x):
+    holder = types.SimpleNamespace(a=0)
     if len(x):
-        operator.methodcaller("update", a=5)(table)
-    return table["a"]
+        functools.update_wrapper(holder, types.SimpleNamespace(a=5), assigned=["a"], updated=[])
+    return holder.a
 
 
 @refused(V, "cache of `half`")
