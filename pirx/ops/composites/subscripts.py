@@ -86,8 +86,8 @@ def _is_position(entry: Any) -> bool:
 def _checked_mask(mask: Tensor, shape: Sequence[Size]) -> Tensor:
     message = "boolean index did not match indexed array; size of axis is {} but size of the boolean axis is {}"
     for size, own in zip(shape, mask.shape, strict=False):
-        if not basic.sizes_equal(size, own):  # NumPy lets an empty mask index anything
-            require((size == own) | (mask.size == 0), message, size, own, error="IndexError")
+        if not basic.sizes_equal(size, own):  # NumPy lets a mask's empty axis index any
+            require((size == own) | (own == 0), message, size, own, error="IndexError")
     return mask
 
 

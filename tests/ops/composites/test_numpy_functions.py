@@ -2,7 +2,7 @@ import operator
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
@@ -57,6 +57,8 @@ def indexed_arrays(draw):
 
 @settings(max_examples=400)
 @given(indexed_arrays())
+@example((np.zeros((2, 3), int), (np.zeros((0, 2), bool),)))
+@example((np.zeros((2, 3), int), (np.zeros((0, 3), bool),)))
 def test_any_index_reads_and_writes_as_in_numpy(case):
     x, index = case
     types = {"x": f"i64[{','.join('abcd'[: x.ndim])}]"}
