@@ -45,15 +45,17 @@ def _unsupported(a: Any, b: Any) -> Exception:
     return refusal(f"this operator is not supported between a {first} and a {second}", "Give both sides one type.")
 
 
-def number_with_container(function: Callable[..., Any], a: Any, b: Any) -> Any:
-    """The result or a refusal, or NotImplemented to go on as usual."""
+def number_with_container(function: Callable[..., Any], a: Any, b: Any, names: tuple[str, str]) -> Any:
+    """The result or a refusal, or NotImplemented to go on as usual. `names` are the methods of `a` and of `b`."""
     if is_numeric(a) == is_numeric(b):
         return NotImplemented
     number, other = (a, b) if is_numeric(a) else (b, a)
+    if not isinstance(other, StandIn) and user_method(other, names[other is b]):
+        return NotImplemented
     cls, own = python_types(other)[0], python_types(number)
     is_python, is_array = set(own) <= {bool, int, float}, np.ndarray in own
     is_equality = function in (operator.eq, operator.ne)
-    is_compared_by_numpy = is_equality and not is_python and (is_array or hasattr(cls, "__len__"))
+    is_compared_by_numpy = is_equality and not is_python and (is_array or hasattr(other, "__len__"))
     is_known = issubclass(cls, _SEQUENCES + _OPAQUE)
     if not (is_known or (is_compared_by_numpy and not user_method(other, "__eq__"))) or not holds_traced(a, b):
         return NotImplemented

@@ -90,6 +90,11 @@ def _on_text(kind: str, a: Any, b: Any) -> Any:
     return NotImplemented
 
 
+def _method_names(name: str) -> tuple[str, str]:
+    """That of the left operand, and that of the right."""
+    return f"__{name}__", f"__{_MIRRORED.get(name, f'r{name}')}__"
+
+
 def binary(kind: str, a: Any, b: Any) -> Any:
     function, name = _FUNCTIONS[kind], SPECIAL_NAMES[kind]
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
@@ -105,15 +110,15 @@ def binary(kind: str, a: Any, b: Any) -> Any:
     a, b = present(a), present(b)
     if fields := _as_tuples(name, a, b):
         return binary(kind, *fields)
-    if (result := mixing.number_with_container(function, a, b)) is not NotImplemented:
+    if (result := mixing.number_with_container(function, a, b, _method_names(name))) is not NotImplemented:
         return result
     return mixing.with_stand_in(function, a, b, lambda: _by_their_classes(kind, a, b))
 
 
 def _by_their_classes(kind: str, a: Any, b: Any) -> Any:
     function, name = _FUNCTIONS[kind], SPECIAL_NAMES[kind]
-    for own, other, method in ((a, b, name), (b, a, _MIRRORED.get(name, f"r{name}"))):
-        if (found := user_method(own, f"__{method}__")) and (result := call(found, own, other)) is not NotImplemented:
+    for own, other, method in zip((a, b), (b, a), _method_names(name), strict=True):
+        if (found := user_method(own, method)) and (result := call(found, own, other)) is not NotImplemented:
             return result
     if kind == "NotEq" and any(user_method(side, "__eq__") for side in (a, b)):
         return control.negate(control.truth(binary("Eq", a, b)))

@@ -1,11 +1,13 @@
 """Users' special methods, labels and functions that differ by path, and where Python's numbers are not NumPy's."""
 
+import collections
 import enum
 import functools
 import heapq
 import itertools
 import logging
 import math
+import typing
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -188,6 +190,36 @@ def reduce_from_none(x):
 @case
 def search_in_a_tuple(count):
     return ((1, 2, 2).count(count), (1, 2, 3, 0, 5).index(count))
+
+
+class Vector(typing.NamedTuple):
+    x: float
+    y: float
+
+    def __truediv__(self, k):
+        return Vector(self.x / k, self.y / k)
+
+    def __rsub__(self, k):
+        return Vector(k - self.x, k - self.y)
+
+
+class Settings(collections.UserDict):
+    def __init__(self, **given):
+        super().__init__({"gain": 2.0} | given)
+
+    def __mul__(self, k):
+        return self["gain"] * k
+
+
+SETTINGS = Settings(offset=np.ones(1))
+
+
+@case
+def containers_with_operators_of_their_own(x):
+    total = Settings(gain=x.sum()) * len(x)
+    for v in x:
+        total += SETTINGS.get("gain") * v + SETTINGS["offset"][0] + Settings() * v + ("gain" in SETTINGS)
+    return tuple(len(x) - Vector(x.sum(), 1.0) / (len(x) + 1)), total
 
 
 @on_both_back_ends(CASES)
