@@ -39,7 +39,7 @@ Monomial: TypeAlias = tuple[Atom, ...]
 class Expr:
     """A dimension that is not a constant: a sum of products of atoms."""
 
-    __slots__ = ("symbols", "terms", "text", "weight")
+    __slots__ = ("largest", "symbols", "terms", "text", "weight")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = dict(sorted(terms.items(), key=lambda term: (-len(term[0]), term[0])))
@@ -48,6 +48,9 @@ class Expr:
         names = (name for atom in atoms for name in (symbols(*atom.args) if atom.args else (atom.name,)))
         self.symbols: tuple[str, ...] = tuple(dict.fromkeys(names))
         self.weight: int = len(self.terms) + sum(1 + sum(map(weight, atom.args)) for atom in atoms)
+        numbers = (*self.terms.values(), *(arg for atom in atoms for arg in atom.args))
+        self.largest: int = max(item.largest if isinstance(item, Expr) else abs(item) for item in numbers)
+        """The magnitude of the largest number anywhere in it."""
 
     def __repr__(self) -> str:
         return self.text

@@ -116,7 +116,7 @@ def _combine(kind: str, a: Dim, b: Dim) -> Dim:
 def within_limits(dim: Dim) -> bool:
     if isinstance(dim, int):
         return abs(dim) <= MAX_SIZE
-    return dim.weight <= MAX_DIM_WEIGHT and all(abs(number) <= MAX_SIZE for number in dim.terms.values())
+    return dim.weight <= MAX_DIM_WEIGHT and dim.largest <= MAX_SIZE
 
 
 def scan_dim(scanner: Scanner) -> Dim:

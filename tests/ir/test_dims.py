@@ -78,6 +78,8 @@ def test_three_answers_to_equality():
         ("f32[" + "*".join(f"(a{i}+b{i})" for i in range(30)) + "]", LimitError),
         ("f32[" + ",".join("1" * 33) + "]", LimitError),
         ("f32[9999999999*9999999999]", LimitError),
+        ("f32[n//9999999999//9999999999]", LimitError),
+        ("f32[(n-m)//2951479051793528001%255]", LimitError),
     ],
 )
 def test_bad_types(text, error):
