@@ -11,7 +11,8 @@ enum {
     /* The panels that one row meets side by side: enough to hide the latency of a sum, or that of memory. */
     CACHED_STREAMS = 8 / PX_PANEL_VECTORS,
     STREAMS = 12 / PX_PANEL_VECTORS,
-    STREAM_AHEAD = PX_VECTOR_BYTES / 8 * PANEL,
+    /* Asking ahead pays with AVX2 on Zen 3. With AVX-512 on Zen 5 it only hinders the processor's own prefetcher. */
+    STREAM_AHEAD = PX_VECTOR_BYTES < 64 ? PX_VECTOR_BYTES / 8 * PANEL : 0,
 };
 
 typedef struct {
@@ -173,7 +174,7 @@ PX_INLINE void multiply_row(const plan *job, int64_t begin, int64_t end, const i
                 const vector x = splat(a[k * a_step]);
                 EACH_STREAMED {
                     const real *from = b[i / PX_PANEL_VECTORS] + k * PANEL + i % PX_PANEL_VECTORS * LANES;
-                    if (streams == STREAMS && i % PX_PANEL_VECTORS * PX_VECTOR_BYTES % 64 == 0)
+                    if (STREAM_AHEAD > 0 && streams == STREAMS && i % PX_PANEL_VECTORS * PX_VECTOR_BYTES % 64 == 0)
                         PREFETCH((uintptr_t)from + STREAM_AHEAD * sizeof(real));
                     sums[i] = multiply_add(x, load(from), sums[i]);
                 }
