@@ -1,6 +1,7 @@
 """Print pirx's speed beside its peers': `python -m benchmarks.run [PART ...]`. Run it on an idle machine."""
 
 import argparse
+import compileall
 import importlib.metadata
 import platform
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+import pirx
 from benchmarks import chart, files, loops, models, scaling
 from benchmarks.timing import duration, table
 from pirx.native.toolchain import usable_cores
@@ -39,6 +41,8 @@ def main():
     parts, rows, others = arguments.parts or PARTS, [], []
     if unknown := set(parts) - set(PARTS):
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
+    # pip gave the peers their bytecode. An editable install has none where PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(Path(pirx.__file__).parent, quiet=1)
     print(setting(), end="\n\n", flush=True)
     with tempfile.TemporaryDirectory() as name, threadpool_limits(1):
         folder = Path(name)
