@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from pirx.ir import Dim, Operation, dims
@@ -10,6 +11,8 @@ from pirx.native import nests, nodes
 from pirx.native.generator import Generator, lowers
 from pirx.native.memory import slot_of
 from pirx.native.nodes import Node, Order, Scalar, Shape, View
+
+_FILLED_WHOLE_ELEMENTS = 1 << 16
 
 
 @lowers("transpose", defers=True)
@@ -113,12 +116,25 @@ def concatenate(g: Generator, op: Operation) -> Node:
     return target
 
 
+def _borders(target: View, shape: Shape, whole: Shape, before: Mapping[int, Dim]) -> list[tuple[View, Shape]]:
+    """Parts of `target` that cover its padding. A small one is quicker to fill whole, and to compile."""
+    if math.prod(map(nodes.estimate, whole)) <= _FILLED_WHOLE_ELEMENTS:
+        return [(target, whole)]
+    return [
+        (nodes.advanced(target, axis, start), [*whole[:axis], size, *whole[axis + 1 :]])
+        for axis, amount in before.items()
+        for start, size in ((0, amount), (amount + shape[axis], whole[axis] - shape[axis] - amount))
+        if size != 0
+    ]
+
+
 def padded(
     g: Generator, node: Node, shape: Shape, whole: Shape, before: Mapping[int, Dim], fill: Node, order: Order
 ) -> View:
     """`node` inside a new array of the shape `whole`."""
     inside = target = g.memory.allocate(node.dtype, whole, order)
-    nests.store(g.writer, target, fill, whole, order)
+    for border, sizes in _borders(target, shape, whole, before):
+        nests.store(g.writer, border, fill, sizes, order)
     for axis, amount in before.items():
         inside = nodes.advanced(inside, axis, amount)
     nests.store(g.writer, inside, node, shape, order)
