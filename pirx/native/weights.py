@@ -106,6 +106,12 @@ def _winograd(filters: Array) -> _Matrix:
     return _Matrix(transformed, 36 * inputs, outputs)
 
 
+def _taps(filters: Array) -> _Matrix:
+    """`[output][input][*window]` as `[vector of outputs][input][*window][lane]`."""
+    moved = np.moveaxis(filters, 0, -1)
+    return _Matrix(lambda some: moved[..., some], math.prod(filters.shape[1:]), len(filters), 1)
+
+
 def _by_vector(array: Array) -> _Matrix:
     """`[channel][...]` as `[vector of channels][...][lane]`. For a vector, one wide panel is the same and quicker."""
     rows = array.reshape(len(array), -1).T
@@ -117,9 +123,10 @@ LAYOUTS: dict[str, Callable[[Array], _Matrix] | None] = {
     "matrix": _matrix,
     "filters": _filters,
     "winograd": _winograd,
+    "taps": _taps,
     "by_vector": _by_vector,
 }
-_REVERSIBLE = {"matrix": _matrix, "filters": _filters}
+_REVERSIBLE = {"matrix": _matrix, "filters": _filters, "taps": _taps}
 """The layouts whose parts are views, and so can be filled from what was packed."""
 
 

@@ -102,6 +102,7 @@ CONVOLUTIONS = [  # channels, filters, and the arguments of `conv`
     (20, (70, 20, 1, 1), {}),
     (20, (24, 20, 3, 3), {"padding": 1}),
     (40, (72, 40, 3, 3), {}),
+    (410, (370, 410, 3, 3), {"padding": 1}),
     (300, (17, 300, 3, 3), {"stride": 2, "padding": 1}),
     (12, (8, 3, 3, 3), {"groups": 4, "padding": 1}),
     *((21, (21, 1, k, k), {"groups": 21, "padding": k // 2, "stride": s}) for k in (3, 5, 7) for s in (1, 2)),
@@ -147,9 +148,10 @@ def test_one_dimensional_depthwise_convolution():
     assert_agrees(program, [normal(2, 19, 33)])
 
 
-def test_winograd_has_a_bound_and_an_off_switch():
-    program = build(lambda x, w: ops.conv(x, w, padding=1), "f32[1,64,28,28]", w=normal(64, 64, 3, 3))
-    x = normal(1, 64, 28, 28)
+@pytest.mark.parametrize(("batch", "channels", "side"), [(1, 64, 28), (1, 512, 7), (1, 400, 20), (7, 19, 4)])
+def test_winograd_has_a_bound_and_an_off_switch(isa, batch, channels, side):
+    x = normal(batch, channels, side, side)
+    program = build(lambda x, w: ops.conv(x, w, padding=1), spec(*x.shape), w=normal(channels, channels, 3, 3))
     exact = ops.conv(x.astype(float), program.parameters["w"].astype(float), padding=1)
 
     def error():
@@ -160,6 +162,26 @@ def test_winograd_has_a_bound_and_an_off_switch():
     with pirx.flags.guard(enable_winograd=False):
         assert "px_winograd" not in compilation_stages(program)[1]
         assert error() < 2e-6
+
+
+def test_winograd_keeps_a_bad_weight_to_its_own_results(isa):
+    weights = normal(37, 21, 3, 3)
+    weights[3, 20, 0, 0], weights[36, 0, 1, 2], weights[17, 4] = np.nan, np.inf, 1e37
+    for side in (9, 14):
+        program = build(lambda x, w: ops.conv(x, w), spec(1, 21, side, side), w=weights)
+        assert "px_winograd" in compilation_stages(program)[1]
+        assert_agrees(program, [abs(normal(1, 21, side, side))])
+
+
+@pytest.mark.parametrize("shape", [(40, 50, 60), ("a", "b", "c")])
+def test_large_paddings_fill_each_border(shape):
+    def paddings(x, fill, amount):
+        widths = [((0, 0), (2, 0), (0, 3)), ((1, 2), (3, 4), (5, 6)), ((0, 0), (amount, 1), (2, amount))]
+        return [np.pad(y, each, constant_values=fill) for y in (x, x.transpose(2, 0, 1)) for each in widths]
+
+    sizes = [(40, 50, 60), *[(3, 0, 2), (1, 2, 3)] * isinstance(shape[0], str)]
+    arguments = [[normal(*size), np.float32(7 + amount), np.int64(amount)] for size in sizes for amount in (4, 0)]
+    assert_agrees(build(paddings, spec(*shape), "f32[]", "i64[]"), *arguments, threads=2)
 
 
 def test_reductions_along_every_set_of_axes(isa):

@@ -109,8 +109,9 @@ def test_a_foreign_session_has_only_the_parameters_that_are_left_and_travels():
         (lambda x, w: x @ w.T, (70, 3)),
         (lambda x, w: (x @ w, w.T[:2] + x), (3, 70)),
         (lambda x, w: pirx.ops.conv(np.tile(x, (1, 20, 4, 4)), w, stride=2), (24, 20, 2, 3)),
+        (lambda x, w: pirx.ops.conv(np.tile(x, (1, 20, 5, 3)), w), (24, 20, 3, 3)),
     ],
-    ids=["matrix", "transposed", "also plain", "filters"],
+    ids=["matrix", "transposed", "also plain", "filters", "taps"],
 )
 def test_parameters_come_back_from_their_packed_form(function, shape):
     weight = np.random.default_rng(0).random(shape, "f")

@@ -4,6 +4,8 @@
 #include "tile.h"
 
 enum { PATCH = 6, TILE = 4, POINTS = PATCH * PATCH, PATCH_BLOCK_BYTES = 256 << 10 };
+/* For untransformed weights: the tiles whose sums fit the registers, and the channels whose taps stay in cache. */
+enum { TAPS = 9, GROUP = PX_PANEL_VECTORS, TAP_DEPTH = 32, TAP_BLOCK_TILES = 8 };
 
 typedef struct {
     const px_conv *conv;
@@ -11,6 +13,7 @@ typedef struct {
     float *scratch;
     int64_t *held; /* for each worker, the block whose patches are in its scratch */
     int64_t across, down, tiles, block_tiles, panels, patch_plane, product_plane;
+    int64_t tile_step, point_step, vector_step; /* in the transformed patches */
 } plan;
 
 typedef struct {
@@ -43,8 +46,8 @@ PX_INLINE void gather(const vector *m, vector *to, const int step) {
 
 static void transform_patch(const plan *job, corner at, float *restrict to) {
     const px_conv conv = *job->conv;
-    const int64_t top = at.y - conv.padding[0], left = at.x - conv.padding[1], plane = job->patch_plane;
-    for (int64_t channel = 0; channel < conv.channels; channel += LANES) {
+    const int64_t top = at.y - conv.padding[0], left = at.x - conv.padding[1], plane = job->point_step;
+    for (int64_t channel = 0; channel < conv.channels; channel += LANES, to += job->vector_step) {
         const int count = (int)px_min(LANES, conv.channels - channel);
         vector half[POINTS], line[PATCH], whole[PATCH];
         for (int i = 0; i < PATCH; i++) {
@@ -57,7 +60,7 @@ static void transform_patch(const plan *job, corner at, float *restrict to) {
         }
         for (int j = 0; j < PATCH; j++) {
             spread(half + j * PATCH, whole, 1);
-            UNROLLED for (int i = 0; i < PATCH; i++) store(to + (i * PATCH + j) * plane + channel, whole[i]);
+            UNROLLED for (int i = 0; i < PATCH; i++) store(to + (i * PATCH + j) * plane, whole[i]);
         }
     }
 }
@@ -66,15 +69,18 @@ static void transform_patch(const plan *job, corner at, float *restrict to) {
 PX_OUTLINE vector convolve_directly(const plan *job, int64_t image, int64_t y, int64_t x, int64_t column, int count) {
     const px_conv *conv = job->conv;
     vector sums = splat(0);
-    for (int tap = 0; tap < 9; tap++) {
+    for (int tap = 0; tap < TAPS; tap++) {
         const int64_t i = y + tap / 3 - conv->padding[0], j = x + tap % 3 - conv->padding[1];
         const int is_inside = i >= 0 && i < conv->height && j >= 0 && j < conv->width;
         for (int64_t channel = 0; channel < conv->channels; channel++) {
             float value =
                 is_inside ? conv->input[((image * conv->height + i) * conv->width + j) * conv->channels + channel] : 0;
             if (value != value) return splat(value);
-            for (int lane = 0; lane < count; lane++)
-                sums[lane] += value * job->filter[((column + lane) * conv->channels + channel) * 9 + tap];
+            if (job->filter)
+                for (int lane = 0; lane < count; lane++)
+                    sums[lane] += value * job->filter[((column + lane) * conv->channels + channel) * TAPS + tap];
+            else
+                sums += value * load(conv->weights + column * conv->channels * TAPS + (channel * TAPS + tap) * LANES);
         }
     }
     return sums;
@@ -113,40 +119,136 @@ static void transform_products(const plan *job, corner at, const float *products
         activate(&conv.epilogue, conv.output + start + i * conv.output_width * step, pixels, columns, step);
 }
 
-/* A unit is one block of tiles and one panel of output channels. */
-static void convolve_blocks(const void *arguments, int64_t begin, int64_t end, int worker) {
-    const plan *job = arguments;
+static void multiply_transformed(const plan *job, const float *patches, float *products, int64_t tiles, int64_t column,
+                                 int64_t width) {
     const px_conv *conv = job->conv;
-    float *patches = job->scratch + worker * POINTS * (job->patch_plane + job->product_plane);
-    float *products = patches + POINTS * job->patch_plane;
-    const int64_t counts[3] = {1, 1, job->block_tiles}, steps[3] = {0, 0, px_round_up(conv->channels, LANES)},
-                  offset = 0;
+    const int64_t counts[3] = {1, 1, job->block_tiles}, steps[3] = {0, 0, job->tile_step}, offset = 0;
     px_panel panel = {
         .row_counts = counts,
         .row_steps = steps,
+        .rows = tiles,
+        .columns = width,
         .offsets = &offset,
         .segments = 1,
         .length = conv->channels,
         .a_step = 1,
+        .b_step = width,
+        .c_step = width,
         .prefetches = 1,
     };
+    for (int point = 0; point < POINTS; point++) {
+        panel.a = patches + point * job->point_step;
+        panel.b = conv->weights + (column * POINTS + point * width) * conv->channels;
+        panel.c = products + point * job->product_plane;
+        px_multiply_panel_f32(&panel);
+    }
+}
+
+/* Some channels of one group of tiles, for one vector of outputs. */
+typedef struct {
+    const float *patches, *taps;
+    float *products;
+    int64_t depth, width;
+    int accumulates;
+    uintptr_t prefetch, prefetch_step;
+} tap_block;
+
+/* A filter's transform is its value as a polynomial at each point, times a factor that can wait for the sum. */
+static const float POINT_AT[PATCH] = {0, 1, -1, 2, -2};
+static const float POINT_FACTOR[PATCH] = {1.f / 4, -1.f / 6, -1.f / 6, 1.f / 24, 1.f / 24, 1};
+
+/* One row of the 6x6 points. The first and the last are rows of the filter as they stand. */
+PX_INLINE void multiply_point_row(const plan *job, tap_block *block, int row, const int is_outer) {
+    vector sums[PATCH][GROUP];
+#define EACH_TILE UNROLLED for (int tile = 0; tile < GROUP; tile++)
+    UNROLLED for (int j = 0; j < PATCH; j++) EACH_TILE sums[j][tile] = splat(0);
+    const float *taps = block->taps + (is_outer && row ? 6 * LANES : 0);
+    const vector at = splat(POINT_AT[row]);
+    uintptr_t prefetch = block->prefetch;
+    const uintptr_t prefetch_step = block->prefetch_step;
+    for (int64_t done = 0; done < block->depth; done += LANES) {
+        const float *x = block->patches + done / LANES * job->vector_step + row * PATCH * LANES;
+        for (const float *end = x + px_min(LANES, block->depth - done); x < end; x++, taps += TAPS * LANES) {
+            vector g[3];
+            UNROLLED for (int i = 0; i < 3; i++) {
+                g[i] = load(taps + i * LANES);
+                if (is_outer) continue;
+                const vector middle = load(taps + (3 + i) * LANES), bottom = load(taps + (6 + i) * LANES);
+                g[i] = multiply_add(multiply_add(bottom, at, middle), at, g[i]);
+            }
+            __builtin_prefetch((const void *)(prefetch += prefetch_step), 0, 2);
+            __builtin_prefetch((const void *)(prefetch += prefetch_step), 0, 2);
+#define ADD_POINT(j, value) \
+    { \
+        const vector weight = value; \
+        EACH_TILE sums[j][tile] = multiply_add(splat(x[(tile * POINTS + j) * LANES]), weight, sums[j][tile]); \
+    }
+            ADD_POINT(0, g[0])
+            ADD_POINT(5, g[2])
+            const vector even_at_1 = g[0] + g[2];
+            ADD_POINT(1, even_at_1 + g[1])
+            ADD_POINT(2, even_at_1 - g[1])
+            const vector even_at_2 = multiply_add(splat(3), g[2], even_at_1), odd_at_2 = g[1] + g[1];
+            ADD_POINT(3, even_at_2 + odd_at_2)
+            ADD_POINT(4, even_at_2 - odd_at_2)
+        }
+    }
+    block->prefetch = prefetch;
+    const int64_t width = block->width, plane = job->product_plane;
+    float *products = block->products + row * PATCH * plane;
+    const int accumulates = block->accumulates;
+    UNROLLED for (int j = 0; j < PATCH; j++) {
+        const vector factor = splat(POINT_FACTOR[row] * POINT_FACTOR[j]);
+        EACH_TILE {
+            float *to = products + j * plane + tile * width;
+            store(to, multiply_add(sums[j][tile], factor, accumulates ? load(to) : splat(0)));
+        }
+    }
+}
+
+PX_OUTLINE void outer_row(const plan *job, tap_block *block, int row) { multiply_point_row(job, block, row, 1); }
+PX_OUTLINE void inner_row(const plan *job, tap_block *block, int row) { multiply_point_row(job, block, row, 0); }
+
+/* Transforms the filters in registers, anew for each group of tiles: more arithmetic, on a quarter of the bytes. */
+static void multiply_taps(const plan *job, const float *patches, float *products, int64_t tiles, int64_t column,
+                          int64_t width) {
+    const int64_t channels = job->conv->channels, prefetches = 2 * PATCH * px_ceil_divide(tiles, GROUP);
+    tap_block block = {
+        .taps = job->conv->weights + column * channels * TAPS,
+        .width = width,
+        .prefetch_step = (uintptr_t)px_ceil_divide(TAPS * PX_VECTOR_BYTES, prefetches),
+    };
+    for (int64_t lane = 0; lane < width; lane += LANES)
+        for (int64_t channel = 0; channel < channels; channel += block.depth) {
+            block.depth = px_min(TAP_DEPTH, channels - channel);
+            block.accumulates = channel > 0;
+            const float *next = block.taps + block.depth * TAPS * LANES;
+            block.prefetch = (uintptr_t)next;
+            for (int64_t tile = 0; tile < tiles; tile += GROUP) {
+                block.patches = patches + channel / LANES * job->vector_step + tile * job->tile_step;
+                block.products = products + tile * width + lane;
+                for (int row = 0; row < PATCH; row++) (row % (PATCH - 1) ? inner_row : outer_row)(job, &block, row);
+            }
+            block.taps = next;
+        }
+}
+
+/* A unit is one block of tiles and one panel of output channels. */
+static void convolve_blocks(const void *arguments, int64_t begin, int64_t end, int worker) {
+    const plan *job = arguments;
+    float *patches = job->scratch + worker * POINTS * (job->patch_plane + job->product_plane);
+    float *products = patches + POINTS * job->patch_plane;
     for (int64_t unit = begin; unit < end; unit++) {
         const int64_t first = unit / job->panels * job->block_tiles, column = unit % job->panels * PANEL;
-        panel.rows = px_min(job->block_tiles, job->tiles - first);
-        if (job->held[worker] != first)
-            for (int64_t tile = 0; tile < panel.rows; tile++)
-                transform_patch(job, locate(job, first + tile), patches + tile * steps[2]);
+        const int64_t tiles = px_min(job->block_tiles, job->tiles - first);
+        if (job->held[worker] != first) /* the last tile fills up its group */
+            for (int64_t tile = 0; tile < (job->filter ? tiles : px_round_up(tiles, GROUP)); tile++)
+                transform_patch(job, locate(job, first + px_min(tile, tiles - 1)), patches + tile * job->tile_step);
         job->held[worker] = first;
-        const int64_t columns = px_min(PANEL, conv->output_channels - column);
-        panel.columns = panel.b_step = panel.c_step = px_round_up(columns, LANES);
-        for (int point = 0; point < POINTS; point++) {
-            panel.a = patches + point * job->patch_plane;
-            panel.b = conv->weights + (column * POINTS + point * panel.b_step) * conv->channels;
-            panel.c = products + point * job->product_plane;
-            px_multiply_panel_f32(&panel);
-        }
-        for (int64_t tile = 0; tile < panel.rows; tile++)
-            transform_products(job, locate(job, first + tile), products + tile * panel.c_step, column, columns);
+        const int64_t columns = px_min(PANEL, job->conv->output_channels - column), width = px_round_up(columns, LANES);
+        (job->filter ? multiply_transformed : multiply_taps)(job, patches, products, tiles, column, width);
+        for (int64_t tile = 0; tile < tiles; tile++)
+            transform_products(job, locate(job, first + tile), products + tile * width, column, columns);
     }
 }
 
@@ -161,13 +263,17 @@ int px_winograd(px_context *context, const px_conv *conv, const float *filter) {
     job.tiles = conv->batch * job.across * job.down;
     if (!job.tiles) return 1;
     const int64_t depth = px_round_up(conv->channels, LANES), threads = context->threads;
-    int64_t blocks = px_ceil_divide(job.tiles, px_max(30, PATCH_BLOCK_BYTES / (POINTS * depth * (int)sizeof(float))));
+    const int64_t cached_tiles = PATCH_BLOCK_BYTES / (POINTS * depth * (int)sizeof(float));
+    int64_t blocks = px_ceil_divide(job.tiles, px_max(filter ? 30 : TAP_BLOCK_TILES, cached_tiles));
     if (blocks > 1 || job.panels < threads) blocks = px_round_up(blocks, threads);
-    job.block_tiles = px_round_up(px_ceil_divide(job.tiles, blocks), 2);
+    job.block_tiles = px_round_up(px_ceil_divide(job.tiles, blocks), filter ? 2 : GROUP);
     /* An odd number of cache lines between planes keeps them in different cache sets. */
     job.patch_plane = px_round_up(job.block_tiles * depth, 32) + 16;
     job.product_plane =
         px_round_up(job.block_tiles * px_min(PANEL, px_round_up(conv->output_channels, LANES)), 32) + 16;
+    job.tile_step = filter ? depth : POINTS * LANES;
+    job.point_step = filter ? job.patch_plane : LANES;
+    job.vector_step = filter ? LANES : job.block_tiles * job.tile_step;
     const int64_t floats = threads * POINTS * (job.patch_plane + job.product_plane);
     job.scratch = px_reserve(&context->scratch, floats * (int)sizeof(float) + threads * (int)sizeof(int64_t), 0);
     if (!job.scratch) return 0;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from pirx.ir import Dim, Operation, Value, dims
@@ -13,8 +14,9 @@ from pirx.native.lowering.windows import padded_shape, window_steps, with_paddin
 from pirx.native.nodes import Apply, Node, Shape, View
 
 # Below this many channels the transforms cost more than they save. Above this many filters, or below this many
-# pixels, so does reading weights that are four times as large.
+# pixels, so does reading transformed weights, which are four times as large.
 _WINOGRAD_CHANNELS, _WINOGRAD_FILTERS, _WINOGRAD_PIXELS = 16, 384 * 384, 100
+_TAP_GROUP_PIXELS = 40  # what four tiles cost from untransformed weights, in pixels of a direct convolution
 _MAX_PLANAR_FILTERS = 7
 _MAX_DEPTHWISE_ROWS = 64  # as in csrc/kernels.h
 _CACHED_IMAGE_ELEMENTS = 4096
@@ -48,17 +50,24 @@ def suits_planes(op: Operation) -> bool:
     return is_plain and has_window and dims.less_equal(filters.shape[0], _MAX_PLANAR_FILTERS) is True
 
 
-def _suits_winograd(op: Operation) -> bool:
+def _winograd_layout(op: Operation) -> str | None:
+    """How Winograd wants the filters of this `conv`, transformed or as plain taps, if it pays at all."""
     filters, attrs = op.operands[1].tensor_type, op.attrs
-    if (filters.dtype, filters.shape[2:], attrs["groups"]) != (F32, (3, 3), 1):
-        return False
-    outputs, inputs = map(nodes.estimate, filters.shape[:2])
-    pixels = dims.product(op.result().tensor_type.shape[2:])
-    is_large = not isinstance(pixels, int) or pixels >= _WINOGRAD_PIXELS
     is_plain = attrs["strides"] == attrs["dilations"] == (1, 1)
-    return (
-        is_plain and is_large and min(outputs, inputs) >= _WINOGRAD_CHANNELS and outputs * inputs <= _WINOGRAD_FILTERS
-    )
+    if not is_plain or (filters.dtype, filters.shape[2:], attrs["groups"]) != (F32, (3, 3), 1):
+        return None
+    outputs, inputs = map(nodes.estimate, filters.shape[:2])
+    if min(outputs, inputs) < _WINOGRAD_CHANNELS:
+        return None
+    batch, _, height, width = op.result().tensor_type.shape
+    pixels = height * width
+    if outputs * inputs <= _WINOGRAD_FILTERS and (not isinstance(pixels, int) or pixels >= _WINOGRAD_PIXELS):
+        return "winograd"
+    if not (isinstance(height, int) and isinstance(width, int)):
+        return "taps"
+    images = batch if isinstance(batch, int) else 1
+    groups = math.ceil(images * math.ceil(height / 4) * math.ceil(width / 4) / 4)
+    return "taps" if images * height * width >= groups * _TAP_GROUP_PIXELS else None
 
 
 def _geometry(g: Generator, op: Operation, shape: Shape) -> dict[str, Field]:
@@ -96,10 +105,10 @@ def _channels_last_fields(g: Generator, op: Operation, layout: str) -> dict[str,
     return _geometry(g, op, g.shape(x)) | {"weights": g.weight(w, layout), "epilogue": fused}
 
 
-def _winograd(g: Generator, op: Operation) -> Node:
-    image, fields, output = _image(g, op.operands[0]), _channels_last_fields(g, op, "winograd"), _new_image(g, op)
+def _winograd(g: Generator, op: Operation, layout: str) -> Node:
+    image, fields, output = _image(g, op.operands[0]), _channels_last_fields(g, op, layout), _new_image(g, op)
     fields |= {"input": nests.address(g.writer, image), "output": nests.address(g.writer, output)}
-    _call(g, op, "winograd", fields, g.weight(op.operands[1], "plain"))
+    _call(g, op, "winograd", fields, "NULL" if layout == "taps" else g.weight(op.operands[1], "plain"))
     return output
 
 
@@ -237,8 +246,8 @@ def conv(g: Generator, op: Operation) -> Node:
         return _expand(g, op)
     if suits_planes(op):
         return _planar(g, op)
-    if w in g.fixed and g.allows_winograd and _suits_winograd(op):
-        return _winograd(g, op)
+    if w in g.fixed and g.allows_winograd and (layout := _winograd_layout(op)):
+        return _winograd(g, op, layout)
     return _as_product(g, op)
 
 
