@@ -25,6 +25,7 @@ from pirx.tracing.alternatives import is_among_labels, on_each, on_each_label
 from pirx.tracing.calls import call, change, run_natively, user_method
 from pirx.tracing.convert.syntax import RESULT
 from pirx.tracing.exceptions import raising
+from pirx.tracing.flat import FlatIterator
 from pirx.tracing.items import Leaf
 from pirx.tracing.iteration import Comprehension, StepIterator, TracedRange, iterate
 from pirx.tracing.lifting import holds_traced, is_numeric, is_traced, lift, present, to_tensors
@@ -142,6 +143,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     if name == "__class__" and isinstance(owner, Traced | Marker):
         return call(type, owner)
     owner = present(owner)
+    if isinstance(owner, FlatIterator) and name != "copy":
+        owner.refuse()
     if isinstance(owner, StandIn) and name.startswith("__"):
         return functools.partial(user_method(owner, name) or owner.refuse(), owner)
     if isinstance(owner, ModuleType | type):
@@ -287,6 +290,8 @@ def get_item(container: Any, key: Any) -> Any:
         return key
     if is_among_labels(key) and not isinstance(container, dict | StandIn):
         return on_each_label(functools.partial(get_item, container), key)
+    if isinstance(container, FlatIterator):
+        container = container.elements(key)
     if isinstance(container, TracedRange) or (isinstance(container, range) and holds_traced(key)):
         container = collect(container)
     if isinstance(container, Traced | Value) or (isinstance(container, np.ndarray) and holds_traced(container, key)):
@@ -339,6 +344,8 @@ def set_item(value: Any, container: Any, key: Any) -> None:
         return
     if isinstance(container, dict) and is_among_labels(key):
         on_each_label(functools.partial(set_item, value, container), key)
+    elif isinstance(container, FlatIterator):
+        container.assign(key, value)
     elif isinstance(container, Traced | np.ndarray):
         if isinstance(container, Traced) or holds_traced(key, value) or not operators.is_real_target(container):
             arrays.set_item(container, key, value)

@@ -195,6 +195,9 @@ def call_composite(
         raise refusal(f"`{name}` is given several outputs, or `where=` with none", "Pass one array as `out=`.")
     if name == "nan_to_num" and not kwargs.pop("copy", True):
         out = args[0]
+    may_alias = composite.aliasing != "new" or not kwargs.get("copy", True)
+    if not may_alias:
+        args = [item.copy() if isinstance(item, tracing.flat.FlatIterator) else item for item in args]
     try:
         result = _evaluate(composite.function, args, kwargs)
     except TypeError as error:
@@ -210,7 +213,6 @@ def call_composite(
         return out
     sources = args if name == "einsum" else [*args, *kwargs.values()][:1]
     source = next((present(item) for item in sources if is_numeric(present(item))), None)
-    may_alias = composite.aliasing != "new" or not kwargs.get("copy", True)
     if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(name, source, args, kwargs, result):
         return _aliased(name, composite, lift(source), args, kwargs, result)
     wrapped = _wrap(result, name in _KEEP_RANK_0)

@@ -12,7 +12,7 @@ from pirx.ops.tensor import Tensor
 class Marker:
     """Code that pirx did not convert must not mistake one of these for a value."""
 
-    def refuse(self, *_: Any) -> NoReturn:
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TraceError("a value that differs from path to path reached code that pirx cannot follow")
 
     __bool__ = __array__ = __format__ = refuse
@@ -26,7 +26,7 @@ class StandIn(Marker):
 
     stands_for: type
 
-    def refuse(self, *_: Any) -> NoReturn:
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
         kind = self.stands_for.__name__
         raise TraceError(
             f"this is not supported on a {kind} whose contents depend on the inputs\nLoop over it, or make it a list."
@@ -52,7 +52,7 @@ class Conflict(Marker):
 
     message: str
 
-    def refuse(self, *_: Any) -> NoReturn:
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TraceError(self.message)
 
 

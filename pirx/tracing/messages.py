@@ -26,7 +26,7 @@ class Message(Marker):
         for part in parts:
             self.parts += part.parts if isinstance(part, Message) else [part]
 
-    def refuse(self, *_: Any) -> NoReturn:
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise refusal("this text holds a traced value, so it can only be the message of a `raise` or an `assert`")
 
     __hash__ = __str__ = refuse

@@ -15,6 +15,7 @@ import numpy as np
 
 from pirx.tracing import iteration
 from pirx.tracing.calls import call, user_method
+from pirx.tracing.flat import FlatIterator
 from pirx.tracing.lifting import holds_traced, is_numeric, lift, present
 from pirx.tracing.markers import StandIn
 from pirx.tracing.refusals import refusal
@@ -34,6 +35,8 @@ def python_types(item: Any) -> Sequence[type]:
         return item.python_types
     if isinstance(item, StandIn):
         return [item.stands_for]
+    if isinstance(item, FlatIterator):
+        return [np.flatiter]
     if isinstance(item, iteration.StepIterator):
         return _STEPPING
     stood_for: dict[type, type] = {iteration.TracedRange: range, iteration.Comprehension: GeneratorType}

@@ -23,6 +23,7 @@ from pirx.tracing import access, control, iteration, lists, loops, messages, num
 from pirx.tracing.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label
 from pirx.tracing.calls import DECLINED, bind, call, run_natively, user_method
 from pirx.tracing.containers import contents_of, reachable, remade
+from pirx.tracing.flat import FlatIterator
 from pirx.tracing.items import Leaf
 from pirx.tracing.lifting import NUMBERS, holds_traced, is_numeric, is_traced, lift, present
 from pirx.tracing.locations import here
@@ -38,6 +39,8 @@ def length(items: Any) -> Any:
     if is_among_labels(items):
         return on_each_label(length, items)
     items = present(items)
+    if isinstance(items, FlatIterator):
+        return number(items.steps.length())
     if isinstance(items, Traced) and items.ndim:
         return items.shape[0]
     if lists.is_growing(items) or isinstance(items, iteration.TracedRange):

@@ -223,11 +223,11 @@ class Traced:
 
     @property
     def flat(self) -> Any:
-        return tracing.arrays.flat_view(self)
+        return tracing.runtime.new(tracing.flat.FlatIterator(self))
 
     def item(self, *index: Any) -> Any:
         key = index[0] if len(index) == 1 else index
-        picked = (self if isinstance(key, tuple) else self.flat)[key] if index else self
+        picked = (self if isinstance(key, tuple) else tracing.arrays.flat_view(self))[key] if index else self
         return tracing.numbers.as_python_number(picked)
 
     def bit_length(self) -> Any:
