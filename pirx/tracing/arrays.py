@@ -207,8 +207,13 @@ def call_composite(
         raise refusal(f"`{name}` is not supported with {what}") from None
     narrowest = _narrowest_result(composite.function, args, kwargs, result)
     if composite.aliasing == "writes":
-        return lift(args[0] if args else next(iter(kwargs.values()))).write(result)
+        target, *others = *args, *kwargs.values()
+        if name in tracing.overlap.UNBUFFERED:
+            tracing.overlap.require_apart(f"`{name}`", lift(target), others)
+        return lift(target).write(result)
     if out is not None:
+        if name in tracing.overlap.UNBUFFERED:
+            tracing.overlap.require_apart(f"`{name}`", lift(out), [*args, *kwargs.values()])
         _store(lift(out), as_tensor(result), mask)
         return out
     sources = args if name == "einsum" else [*args, *kwargs.values()][:1]
@@ -433,12 +438,27 @@ def get_item(array: Any, key: Any) -> Any:
 def set_item(array: Any, key: Any, value: Any) -> None:
     array, parts = _merged(lift(array), key)
     value = present(value)
+    if isinstance(value, list | tuple) and all(map(_is_basic, parts)) and tracing.overlap.may_overlap(array, value):
+        target = get_item(array, parts)
+        if target.ndim == to_tensor(value).ndim > 0:
+            _set_in_turn(target, value)
+            return
     stored = value.held() if isinstance(value, Traced) else to_tensors(value)
     if isinstance(value, Traced) and value.form == "scalar" and (value.dtype.kind, array.dtype.kind) == ("f", "i"):
         stored = (
             tracing.numbers.to_float(value).held() if stored.array is None else stored
         )  # NaN is an error, as for `int`
     array.write(_evaluate(lambda parent, index: _assigned(parent, index, stored), (array, parts), {}))
+
+
+def _set_in_turn(target: Traced, rows: Sequence[Any]) -> None:
+    """NumPy stores a list of the right shape row by row, so a row that is a view may have changed by its turn."""
+    if tracing.lists.is_growing(rows):
+        tracing.overlap.require_apart("this assignment", target, rows)
+    for wanted, given in zip(target.held().shape, to_tensor(rows).shape, strict=True):
+        basic.require(as_tensor(wanted) == given, "a list of an array's own rows must fit exactly; use np.array(rows)")
+    for index, row in enumerate(rows):
+        set_item(target, index, row)
 
 
 def update_item(array: Any, key: Any, function: Callable[..., Any]) -> Callable[[Any], None]:

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pirx.ops import basic
-from pirx.tracing import arrays, calls
+from pirx.tracing import arrays, calls, overlap
 from pirx.tracing.iteration import StepIterator, TracedRange, steps_of
-from pirx.tracing.lifting import lift, present, to_tensor
+from pirx.tracing.lifting import present, to_tensor
 from pirx.tracing.refusals import refusal
 from pirx.tracing.traced import Traced
 
@@ -41,19 +41,11 @@ class FlatIterator(StepIterator):
         view = self.elements(key)
         source = value.elements() if isinstance(value, FlatIterator) else present(value)
         is_one = not isinstance(source, list | tuple | range | TracedRange) and not to_tensor(source).ndim
-        if any(_may_overlap(item, view) for item in ([key] if is_one else [key, source])):
-            raise refusal(
-                "an array's `.flat` is written by way of an array that may share its memory", "Use a `.copy()`."
-            )
+        overlap.require_apart("`.flat`", view, [key] if is_one else [key, source])
         if is_one or not np.ndim(positions := arrays.get_item(Traced.array(basic.iota(view.held().size)), key)):
             arrays.set_item(view, key, source)
         else:
             calls.call(np.put, view, positions, source)
-
-
-def _may_overlap(item: Any, view: Traced) -> bool:
-    own = view.storage
-    return own is not None and isinstance(item, Traced | np.ndarray) and lift(item).storage in (own, *own.links())
 
 
 def _is_one_truth(part: Any) -> bool:

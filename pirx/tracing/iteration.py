@@ -85,6 +85,30 @@ class StepIterator(Marker):
         )
 
 
+class Turns:
+    """A loop over an iterator that its body may advance too. That is followed only while Python counts the turns."""
+
+    def __init__(self, iterator: StepIterator) -> None:
+        self._iterator, self._done, self._is_rolled = iterator, 0, False
+
+    def _skipped(self) -> int:
+        if not self._is_rolled:
+            present(self._iterator)
+        return self._iterator.position - self._done
+
+    def length(self) -> Size:
+        return plain("subtract", self._iterator.steps.length(), self._skipped())
+
+    def at(self, index: Size) -> Any:
+        position = plain("add", index, self._skipped())
+        if isinstance(index, int) and isinstance(position, int):
+            self._done, self._iterator.position = index + 1, position + 1
+        else:
+            self._is_rolled = True
+            use_up(self._iterator)
+        return self._iterator.steps.at(position)
+
+
 def _known_length(steps: Steps) -> int:
     length = steps.length()
     if not isinstance(length, int):

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from types import GeneratorType
-from typing import Any
+from typing import Any, NoReturn
 
 from pirx import tracing
 from pirx.ops import basic
@@ -20,6 +20,7 @@ from pirx.tracing.iteration import (
     Filter,
     StepIterator,
     Steps,
+    Turns,
     Yielding,
     iterate,
     plain,
@@ -60,13 +61,16 @@ class _Loop:
         items = taken_over(items)
         if isinstance(items, Comprehension) and items.pulled is None:
             require_fresh(items)
-            items.pulled = iter(())
+            items.pulled = iter(_refuse_reentry, None)
             self.push(items.source, body)
-        elif (steps := steps_of(items)) is not None:
-            done = self.count(steps, body, site)
-            if isinstance(items, StepIterator) and done is not None:
-                items.position += done
+            items.pulled = iter(())
+        elif isinstance(items, StepIterator):
+            require_fresh(items)
+            turns = Turns(items)
+            if self.count(Steps(turns.length, turns.at, items.steps.can_roll), body, site):
                 return
+        elif (steps := steps_of(items)) is not None:
+            self.count(steps, body, site)
         else:
             self.drain(iterate(items), body)
             if self.broke.get() is True:
@@ -120,13 +124,13 @@ class _Loop:
                     "a loop over a generator or a long iterator ends on a traced condition", "Loop over a range."
                 )
 
-    def count(self, steps: Steps, body: Callable[[Any], Any], site: Callable[..., Any]) -> int | None:
-        """How many turns Python made, unless the end depends on the inputs."""
+    def count(self, steps: Steps, body: Callable[[Any], Any], site: Callable[..., Any]) -> bool:
+        """Whether Python made all the turns, and the end does not depend on the inputs."""
         unrolling, done = Unrolling(site), 0
         if not (steps.can_roll and isinstance(steps.length(), int) and unrolling.should_roll()):
             while isinstance(length := steps.length(), int):
                 if done >= length or self.broke.get() is True:
-                    return done if isinstance(self.broke.get(), bool) else None
+                    return isinstance(self.broke.get(), bool)
                 if done and steps.can_roll:
                     unrolling.turn(self.broke.get() is not False, length - done)
                 self.when(negate(self.broke.get()), lambda index=done: body(steps.at(index)))  # type: ignore[misc]
@@ -145,7 +149,11 @@ class _Loop:
             return go()
 
         trace_loop(go(), step, self.variables, self.is_live, carried=[index])
-        return None
+        return False
+
+
+def _refuse_reentry() -> NoReturn:
+    raise refusal("a generator is read inside a loop over itself", "Make it a list, and index that with a counter.")
 
 
 def for_loop(items: Any, body: Callable[[Any], Any], cells: Cells, live: Live, broke: str) -> None:
