@@ -25,6 +25,7 @@ from pirx.tracing import (
     prelude,
     python_builtins,
     runtime,
+    snapshots,
     tables,
 )
 from pirx.tracing.capture import Fixed, capture
@@ -57,6 +58,7 @@ __all__ = [
     "prelude",
     "python_builtins",
     "runtime",
+    "snapshots",
     "tables",
     "while_loop",
 ]

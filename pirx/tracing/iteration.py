@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -124,6 +125,11 @@ def use_up(iterator: Any) -> None:
     node_of(iterator).replace(Conflict(message))
 
 
+def expiry_of(iterator: Any) -> Callable[[], None]:
+    """A function that uses it up, for converted code, which cannot name an iterator that may be used up already."""
+    return lambda: use_up(iterator)
+
+
 def require_fresh(iterator: Any) -> None:
     if not current().is_fresh(tracing.runtime.load(iterator)):
         raise refusal(
@@ -167,9 +173,13 @@ def steps_of(items: Any) -> Steps | None:
     return None
 
 
+def _by_position(source: Any) -> Any:
+    return tracing.snapshots.while_unchanged(tables.listed(source), source) if isinstance(source, StandIn) else source
+
+
 def _stepped(native: Callable[..., Any], sources: Sequence[Any], make: Callable[[list[Steps]], Steps]) -> Any:
     """An iterator over `sources`. Python's own is used where one of them may also be advanced by someone else."""
-    sources = [tables.listed(source) for source in sources]
+    sources = list(map(_by_position, sources))
     iterators = [source for source in sources if isinstance(source, StepIterator)]
     is_shared = any(source.is_named for source in iterators) or len(set(map(id, iterators))) < len(iterators)
     can_step = all(isinstance(source, _STEPPABLE) or type(source) in (list, tuple) for source in map(present, sources))
@@ -197,7 +207,9 @@ def _is_pushed(items: Any) -> bool:
 
 def _readers(sources: Sequence[Any]) -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
     def reader(source: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
-        steps = steps_of(tables.listed(source)) or steps_of(tracing.loops.collect(source))
+        steps = steps_of(_by_position(source)) or steps_of(
+            tracing.snapshots.while_unchanged(tracing.loops.collect(source), source)
+        )
         assert steps is not None
         if isinstance(source, StepIterator):
             use_up(source)
@@ -251,13 +263,32 @@ def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
 
 
 def traced_reversed(sequence: Any) -> Any:
-    steps = steps_of(tables.listed(sequence))
+    steps = steps_of(_by_position(sequence))
     if steps is None:
         return tracing.runtime.new(reversed(sequence))
     length = steps.length()
     last = plain("subtract", length, 1)
-    backwards = Steps(lambda: length, lambda index: steps.at(plain("subtract", last, index)), steps.can_roll)
+    count = steps.length if isinstance(sequence, StandIn) else lambda: length
+    backwards = Steps(count, lambda index: steps.at(plain("subtract", last, index)), steps.can_roll)
     return tracing.runtime.new(StepIterator(backwards))
+
+
+def _is_pulled(items: Any) -> bool:
+    """Whether `items` is one of Python's own iterators, which hide what they read."""
+    return isinstance(items, Iterator) and not isinstance(items, Marker)
+
+
+def traced_pairwise(items: Any) -> Any:
+    if _is_pulled(items):
+        return tracing.runtime.new(itertools.pairwise(iterate(items)))
+    return tracing.calls.call(prelude.iterators.neighbours, items)
+
+
+def traced_accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    func = func or operator.add
+    if _is_pulled(iterable):
+        return tracing.runtime.new(itertools.accumulate(iterate(iterable), tracing.calls.bind(func), initial=initial))
+    return tracing.calls.call(prelude.iterators.running, iterable, func, initial)
 
 
 def traced_count(start: Any = 0, step: Any = 1) -> Any:
@@ -276,7 +307,7 @@ def traced_cycle(iterable: Any) -> Any:
     period = tracing.python_builtins.length(items)
     count = plain("multiply", plain("minimum", basic.as_size(to_tensors(period)), 1), _ENDLESS)
     steps = Steps(lambda: count, lambda index: tracing.access.get_item(items, number(index) % period))
-    return tracing.runtime.new(StepIterator(steps))
+    return tracing.snapshots.while_unchanged(tracing.runtime.new(StepIterator(steps)), iterable)
 
 
 def advance(iterator: Any, *default: Any) -> Any:

@@ -166,6 +166,8 @@ def call_method(container: Any, name: str, args: Any, kwargs: Any) -> Any:
     if isinstance(container, dict) and name == "get" and holds_traced(args[:1]):
         return call(prelude.tables.looked_up, container, *args, *[None] * (len(args) == 1))
     is_lazy = any(isinstance(item, Iterator) for item in args)
+    if name == "extendleft" and cls is deque and is_lazy and not kwargs:
+        return call(prelude.queues.prepend_all, container, *args)
     if name in ("update", "extend") and cls in _CLASSES and len(args) == 1 and not kwargs:
         if type(args[0]) not in _MAPPINGS and (is_lazy or holds_traced(args) or hasattr(args[0], "keys")):
             return call(prelude.tables.FILLERS.get(cls, prelude.tables.set_all), container, *args)

@@ -1,5 +1,8 @@
 """Reading what is being consumed or overwritten: an iterator inside its own loop, and an array during a write to it."""
 
+import collections
+import itertools
+
 import numpy as np
 import pytest
 
@@ -31,6 +34,64 @@ def a_list_of_own_rows_is_stored_in_turn(m):
     b[[0, 1]] = [b[1], b[0]]
     c[:] = [row * 2 for row in c[::-1]]
     return a, b, c
+
+
+@case(V)
+def a_loop_writes_elsewhere_than_its_source(x):
+    steps, totals = np.zeros_like(x), []
+    for at, (a, b) in enumerate(itertools.pairwise(x)):
+        steps[at] = b - a
+    for total in itertools.accumulate(item * item for item in x):
+        totals.append(total + 1)
+    return steps, totals, [a * b for a, b in itertools.pairwise(map(abs, x))], list(itertools.accumulate(reversed(x)))
+
+
+@case(SIX)
+def pythons_own_iterators_see_changes(x):
+    queue, seen = collections.deque(x), []
+    for a, b in itertools.pairwise(iter(queue)):
+        seen.append(a + b)
+        queue[-1] += 1
+    for total in itertools.accumulate(iter(queue)):
+        seen.append(total)
+        queue[-1] += 1
+    queue.extendleft(item + queue[0] for item in x)
+    return seen, list(queue)
+
+
+@pytest.mark.parametrize("samples", [SIX, V], ids=["fixed", "dynamic"])
+@pytest.mark.parametrize(
+    "reader",
+    [
+        itertools.pairwise,
+        itertools.accumulate,
+        itertools.groupby,
+        lambda x: itertools.accumulate(item for item in x),
+        lambda x: itertools.pairwise(map(abs, x)),
+    ],
+)
+def test_a_source_that_was_read_ahead_may_not_change(reader, samples):
+    def function(x):
+        for _ in reader(x):
+            x[-1] += 1
+        return x
+
+    assert_refused(function, samples, "changed while it is in use")
+
+
+@refused(V, "changed while it is in use")
+def a_traced_dict_changed_under_enumerate(x):
+    table, total = {int(item): item for item in x}, 0.0
+    for at, value in enumerate(table.values()):
+        total += at * value
+        table[int(x[-1])] = value
+    return total
+
+
+@refused(SIX, "used again")
+def a_group_read_after_its_turn(x):
+    groups = [group for _, group in itertools.groupby(x[:1])]
+    return sum(groups[0]), [key for key, _ in itertools.groupby(x)]
 
 
 @refused(V, "iterator")

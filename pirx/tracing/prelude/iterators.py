@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from pirx import tracing
 from pirx.tracing.prelude.sequences import same
 
 
@@ -16,8 +17,8 @@ def combinations_of(*sources: Any, repeat: int = 1) -> Any:
 
 def neighbours(items: Any) -> Any:
     """`itertools.pairwise`."""
-    items = list(items)
-    return ((items[at - 1], items[at]) for at in range(1, len(items)))
+    guarded, items = tracing.snapshots.guard_for(items), list(items)
+    return ((items[at - 1], items[at]) for at in guarded(range(1, len(items))))
 
 
 def mapped(function: Any, items: Any) -> Any:
@@ -28,12 +29,13 @@ def filtered(function: Any, items: Any) -> Any:
     return (item for item in items if (item if function is None else function(item)))
 
 
-def running(items: Any, func: Any = operator.add, *, initial: Any = None) -> Any:
+def running(items: Any, func: Any, initial: Any) -> Any:
     """`itertools.accumulate`."""
+    guarded = tracing.snapshots.guard_for(items, func, reads_items=True)
     totals = [] if initial is None else [initial]
     for item in items:
         totals.append(func(totals[-1], item) if totals else item)
-    return iter(totals)
+    return guarded(totals)
 
 
 def _subsets_from(items: Any, start: Any, size: int) -> Any:
@@ -143,16 +145,20 @@ def selected(data: Any, selectors: Any) -> Any:
 
 
 def padded_zip(*sources: Any, fillvalue: Any = None) -> Any:
-    columns = [list(items) for items in sources]
+    guarded, columns = tracing.snapshots.guard_for(*sources), [list(items) for items in sources]
     longest = max(len(column) for column in columns)
-    return (tuple(column[at] if at < len(column) else fillvalue for column in columns) for at in range(longest))
+    positions = guarded(range(longest))
+    return (tuple(column[at] if at < len(column) else fillvalue for column in columns) for at in positions)
 
 
 def grouped(items: Any, key: Any = None) -> Any:
     """`itertools.groupby`."""
-    items = list(items)
+    guarded, items = tracing.snapshots.guard_for(items, key, reads_items=True), list(items)
     keys, start = items if key is None else [key(item) for item in items], 0
-    for end in range(1, len(items) + 1):
+    for end in guarded(range(1, len(items) + 1)):
         if end == len(items) or not same(keys[start], keys[end]):
-            yield keys[start], iter(items[start:end])
+            group = iter(items[start:end])
+            expire = tracing.iteration.expiry_of(group)
+            yield keys[start], group
+            expire()
             start = end

@@ -78,8 +78,7 @@ class Deque(StandIn):
         append_all(self, self._items[self._head :] if items is self else items)
 
     def extendleft(self, items: Any) -> None:
-        for item in list(items):
-            self.appendleft(item)
+        prepend_all(self, self._items[self._head :] if items is self else items)
 
     def eq_(self, other: Any) -> bool:
         return isinstance(other, collections.deque) and self._items[self._head :] == list(other)
@@ -107,6 +106,11 @@ class Deque(StandIn):
         result = Deque(self.maxlen)
         result.extend(self)
         return result
+
+
+def prepend_all(target: Any, items: Any) -> None:
+    for item in items:
+        target.appendleft(item)
 
 
 def append_all(target: Any, items: Any) -> None:
