@@ -1,5 +1,6 @@
 """Whether the cost per op stays flat from 10,000 ops to 100,000."""
 
+import statistics
 import time
 
 import numpy as np
@@ -31,15 +32,16 @@ def _costs_per_op(stages, path):
     def timed(name, function, *arguments):
         start = time.process_time()
         result = function(*arguments)
-        times[name] = time.process_time() - start
+        times.setdefault(name, []).append(time.process_time() - start)
         return result
 
     program = timed("Trace", pirx.trace, _stages(stages), pirx.Spec((8,)))
-    timed("Save", pirx.serialize_program, program, path)
-    timed("Load", pirx.deserialize_program, path)
+    for _ in range(5):  # these are short, so one stall of the disk or of fresh memory would decide them
+        timed("Save", pirx.serialize_program, program, path)
+        timed("Load", pirx.deserialize_program, path)
     timed("C generation", generate, timed("Passes", optimize, program), host_target())
     count = sum(1 for _ in program.walk())
-    return count, {name: seconds / count for name, seconds in times.items()}
+    return count, {name: statistics.median(seconds) / count for name, seconds in times.items()}
 
 
 def measure(folder):
