@@ -11,7 +11,7 @@ enum {
     /* The panels that one row meets side by side: enough to hide the latency of a sum, or that of memory. */
     CACHED_STREAMS = 8 / PX_PANEL_VECTORS,
     STREAMS = 12 / PX_PANEL_VECTORS,
-    /* Asking ahead pays with AVX2 on Zen 3. With AVX-512 on Zen 5 it only hinders the processor's own prefetcher. */
+    /* Asking ahead pays with AVX2 on Zen 3. On Zen 5 and Ice Lake it only hinders the processor's own prefetcher. */
     STREAM_AHEAD = PX_VECTOR_BYTES < 64 ? PX_VECTOR_BYTES / 8 * PANEL : 0,
 };
 
