@@ -62,6 +62,8 @@ class Steps(NamedTuple):
     """It is asked again on each turn, since a list may grow meanwhile."""
     at: Callable[[Size], Any]
     can_roll: bool = True
+    runs_code: bool = False
+    """Whether `at` calls a function of the user's."""
 
 
 class StepIterator(Marker):
@@ -81,8 +83,8 @@ class StepIterator(Marker):
 
     def remaining(self) -> Steps:
         steps, done = self.steps, self.position
-        return Steps(
-            lambda: plain("subtract", steps.length(), done), lambda i: steps.at(plain("add", i, done)), steps.can_roll
+        return steps._replace(
+            length=lambda: plain("subtract", steps.length(), done), at=lambda i: steps.at(plain("add", i, done))
         )
 
 
@@ -174,7 +176,7 @@ def steps_of(items: Any) -> Steps | None:
 
 
 def _by_position(source: Any) -> Any:
-    return tracing.snapshots.while_unchanged(tables.listed(source), source) if isinstance(source, StandIn) else source
+    return tracing.snapshots.guard_for(source)(tables.listed(source)) if isinstance(source, StandIn) else source
 
 
 def _stepped(native: Callable[..., Any], sources: Sequence[Any], make: Callable[[list[Steps]], Steps]) -> Any:
@@ -208,17 +210,20 @@ def _is_pushed(items: Any) -> bool:
 def _readers(sources: Sequence[Any]) -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
     def reader(source: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
         steps = steps_of(_by_position(source)) or steps_of(
-            tracing.snapshots.while_unchanged(tracing.loops.collect(source), source)
+            tracing.snapshots.guard_for(source)(tracing.loops.collect(source))
         )
         assert steps is not None
         if isinstance(source, StepIterator):
             use_up(source)
-        return lambda: number(steps.length()), lambda index: steps.at(basic.as_size(to_tensors(index)))
+        at = tracing.snapshots.without_effects(steps).at
+        return lambda: number(steps.length()), lambda index: at(basic.as_size(to_tensors(index)))
 
     return list(map(reader, sources))
 
 
-def _side_by_side(parts: Sequence[Steps], combine: Callable[..., Any]) -> Steps:
+def _side_by_side(parts: Sequence[Steps], combine: Callable[..., Any], runs_code: bool = False) -> Steps:
+    parts = [*map(tracing.snapshots.without_effects, parts[:-1]), parts[-1]]
+
     def length() -> Size:
         shortest = parts[0].length()
         for part in parts[1:]:
@@ -226,7 +231,10 @@ def _side_by_side(parts: Sequence[Steps], combine: Callable[..., Any]) -> Steps:
         return shortest
 
     return Steps(
-        length, lambda index: combine(*(part.at(index) for part in parts)), all(part.can_roll for part in parts)
+        length,
+        lambda index: combine(*(part.at(index) for part in parts)),
+        all(part.can_roll for part in parts),
+        runs_code or any(part.runs_code for part in parts),
     )
 
 
@@ -248,7 +256,9 @@ def traced_map(function: Any, *sources: Any) -> Any:
     if len(sources) == 1 and (isinstance(sources[0], Comprehension) or _is_pushed(sources[0])):
         return tracing.calls.call(prelude.iterators.mapped, function, *sources)
     bound = tracing.calls.bind(function)
-    return _stepped(lambda *iterators: map(bound, *iterators), sources, lambda parts: _side_by_side(parts, bound))
+    return _stepped(
+        lambda *iterators: map(bound, *iterators), sources, lambda parts: _side_by_side(parts, bound, runs_code=True)
+    )
 
 
 def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
@@ -303,11 +313,11 @@ def traced_repeat(object: Any, times: Any = None) -> Any:
 
 
 def traced_cycle(iterable: Any) -> Any:
-    items = tracing.loops.collect(iterable)
+    guarded, items = tracing.snapshots.guard_for(iterable), tracing.loops.collect(iterable)
     period = tracing.python_builtins.length(items)
     count = plain("multiply", plain("minimum", basic.as_size(to_tensors(period)), 1), _ENDLESS)
     steps = Steps(lambda: count, lambda index: tracing.access.get_item(items, number(index) % period))
-    return tracing.snapshots.while_unchanged(tracing.runtime.new(StepIterator(steps)), iterable)
+    return guarded(tracing.runtime.new(StepIterator(steps)))
 
 
 def advance(iterator: Any, *default: Any) -> Any:

@@ -1,7 +1,9 @@
 """Reading what is being consumed or overwritten: an iterator inside its own loop, and an array during a write to it."""
 
 import collections
+import heapq
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -77,6 +79,61 @@ def test_a_source_that_was_read_ahead_may_not_change(reader, samples):
         return x
 
     assert_refused(function, samples, "changed while it is in use")
+
+
+READERS = {
+    "pairwise": itertools.pairwise,
+    "accumulate": itertools.accumulate,
+    "groupby": lambda items: (key for key, _ in itertools.groupby(items)),
+    "zip_longest": lambda items: itertools.zip_longest(items, [1.0], fillvalue=0.0),
+    "cycle": lambda items: itertools.islice(itertools.cycle(items), 8),
+    "zip": lambda items: zip(items, range(1), strict=False),
+    "nsmallest": lambda items: heapq.nsmallest(0, items),
+}
+
+
+@pytest.mark.parametrize("reader", READERS.values(), ids=READERS)
+def test_reading_ahead_may_have_no_effects(reader):
+    def function(x):
+        log = []
+        for _ in reader(map(lambda item: log.append(item) or item, x)):
+            log.append(x.sum())
+        return log
+
+    assert_refused(function, V, "has effects")
+
+
+@pytest.mark.parametrize("reader", [itertools.pairwise, itertools.accumulate])
+def test_a_source_behind_pythons_own_iterator_may_not_change(reader):
+    def function(x):
+        table = {"a": x[0], "b": x[1], "c": x[2]}
+        for _ in reader(item for item in table.values()):
+            table["c"] += 1
+        return table
+
+    assert_refused(function, SIX, "changed while it is in use")
+
+
+@refused(SIX, "used again")
+def the_rest_of_what_pairwise_read(x):
+    items = iter(x)
+    return next(itertools.pairwise(item for item in items)), list(items)
+
+
+@refused([(np.ones((3, 2)),)], "has effects")
+def accumulated_in_place(m):
+    return [total.sum() for total in itertools.accumulate(m, operator.iadd)]
+
+
+@case(V)
+def sources_without_effects_are_read_ahead(x):
+    def doubled(item):
+        parts = [item]
+        parts.append(item)
+        return sum(parts)
+
+    steps = [b - a for a, b in itertools.pairwise(map(doubled, x))]
+    return steps, [a * b for a, b in zip(map(doubled, x), x[1:], strict=False)], heapq.nlargest(2, x, key=doubled)
 
 
 @refused(V, "changed while it is in use")

@@ -155,9 +155,15 @@ def heapify(heap: Any) -> None:
         _sink(heap, top, heap[top])
 
 
+def _first_in_order(count: Any, items: Any, key: Any, reverse: bool) -> Any:
+    check, ordered = tracing.snapshots.check_for(items, key), sorted(items, key=key, reverse=reverse)
+    check()
+    return ordered[: max(count, 0)]
+
+
 def smallest(n: Any, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key)[: max(n, 0)]
+    return _first_in_order(n, iterable, key, False)
 
 
 def largest(n: Any, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+    return _first_in_order(n, iterable, key, True)
