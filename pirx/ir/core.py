@@ -174,6 +174,11 @@ class Operation:
         """Foreign ops have a dialect in their name, as `onnx.Relu` does."""
         return "." in self.name
 
+    @property
+    def previous(self) -> Operation | None:
+        """The op before this one in its block."""
+        return self._previous
+
     def operand_source(self, index: int) -> Value:
         return self.operands[index]
 

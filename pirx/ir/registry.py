@@ -21,7 +21,7 @@ CONTROL_OPS = ("if", "while", "yield")
 class Effect(enum.IntEnum):
     PURE = 0
     MAY_FAULT = 1
-    """It may be removed, but not moved to where it might not have run."""
+    """If it is unused, its checks can stand for it. It is not moved to where it might not have run."""
     EFFECTFUL = 2
     """It is always kept."""
 

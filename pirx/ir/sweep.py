@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from pirx.ir.core import Block, Operation, Value, sources
 from pirx.ir.program import Program
@@ -15,8 +15,15 @@ def remove_unneeded(
     program: Program, is_root: Callable[[Operation], bool], also_needs: Callable[[Value], Sequence[Value]] | None = None
 ) -> None:
     """Edit `program` in place. `also_needs` gives what a value depends on other than through operands."""
+    sweep(program.global_block(), needed_items(program, filter(is_root, program.walk()), also_needs))
+
+
+def needed_items(
+    program: Program, roots: Iterable[Operation], also_needs: Callable[[Value], Sequence[Value]] | None = None
+) -> set[Item]:
+    """The values and ops that the outputs and `roots` depend on."""
     needed: set[Item] = set()
-    pending: list[Item | None] = [*program.outputs, *filter(is_root, program.walk())]
+    pending: list[Item | None] = [*program.outputs, *roots]
     while pending:
         item = pending.pop()
         if item is not None and item not in needed:
@@ -24,7 +31,7 @@ def remove_unneeded(
             pending += _needs(item)
             if also_needs and isinstance(item, Value):
                 pending += also_needs(item)
-    _sweep(program.global_block(), needed)
+    return needed
 
 
 def _needs(item: Item) -> Sequence[Item | None]:
@@ -56,7 +63,8 @@ def keep_results(op: Operation, kept: Sequence[int]) -> None:
     op.results = tuple(renumbered(op.results))
 
 
-def _sweep(block: Block, needed: set[Item]) -> None:
+def sweep(block: Block, needed: set[Item]) -> None:
+    """Erase what is not among `needed`, which `needed_items` gave."""
     for op in reversed(block.ops):
         if op.name == "yield":
             continue
@@ -66,4 +74,4 @@ def _sweep(block: Block, needed: set[Item]) -> None:
         if op.name in CONTROL_OPS and not needed.issuperset(op.results):
             keep_results(op, [result.index for result in op.results if result in needed])
         for inner in op.blocks():
-            _sweep(inner, needed)
+            sweep(inner, needed)

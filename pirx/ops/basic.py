@@ -17,6 +17,14 @@ Window = tuple[Size, Size, Size]
 """Along one axis: the first position, how many, and the step."""
 
 
+def exact_int64(x: Tensor) -> Tensor:
+    """An integer of rank 0 as an `i64[]`. A uint64 that does not fit faults, where a cast would make it negative."""
+    if x.dtype == np.uint64:
+        fits = apply("less", x, np.uint64(2**63))
+        require(fits, "the integer {} is too large for a size or a position", x, error="OverflowError")
+    return cast(x, I64)
+
+
 def as_size(item: Any) -> Size:
     """An integer of any dtype as an int, or else as a weak `i64[]`."""
     if type(item) is int:
@@ -24,7 +32,7 @@ def as_size(item: Any) -> Size:
     tensor = as_tensor(item)
     if tensor.ndim or tensor.dtype.kind not in "iub":
         raise ArgumentTypeError(f"expected an integer, not {tensor.type}")
-    tensor = cast(tensor, I64)
+    tensor = exact_int64(tensor)
     known = tensor.known
     if known is None and isinstance(tensor.content, Value):
         known = current_builder().named_size(tensor.content)
@@ -63,14 +71,17 @@ def require(condition: Any, message: str, *values: Any, error: str = "ValueError
     if condition.ndim:
         condition = reduce("reduce_all", condition, range(condition.ndim))
     builder = active_builder()
-    tensors = [as_tensor(value) for value in values]
-    if condition.array is not None:
-        if condition.array:
-            return
-        if builder is None or builder.scope.depth == 0:
-            raise fault(error, fill_message(message, (t.known if t.array is None else t.array for t in tensors)))
-    operands = [tensor.value for tensor in (condition, *tensors)]
-    current_builder().create("check", operands, {"message": message, "error": error})
+    if condition.array is not None and not condition.array and (builder is None or builder.scope.depth == 0):
+        shown = (tensor.known if tensor.array is None else tensor.array for tensor in map(as_tensor, values))
+        raise fault(error, fill_message(message, shown))
+    check(condition, message, *values, error=error)
+
+
+def check(condition: Tensor, message: str, *values: Any, error: str) -> None:
+    """Fault at run time, and never sooner, unless the rank-0 `condition` holds."""
+    if condition.array is None or not condition.array:
+        operands = [as_tensor(item).value for item in (condition, *values)]
+        current_builder().create("check", operands, {"message": message, "error": error})
 
 
 def _resize(name: str, x: Any, shape: Iterable[Any]) -> Tensor:

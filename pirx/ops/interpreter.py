@@ -15,6 +15,8 @@ from pirx.ir import Block, Operation, Program, Value
 from pirx.ir.types import I64, Array
 from pirx.ops.primitive import definition_of
 
+AMBIGUOUS_CONDITION = "a condition has {} elements, not 1: use .all(), .any() or np.where"
+
 
 class Observer:
     """Hears each step of a run. `values` holds what each value held last. A method may raise to end the run."""
@@ -59,8 +61,7 @@ def run_primitive(name: str, operands: Sequence[Any], attrs: Mapping[str, Any]) 
 
 def truth(predicate: Any) -> bool:
     if predicate.size != 1:
-        message = f"a condition has {predicate.size} elements, not 1: use .all(), .any() or np.where"
-        raise fault("ValueError", message)
+        raise fault("ValueError", AMBIGUOUS_CONDITION.format(predicate.size))
     return bool(predicate.item())
 
 

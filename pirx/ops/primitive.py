@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -10,7 +11,7 @@ import numpy as np
 from pirx.errors import OperandError, fault
 from pirx.ir.inference import Fact, fill_message
 from pirx.ir.registry import REGISTRY, OpDef, lookup
-from pirx.ir.types import I64, ListType, TensorType
+from pirx.ir.types import I64, ListType, TensorType, shape_of
 from pirx.ops.array_list import ArrayList
 
 
@@ -36,6 +37,11 @@ class Primitive(OpDef):
     """Whether `vjp` only moves and adds the elements of `grad`."""
     expand: Callable[..., Any] | None = None
     """`expand(*operands, **attrs)`: the same result from simpler primitives, on Tensors, for back ends that want it."""
+    check_data: Callable[..., None] | None = None
+    """`check_data(*operands, **attrs)`: for an op that may fault, emits just its checks of the data, on Tensors.
+
+    With its guards, they stand for it where its result is unused.
+    """
     samples: Sequence[Sample] = ()
     folds = True
     """False if its kernel may need far more memory than its operands and result, so that only a run may call it."""
@@ -45,11 +51,15 @@ class Primitive(OpDef):
     def check_arrays(self, arrays: Sequence[Any], attrs: Mapping[str, Any]) -> None:
         """Raise the run-time fault, if any, that the type rule finds in actual operands."""
         try:
-            failed = self.apply_rule([_fact(array) for array in arrays], attrs).failed
+            rule = self.apply_rule([_fact(array) for array in arrays], attrs)
         except OperandError as error:
             raise fault("ValueError", str(error)) from None
-        if failed:
-            raise fault(failed.error, fill_message(failed.message, failed.values))
+        if rule.failed:
+            raise fault(rule.failed.error, fill_message(rule.failed.message, rule.failed.values))
+        for result in rule.types if self.reads_sizes else ():
+            sizes = [size for size in shape_of(result) if isinstance(size, int)]
+            if math.prod(filter(None, sizes)) * 8 >= 2**63:
+                raise fault("MemoryError", f"an array of shape ({', '.join(map(str, sizes))}) is too big")
 
 
 def _fact(array: Any) -> Fact:
@@ -82,9 +92,14 @@ def all_primitives() -> list[Primitive]:
     return [definition_of(name) for name in REGISTRY]
 
 
+def out_of_bounds(what: str) -> str:
+    """The message for a bad index, with a place for the index and one for the size."""
+    return f"index {{}} is out of bounds for {what} {{}}"
+
+
 def wrap_index(index: Any, size: int, what: str) -> Any:
     """`index`, an array, with negative entries counted from the end. One that is out of range faults."""
     outside = (index < -size) | (index >= size)
     if outside.any():
-        raise fault("IndexError", f"index {np.asarray(index)[outside].flat[0]} is out of bounds for {what} {size}")
+        raise fault("IndexError", out_of_bounds(what).format(np.asarray(index)[outside].flat[0], size))
     return np.where(index < 0, index + size, index)

@@ -23,7 +23,7 @@ from pirx.ops.control import Item, branch, counted_loop, unwrap, wrap
 from pirx.ops.primitive import definition_of
 from pirx.ops.tensor import Tensor, apply, building, from_dim
 from pirx.passes import gradient_lists
-from pirx.passes.dead_code import eliminate_dead_code
+from pirx.passes.dead_code import eliminate_dead_code, remove_dead_code
 from pirx.passes.gradient_lists import Tape
 from pirx.passes.rebuild import Rebuilder, rebuild
 
@@ -37,6 +37,7 @@ def differentiate(program: Program, wrt: Sequence[str] | None = None) -> Program
         raise ArgumentError("the program was saved with trainable=False, which drops what gradients need")
     source = rebuild(program)
     loss, targets = _loss_of(source), _targets(source, wrt)
+    remove_dead_code(source, kept=[value.op for value in targets.values() if value.op])
     differentiator = _Differentiator(source, _active_values(loss, targets.values()))
     result = differentiator.run()
     with building(differentiator.builder):
@@ -48,7 +49,7 @@ def differentiate(program: Program, wrt: Sequence[str] | None = None) -> Program
     result.signature = dataclasses.replace(
         source.signature, result=Structure("tuple", (LEAF, by_name)), output_names=()
     )
-    result = eliminate_dead_code(result)
+    result = eliminate_dead_code(result, keeps_faults=False)  # the forward ops make every check
     assign_names(result)
     return result
 

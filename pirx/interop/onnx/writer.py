@@ -36,7 +36,7 @@ def write_onnx(program: Program, path: Path, opset: int | None = None) -> None:
     program.verify()
     names = output_names(program)
     primitives = simplify(lower(program) if any(op.is_foreign for op in program.walk()) else program)
-    legal = eliminate_dead_code(eliminate_common_subexpressions(legalize(eliminate_dead_code(primitives), opset)))
+    legal = eliminate_dead_code(eliminate_common_subexpressions(legalize(primitives, opset)), keeps_faults=False)
     assign_names(legal)
     graph, arrays = _Writer(legal, opset).write(names)
     imports = [helper.make_opsetid("", opset)]

@@ -14,6 +14,7 @@ from pirx.native.lowering.ranges import Ranges
 from pirx.native.memory import slot_code, slot_of
 from pirx.native.nodes import Buffer, Node, Order, Scalar, View
 from pirx.native.scalars import stored_type
+from pirx.ops.interpreter import AMBIGUOUS_CONDITION
 
 _WRITES_FIRST_OPERAND = ("update_slice", "scatter", "concatenate", "list_append", "list_set", "list_truncate")
 _CHEAP = {
@@ -35,8 +36,7 @@ def _is_scalar(value: Value) -> bool:
 def _predicate(g: Generator, value: Value) -> Scalar:
     if not _is_scalar(value):
         size = g.writer.scalar(value.tensor_type.size)
-        message = "a condition has {} elements, not 1: use .all(), .any() or np.where"
-        g.writer.fault_if(f"{size.code} != 1", "ValueError", message, size)
+        g.writer.fault_if(f"{size.code} != 1", "ValueError", AMBIGUOUS_CONDITION, size)
     return g.scalar(value)
 
 

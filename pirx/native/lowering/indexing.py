@@ -9,6 +9,7 @@ from pirx.ir.types import I64
 from pirx.native import nests, nodes, scalars
 from pirx.native.generator import Generator, lowers
 from pirx.native.nodes import Node, Pick, Scalar, View
+from pirx.ops.primitive import out_of_bounds
 
 
 def checked_position(g: Generator, index: Scalar, size: Scalar, what: str) -> Scalar:
@@ -19,7 +20,7 @@ def checked_position(g: Generator, index: Scalar, size: Scalar, what: str) -> Sc
     is_outside = f"(u64){wrapped.code} >= (u64){size.code}"
     with g.writer.block(f"if (PX_UNLIKELY({is_outside}))"):  # so the usual case costs one comparison
         g.writer.line(f"{wrapped.code} = px_wrap({wrapped.code}, {size.code});")
-        g.writer.fault_if(is_outside, "IndexError", f"index {{}} is out of bounds for {what} {{}}", index, size)
+        g.writer.fault_if(is_outside, "IndexError", out_of_bounds(what), index, size)
     return wrapped
 
 
@@ -31,7 +32,7 @@ def _checked_positions(g: Generator, index: Value, size: Scalar, what: str) -> V
     copy = g.memory.materialize(node, distinct, range(len(shape)))
     count, first = g.writer.size(dims.product(distinct)), nests.address(g.writer, copy)
     outside = g.writer.variable(I64, f"px_wrap_all({first}, {count}, {size.code})")
-    message = f"index {{}} is out of bounds for {what} {{}}"
+    message = out_of_bounds(what)
     g.writer.fault_if(f"{outside.code} >= 0", "IndexError", message, Scalar(I64, f"{first}[{outside.code}]"), size)
     return nodes.rearranged(copy, [axis if moves else None for axis, moves in enumerate(is_moving)])
 

@@ -13,6 +13,7 @@ from pirx.native.lowering.indexing import checked_position
 from pirx.native.memory import slot_code, slot_of
 from pirx.native.nodes import Buffer, Node, Scalar, Shape, View
 from pirx.native.scalars import stored_type
+from pirx.ops.primitives.lists import TOO_FEW_ITEMS, UNEQUAL_ITEMS
 
 
 class Items:
@@ -92,16 +93,14 @@ def list_put(g: Generator, op: Operation) -> Node:
 def list_truncate(g: Generator, op: Operation) -> Node:
     items, kept = Items(g, op.operands[0], g.own(op.operands[0])), g.scalar(op.operands[1])
     length = items.length()
-    message = "cannot keep {} items of a list of length {}"
-    g.writer.fault_if(f"(u64){kept.code} > (u64){length.code}", "IndexError", message, kept, length)
+    g.writer.fault_if(f"(u64){kept.code} > (u64){length.code}", "IndexError", TOO_FEW_ITEMS, kept, length)
     g.writer.line(f"px_list_truncate({items.slot}, {kept.code});")
     return items.node
 
 
 def _require_sizes(g: Generator, sizes: Sequence[Scalar], wanted: Sequence[Dim]) -> None:
     for size, expected in zip(sizes, map(g.writer.scalar, wanted), strict=True):
-        message = "the items of a list differ in size: {} and {}"
-        g.writer.fault_if(f"{size.code} != {expected.code}", "ValueError", message, size, expected)
+        g.writer.fault_if(f"{size.code} != {expected.code}", "ValueError", UNEQUAL_ITEMS, size, expected)
 
 
 @lowers("list_stack")

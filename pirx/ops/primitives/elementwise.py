@@ -189,6 +189,9 @@ class Checked(Binary):
             raise OperandError(f"it takes two {TensorType(I64)}")
         return TensorType(I64)
 
+    def check_data(self, x: Tensor, y: Tensor) -> None:
+        """Python's ints have no limit, so one that is never read need not fit."""
+
 
 def _bounded_power(base: int, exponent: int) -> int:
     """A negative exponent counts as 0. Past 64, only its parity matters to a result that fits."""

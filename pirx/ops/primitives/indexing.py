@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import OperandError
-from pirx.ir import Dim, Effect, TensorType
+from pirx.ir import Dim, Effect, TensorType, Value
 from pirx.ir.inference import DATA_DEPENDENT, Operand, Rule
 from pirx.ir.types import I64, Array
 from pirx.ops import basic
-from pirx.ops.primitive import Primitive, primitive, sample, wrap_index
+from pirx.ops.control import branch
+from pirx.ops.primitive import Primitive, out_of_bounds, primitive, sample, wrap_index
 from pirx.ops.primitives.elementwise import common_shape
-from pirx.ops.tensor import Tensor, apply
+from pirx.ops.tensor import Size, Tensor, apply
 
 SCATTER_MODES = ("set", "add", "multiply", "minimum", "maximum")
 
@@ -31,6 +32,27 @@ def _picked_shape(rule: Rule, x: TensorType, indices: Sequence[Operand], axis: i
 def _index(x: Array, indices: Sequence[Array], axis: int) -> tuple[Any, ...]:
     wrapped = (wrap_index(index, x.shape[at], f"axis {at} with size") for at, index in enumerate(indices, axis))
     return (*[slice(None)] * axis, *wrapped)
+
+
+def check_index(index: Tensor, size: Size, what: str) -> None:
+    """Emit the check that `wrap_index` makes."""
+    constant = index.content.produced_by("constant") if isinstance(index.content, Value) else None
+    index = index if constant is None else Tensor(constant.attrs["value"])
+    inside = basic.elementwise("less_equal", apply("negative", size), index) & basic.elementwise("less", index, size)
+    if not index.ndim:
+        return basic.check(inside, out_of_bounds(what), index, size, error="IndexError")
+
+    def report() -> list[Tensor]:
+        indices, verdicts = (basic.reshape(item, [index.size]) for item in (index, inside))
+        check_index(apply("gather", indices, apply("argmin", verdicts, axis=0), axis=0), size, what)
+        return []
+
+    branch(basic.reduce("reduce_all", inside, range(index.ndim)), list, report)
+
+
+def _check_indices(x: Tensor, indices: Sequence[Tensor], axis: int) -> None:
+    for at, index in enumerate(indices, axis):
+        check_index(index, x.shape[at], f"axis {at} with size")
 
 
 @primitive("gather")
@@ -53,6 +75,9 @@ class Gather(Primitive):
 
     def kernel(self, x: Array, *indices: Array, axis: int) -> Any:
         return x[_index(x, indices, axis)]
+
+    def check_data(self, x: Tensor, *indices: Tensor, axis: int) -> None:
+        _check_indices(x, indices, axis)
 
     def vjp(self, position: int, grad: Tensor, out: Tensor, x: Tensor, *indices: Tensor, axis: int) -> Tensor:
         return self.add_vjp(basic.zeros_like(x), grad, *indices, axis=axis)
@@ -93,6 +118,9 @@ class Scatter(Primitive):
         else:
             getattr(np, mode).at(result, index, updates)
         return result
+
+    def check_data(self, x: Tensor, updates: Tensor, *indices: Tensor, axis: int, mode: str) -> None:
+        _check_indices(x, indices, axis)
 
     def vjp(
         self,

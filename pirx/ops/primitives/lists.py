@@ -5,7 +5,7 @@ Their gradients are in the gradient pass, which keeps a list of gradients beside
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,15 @@ from pirx.ir.inference import DATA_DEPENDENT, Operand, Rule
 from pirx.ir.limits import MAX_RANK
 from pirx.ir.types import INDEX, Array
 from pirx.ops.array_list import ArrayList
+from pirx.ops.basic import check
+from pirx.ops.control import TensorList, counted_loop
 from pirx.ops.primitive import Primitive, primitive, sample, wrap_index
+from pirx.ops.primitives.indexing import check_index
+from pirx.ops.tensor import Tensor, apply
 
+UNEQUAL_ITEMS = "the items of a list differ in size: {} and {}"
+TOO_FEW_ITEMS = "cannot keep {} items of a list of length {}"
+_LIST = "a list of length"
 _RAGGED = ["f64[n,2]", "f64[1,2]", "f64[3,2]"]
 
 
@@ -30,13 +37,26 @@ def _holding(rule: Rule, items: Operand, item: Operand) -> ListType:
 
 
 def _position(items: ArrayList, index: Array) -> int:
-    return int(wrap_index(index, len(items), "a list of length"))
+    return int(wrap_index(index, len(items), _LIST))
 
 
 def _require_shape(shape: Sequence[int], wanted: Sequence[int]) -> None:
     for size, expected in zip(shape, wanted, strict=True):
         if size != expected:
-            raise fault("ValueError", f"the items of a list differ in size: {size} and {expected}")
+            raise fault("ValueError", UNEQUAL_ITEMS.format(size, expected))
+
+
+def _check_sizes(items: TensorList, wanted: Mapping[int, Tensor]) -> None:
+    """Emit the check that `_require_shape` makes of each item, for the sizes `wanted` by axis."""
+
+    def check_item(index: Tensor) -> list[Tensor]:
+        shape = items.get(index).shape
+        for axis, size in wanted.items():
+            check(apply("equal", shape[axis], size), UNEQUAL_ITEMS, shape[axis], size, error="ValueError")
+        return []
+
+    if wanted:
+        counted_loop(items.length, [], check_item)
 
 
 @primitive("list_new")
@@ -82,6 +102,9 @@ class ListGet(Primitive):
     def kernel(self, items: ArrayList, index: Array) -> Array:
         return items[_position(items, index)]
 
+    def check_data(self, items: TensorList, index: Tensor) -> None:
+        check_index(index, items.length, _LIST)
+
 
 @primitive("list_set")
 class ListSet(Primitive):
@@ -96,6 +119,9 @@ class ListSet(Primitive):
 
     def kernel(self, items: ArrayList, index: Array, item: Array) -> ArrayList:
         return items.replaced(_position(items, index), item)
+
+    def check_data(self, items: TensorList, index: Tensor, item: Tensor) -> None:
+        check_index(index, items.length, _LIST)
 
 
 @primitive("list_length")
@@ -125,8 +151,11 @@ class ListTruncate(Primitive):
 
     def kernel(self, items: ArrayList, length: Array) -> ArrayList:
         if not 0 <= length <= len(items):
-            raise fault("IndexError", f"cannot keep {length} items of a list of length {len(items)}")
+            raise fault("IndexError", TOO_FEW_ITEMS.format(length, len(items)))
         return items.truncated(int(length))
+
+    def check_data(self, items: TensorList, length: Tensor) -> None:
+        check((length >= 0) & (length <= items.length), TOO_FEW_ITEMS, length, items.length, error="IndexError")
 
 
 @primitive("list_stack")
@@ -149,6 +178,9 @@ class ListStack(Primitive):
             _require_shape(item.shape, shape)
         return np.array(list(items), items.dtype).reshape(len(items), *shape)
 
+    def check_data(self, items: TensorList, *sizes: Tensor) -> None:
+        _check_sizes(items, dict(enumerate(sizes)))
+
 
 @primitive("list_concat")
 class ListConcat(Primitive):
@@ -170,3 +202,6 @@ class ListConcat(Primitive):
         for item in items:
             _require_shape(item.shape[:axis] + item.shape[axis + 1 :], others)
         return np.concatenate([np.zeros((*others[:axis], 0, *others[axis:]), items.dtype), *items], axis)
+
+    def check_data(self, items: TensorList, *sizes: Tensor, axis: int) -> None:
+        _check_sizes(items, {at + (at >= axis): size for at, size in enumerate(sizes)})
