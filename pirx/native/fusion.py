@@ -101,7 +101,11 @@ class _Chain:
         self.affine: list[tuple[str, Value]] = []
         self.residual: Value | None = None
         self.clamp = _NO_CLAMP
+        self.drops_zero_sign = False
+        """Whether a result of -0.0 has to become 0.0, which the kernels' clamp does not do."""
         self.bounds: dict[str, Value] = {}
+        self.spoilers: list[tuple[Value, bool]] = []
+        """Each of `bounds`, and whether it wins when it and the result are zeros."""
         self.activation: list[Operation] = []
 
     def _is_beside(self, op: Operation) -> bool:
@@ -146,6 +150,10 @@ class _Chain:
         number = number_of(other)
         if name not in ("maximum", "minimum") or number is None or math.isnan(number):
             return False
+        if number == 0 and self.value.uses[0].position == 0:  # of two zeros, the second wins
+            if math.copysign(1, number) < 0:
+                return False
+            self.drops_zero_sign = True
         self.clamp = [(max if name == "maximum" else min)(bound, number) for bound in self.clamp]
         return True
 
@@ -160,6 +168,7 @@ class _Chain:
         ):
             return False
         self.bounds[role] = source
+        self.spoilers.append((source, self.value.uses[0].position == 0))
         return True
 
     def _take_activation(self) -> None:
@@ -191,11 +200,14 @@ class _Chain:
         b, channels = self.builder, self.type.shape[self.axis]
         assert isinstance(channels, int)
         parts: dict[str, Value] = {}
-        # The kernels' clamp keeps a NaN result but not a NaN bound, so the shift brings that. Adding -0.0 is exact.
+        # The kernels' clamp keeps the result where a bound is NaN or an equal zero, so the shift brings such a bound.
+        zero = b.constant(np.array(-0.0, F32))  # adding it changes nothing
         spoilers = [
-            b.emit("where", b.emit("isnan", x), x, b.constant(np.full(x.tensor_type.shape, -0.0, F32)))
-            for x in self.bounds.values()
+            b.emit("where", b.emit("greater" if wins else "greater_equal", b.emit("absolute", x), zero), zero, x)
+            for x, wins in self.spoilers
         ]
+        if self.drops_zero_sign and any(name in ("multiply", "divide") for name, _ in self.affine):
+            spoilers.append(b.constant(np.array(0, F32)))  # the sum itself starts from 0.0, so is never -0.0
         for name, source in (*self.affine, *(("add", spoiler) for spoiler in spoilers)):
             vector = b.emit("reshape", source, *([b.size(channels)] if source.tensor_type.size != 1 else []))
             for role in ("shift",) if name in ("add", "subtract") else ("scale", "shift"):

@@ -112,10 +112,7 @@ _FLOAT = (
 _OWN_IN_FLOAT32 = "erf log2 log10 log1p exp2 expm1 sinh cosh"
 _FLOAT32 = _FLOAT | {name: f"px_{name}_f32({{0}})" for name in _OWN_IN_FLOAT32.split()}
 _GIVES_BOOL = {*_COMPARISONS, "isnan", "isinf", "signbit"}
-_WITH_CONSTANT = {  # for a float and a literal that is not NaN
-    "minimum": "{0} > {1} ? {1} : {0}",
-    "maximum": "{0} < {1} ? {1} : {0}",
-}
+_BEATS = {"minimum": "<", "maximum": ">"}
 _POWERS = {  # each is as close to the true value as `pow` is
     0.5: "{0} == -__builtin_inf$F() ? -{0} : __builtin_sqrt$F({0} + 0)",
     1.0: "{0}",
@@ -127,14 +124,26 @@ _FLOAT32_POWERS = _POWERS | {3.0: "(f64){0} * {0} * {0}", 4.0: "((f64){0} * {0})
 ELEMENTWISE = frozenset({*_BOOL, *_INTEGER, *_FLOAT, "where", "cast"})
 
 
+def _extreme_template(name: str, args: tuple[Node, ...]) -> str:
+    """Of 0.0 and -0.0, NumPy gives the second, but in float16 the first. Beside a literal, one comparison will do."""
+    order = (1, 0) if args[0].dtype == F16 else (0, 1)
+    (loser, winner), beats = (f"{{{at}}}" for at in order), _BEATS[name]
+    first, second = (getattr(args[at], "constant", None) for at in order)
+    if first is not None and not math.isnan(first):
+        return f"{loser} {beats} {winner} ? {loser} : {winner}"
+    if second is not None and not math.isnan(second):
+        return f"{winner} {beats}{'=' * (second == 0)} {loser} ? {winner} : {loser}"
+    return f"px_{name}_$T({loser}, {winner})"
+
+
 def _float_template(name: str, args: tuple[Node, ...]) -> str:
     is_double = args[0].dtype == F64
     last = args[-1].constant if isinstance(args[-1], Scalar) else None
     powers = _POWERS if is_double else _FLOAT32_POWERS
     if name == "power" and last in powers:
         return powers[last]
-    if name in _WITH_CONSTANT and last is not None and not math.isnan(last):
-        return _WITH_CONSTANT[name]
+    if name in _BEATS:
+        return _extreme_template(name, args)
     if name == "nextafter" and args[0].dtype == F16:
         return "px_next_half({0}, {1})"
     return (_FLOAT if is_double else _FLOAT32)[name]

@@ -190,15 +190,16 @@ PX_INLINE int px_power_overflow(i64 a, i64 b, i64 *result) {
     return 0;
 }
 
-/* `F` is the suffix of the C library's functions. A sort key orders as its number does, with NaN last. */
+/* `F` is the suffix of the C library's functions. A sort key orders as its number does, with NaN last.
+ * Of 0.0 and -0.0, an extreme is the second, as in NumPy's x86-64 builds. */
 #define PX_FLOAT(T, F, U) \
     PX_INLINE T px_maximum_##T(T a, T b) { \
-        const T larger = b > a ? b : a; \
-        return b != b ? b : larger; \
+        const T larger = a > b ? a : b; \
+        return a != a ? a : larger; \
     } \
     PX_INLINE T px_minimum_##T(T a, T b) { \
-        const T smaller = b < a ? b : a; \
-        return b != b ? b : smaller; \
+        const T smaller = a < b ? a : b; \
+        return a != a ? a : smaller; \
     } \
     PX_INLINE T px_remainder_##T(T a, T b) { \
         const T rest = __builtin_fmod##F(a, b); \
