@@ -135,6 +135,8 @@ def call_ufunc(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Tensor:
         raise ArgumentTypeError(f"{name} takes {ufunc.nin} operands, not {len(operands)}")
     if dtype is None and _are_alike(operands) and _keeps_dtype(ufunc, operands[0].dtype):
         return apply(name, *operands)
+    if dtype is not None and (ufunc in COMPARISONS or name.startswith("logical_")) and as_dtype(dtype) != BOOL:
+        raise ArgumentTypeError(f"{name} gives bools, not {as_dtype(dtype)}")
     if ufunc in COMPARISONS and all(np.dtype(_kind(operand)).kind in "iu" for operand in operands):
         return _compare_integers(name, *map(as_tensor, operands))
     if name.startswith("logical_"):

@@ -10,11 +10,12 @@ import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, AxisError, UnsupportedError
 from pirx.ir import dims
-from pirx.ir.types import F64, DType
+from pirx.ir.limits import MAX_RANK
+from pirx.ir.types import BOOL, F64, DType
 from pirx.ops import basic
 from pirx.ops.basic import as_size, known_size
 from pirx.ops.dispatch import FUNCTIONS
-from pirx.ops.tensor import Size, Tensor, apply, as_tensor
+from pirx.ops.tensor import Size, Tensor, apply, as_tensor, is_weak
 
 
 class _Composites:
@@ -100,6 +101,28 @@ def one_of(name: str, value: Any, *supported: Any) -> None:
         raise UnsupportedError(f"`{name}={value!r:.40}` is not supported: use {' or '.join(map(repr, supported))}")
 
 
+def check_layout(order: Any = None, device: Any = None, orders: str = "CFAK") -> None:
+    """Values do not depend on how an array lies in memory, so these are only checked."""
+    one_of("order", order, None, *orders, *orders.lower())
+    one_of("device", device, None, "cpu")
+
+
+def with_rank(item: Any, what: str, least: int, most: int = MAX_RANK) -> Tensor:
+    x = as_array(item)
+    if not least <= x.ndim <= most:
+        wanted = least if least == most else f"at least {least}" if most == MAX_RANK else f"{least} to {most}"
+        raise ArgumentError(f"{what} takes an array of {wanted} dimensions, not of {x.ndim}")
+    return x
+
+
+def as_mask(where: Any, shape: Iterable[Size]) -> Tensor:
+    """A `where=` argument, in `shape`."""
+    mask = as_array(where)
+    if mask.dtype != BOOL and isinstance(where, Tensor | np.ndarray | np.generic) and not is_weak(where):
+        raise ArgumentTypeError(f"`where` should hold bools, not {mask.dtype}")
+    return basic.broadcast_to(basic.cast(mask, BOOL), shape)
+
+
 def at_most(a: Size, b: Size) -> bool | None:
     """True if proved, False if refuted, None if it is not known."""
     left, right = known_size(a), known_size(b)
@@ -117,7 +140,10 @@ def larger(a: Size, b: Size) -> Size:
 def product(sizes: Iterable[Size]) -> Size:
     total: Size = 1
     for size in sizes:
-        total = size if isinstance(total, int) and total == 1 else as_size(apply("multiply", total, size))
+        # Sizes that the types spell out belong to arrays. Any others may be large enough to wrap around.
+        is_small = not any(known_size(side) is None or at_most(2**31, side) for side in (total, size))
+        is_first = isinstance(total, int) and total == 1
+        total = size if is_first else as_size(apply("multiply" if is_small else "checked_multiply", total, size))
     return total
 
 

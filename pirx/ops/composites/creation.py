@@ -1,4 +1,4 @@
-"""Making arrays. `order`, `subok` and `device` are taken and not read: values do not depend on them."""
+"""Making arrays. Every array is a plain one, so `subok` changes nothing."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError, fault
 from pirx.ir import Value
-from pirx.ir.types import DTYPES, F64, I64, as_dtype
+from pirx.ir.types import DTYPES, F64, I64, DType, as_dtype
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert, result_type
 from pirx.ops.basic import as_size, cast, require
@@ -19,15 +19,18 @@ from pirx.ops.composites.arguments import (
     as_shape,
     at_most,
     axis_of,
+    check_layout,
     common_dtype,
     flat,
     in_common_dtype,
     larger,
     one_of,
     part,
+    static_int,
+    with_rank,
     xp,
 )
-from pirx.ops.composites.subscripts import spread
+from pirx.ops.composites.subscripts import as_item, spread
 from pirx.ops.control import TensorList
 from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor, is_weak
@@ -43,7 +46,8 @@ def _converted(item: Any, dtype: Any) -> Tensor:
     if isinstance(item, TensorList):
         item = item.stack()
     elif isinstance(item, list | tuple) and _is_traced(item):
-        return xp.stack([_converted(inner, dtype) for inner in item])
+        items = item if dtype is None else [as_item(inner, as_dtype(dtype)) for inner in item]
+        return xp.stack([_converted(inner, dtype) for inner in items])
     elif not _is_traced(item) and not isinstance(item, np.ndarray):
         try:
             return as_tensor(np.array(item, dtype))
@@ -65,13 +69,19 @@ def _converted(item: Any, dtype: Any) -> Tensor:
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, subok: Any = False, ndmin: int = 0
 ) -> Tensor:
-    result = _converted(object, dtype)
+    result, ndmin = asarray(object, dtype, order, copy=copy), static_int(ndmin, "`ndmin`")
     return basic.expand_dims(result, range(ndmin - result.ndim)) if ndmin > result.ndim else result
 
 
 @implements(np.asarray, np.asanyarray, aliasing="maybe_view")
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None) -> Tensor:
-    return _converted(a, dtype)
+    check_layout(order, device)
+    result = _converted(a, dtype)
+    if copy is not None and not copy:
+        is_array = isinstance(a, np.ndarray) or (isinstance(a, Tensor) and a.ndim > 0)
+        if order is not None or not is_array or a.dtype != result.dtype:
+            raise UnsupportedError("`copy=False` is supported for an array of that dtype, with no `order`")
+    return result
 
 
 @implements(np.ascontiguousarray, np.asfortranarray, aliasing="maybe_view")
@@ -81,11 +91,13 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
 
 @implements(np.copy, method="copy")
 def copy(a: Any, order: Any = None) -> Tensor:
+    check_layout(order)
     return as_array(a)
 
 
 @implements(np.astype, method="astype")
 def astype(x: Any, dtype: Any, order: Any = None, casting: Any = "unsafe", *, copy: Any = True) -> Tensor:
+    check_layout(order)
     x = as_array(x)
     if not np.can_cast(x.dtype, as_dtype(dtype), casting):
         raise ArgumentTypeError(f"cannot cast {x.dtype} to {as_dtype(dtype)} according to the rule {casting!r}")
@@ -99,6 +111,7 @@ for _type in _SCALAR_TYPES:
 
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = None, *, device: Any = None) -> Tensor:
+    check_layout(order, device, "CF")
     value = as_tensor(fill_value)
     sizes = as_shape(shape)
     return basic.broadcast_to(spread(convert(value, value.dtype if dtype is None else as_dtype(dtype)), sizes), sizes)
@@ -108,6 +121,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = None, *, d
 def full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: Any = None, subok: Any = True, shape: Any = None
 ) -> Tensor:
+    check_layout(order)
     a = as_array(a)
     return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
 
@@ -115,15 +129,16 @@ def full_like(
 def _register_filled(value: int, functions: tuple[Any, ...], likes: tuple[Any, ...]) -> None:
     @implements(*functions)
     def filled(shape: Any, dtype: Any = None, order: Any = None, *, device: Any = None) -> Tensor:
-        return full(shape, value, F64 if dtype is None else dtype)
+        return full(shape, value, F64 if dtype is None else dtype, order, device=device)
 
     @implements(*likes)
     def filled_like(a: Any, dtype: Any = None, order: Any = None, subok: Any = True, shape: Any = None) -> Tensor:
-        return full_like(a, value, dtype, shape=shape)
+        return full_like(a, value, dtype, order, shape=shape)
 
 
-_register_filled(0, (np.zeros, np.empty, np.ndarray), (np.zeros_like, np.empty_like))
+_register_filled(0, (np.zeros, np.empty), (np.zeros_like, np.empty_like))
 _register_filled(1, (np.ones,), (np.ones_like,))
+implements(np.ndarray)(lambda shape, dtype=None, *, order=None: xp.empty(shape, dtype, order))
 
 
 def range_length(start: Size, stop: Size, step: Size) -> Size:
@@ -134,21 +149,38 @@ def range_length(start: Size, stop: Size, step: Size) -> Size:
     return larger(-as_size(apply("floor_divide", start - stop, step)), 0)
 
 
+def _arange_length(start: Any, stop: Any, step: Any) -> Size:
+    """NumPy divides in floats. For integers that is exact up to 2**53, which no size passes."""
+    span = as_tensor(stop - start)
+    is_small = span.known is not None and not (isinstance(span.known, int) and abs(span.known) > 2**53)
+    if span.dtype == as_tensor(step).dtype == I64 and (is_small or basic.sizes_equal(step, 1)):
+        return range_length(start, stop, step)
+    ratio = span / step
+    length = basic.select((ratio == 0) & (span != 0) & ~xp.signbit(ratio), 1, xp.ceil(ratio))
+    require(abs(cast(length, F64)) < 2.0**63, "arange cannot compute its length")
+    return larger(as_size(cast(length, I64)), 0)
+
+
+def _stored_end(end: Any, is_there: Any, dtype: DType) -> Tensor:
+    """The first or the second element of a range. One that is not there must neither fault nor spoil the rest."""
+    end = as_tensor(end)
+    if end.dtype == dtype == I64 or (end.array is not None and 0 <= end.array <= 1):
+        return cast(end, dtype)
+    return _converted(as_item(basic.select(is_there, end, 0), dtype), dtype)
+
+
 @implements(np.arange)
 def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
+    check_layout(device=device)
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     start, stop, step = map(as_tensor, (start, stop, 1 if step is None else step))
     natural = np.promote_types(common_dtype((start, stop, step)), I64)
     dtype = natural if dtype is None else as_dtype(dtype)
     if natural == I64:
-        start, step = as_size(start), as_size(step)
-        count = range_length(start, as_size(stop), step)
-    else:
-        length = xp.ceil((stop - start) / step)
-        require(xp.isfinite(length), "arange cannot compute its length")
-        count = larger(as_size(cast(length, I64)), 0)
-    first = cast(start, dtype)
-    stride = cast(start + step, dtype) - first  # NumPy steps by the difference of the first two, as they are stored
+        start, stop, step = map(as_size, (start, stop, step))
+    count = _arange_length(start, stop, step)
+    first, second = (_stored_end(end, count > at, dtype) for at, end in enumerate((start, start + step)))
+    stride = second - first  # NumPy steps by the difference of the first two, as they are stored
     values = cast(basic.iota(count), dtype)
     values = values if stride.array is not None and stride.array == 1 else values * stride
     return values if first.array is not None and first.array == 0 else values + first
@@ -189,8 +221,9 @@ def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Te
         raise UnsupportedError("geomspace is supported between two numbers")
     require((first != 0) & (last != 0), "Geometric sequence cannot include zero")
     sign, positions = xp.sign(first), basic.iota(num)
-    values = sign * logspace(xp.log10(first * sign), xp.log10(last * sign), num, endpoint)
-    return basic.select(positions == 0, first, basic.select((positions == num - 1) & endpoint, last, values))
+    values = logspace(xp.log10(first * sign), xp.log10(last * sign), num, endpoint)
+    is_last = (positions == num - 1) & bool(endpoint)
+    return sign * basic.select(positions == 0, first * sign, basic.select(is_last, last * sign, values))
 
 
 def _offsets(rows: Any, columns: Any) -> Tensor:
@@ -200,6 +233,7 @@ def _offsets(rows: Any, columns: Any) -> Tensor:
 
 @implements(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = None, *, device: Any = None) -> Tensor:
+    check_layout(order, device, "CF")
     return cast(_offsets(N, M) == as_size(k), dtype)
 
 
@@ -213,7 +247,7 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Tensor:
     return cast(_offsets(N, M) <= as_size(k), dtype)
 
 
-def _register_triangle(function: Any, indices: Any, keeps: Callable[[Tensor, Size], Tensor]) -> None:
+def _register_triangle(function: Any, indices: Any, indices_from: Any, keeps: Callable[[Tensor, Size], Tensor]) -> None:
     @implements(function)
     def triangle(m: Any, k: Any = 0) -> Tensor:
         m = as_array(m)
@@ -225,18 +259,19 @@ def _register_triangle(function: Any, indices: Any, keeps: Callable[[Tensor, Siz
     def triangle_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
         return xp.nonzero(keeps(_offsets(n, m), as_size(k)))
 
+    @implements(indices_from)
+    def triangle_indices_from(arr: Any, k: Any = 0) -> Any:
+        rows, columns = with_rank(arr, indices_from.__name__, 2, 2).shape
+        return triangle_indices(rows, k, columns)
 
-_register_triangle(np.tril, np.tril_indices, lambda offsets, k: offsets <= k)
-_register_triangle(np.triu, np.triu_indices, lambda offsets, k: offsets >= k)
 
-
-implements(np.tril_indices_from)(lambda arr, k=0: xp.nonzero(xp.tril(xp.ones_like(arr, bool), k)))
-implements(np.triu_indices_from)(lambda arr, k=0: xp.nonzero(xp.triu(xp.ones_like(arr, bool), k)))
+_register_triangle(np.tril, np.tril_indices, np.tril_indices_from, lambda offsets, k: offsets <= k)
+_register_triangle(np.triu, np.triu_indices, np.triu_indices_from, lambda offsets, k: offsets >= k)
 
 
 @implements(np.diag_indices)
 def diag_indices(n: Any, ndim: int = 2) -> tuple[Tensor, ...]:
-    return (arange(n),) * ndim
+    return (arange(n),) * static_int(ndim, "`ndim`")
 
 
 @implements(np.diag_indices_from)
@@ -295,7 +330,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
 
 @implements(np.ix_, aliasing="maybe_view")
 def ix(*args: Any) -> tuple[Tensor, ...]:
-    vectors = [as_array(arg) for arg in args]
+    vectors = [array(arg, I64) if isinstance(arg, list | tuple) and not arg else as_array(arg) for arg in args]
     if any(vector.ndim != 1 for vector in vectors):
         raise ArgumentError("a cross index must be 1 dimensional")
     return tuple(_open_grid([apply("nonzero", v) if v.dtype.kind == "b" else v for v in vectors]))
@@ -303,13 +338,14 @@ def ix(*args: Any) -> tuple[Tensor, ...]:
 
 @implements(np.indices)
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    dtype = (int if sparse else float) if dtype is None else dtype
     grids = meshgrid(*(cast(basic.iota(size), dtype) for size in as_shape(dimensions)), sparse=sparse, indexing="ij")
     return grids if sparse else xp.stack(grids)
 
 
 @implements(np.vander)
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Tensor:
-    x = as_array(x)
+    x = with_rank(x, "vander", 1, 1)
     exponents = basic.iota(x.shape[0] if N is None else N)
     powers = cast(x, np.promote_types(x.dtype, I64))[:, None] ** exponents
     return powers if increasing else basic.flip(powers, [1])

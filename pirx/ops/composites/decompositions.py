@@ -117,7 +117,10 @@ def _inverse(a: Tensor, cutoff: Any) -> tuple[Tensor, Tensor, Tensor]:
 
 @implements(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = 1e-15) -> Tensor:
-    return cast(_inverse(_matrix(a), rcond)[0], linalg_dtype(as_array(a)))
+    a = _matrix(a)
+    if a.dtype.kind != "f":
+        require(a.size > 0, "NumPy gives the inverse of no integers another dtype", error="NotImplementedError")
+    return cast(_inverse(a, rcond)[0], linalg_dtype(a))
 
 
 @implements(np.linalg.matrix_rank)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentTypeError
+from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir.types import BOOL, F64
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert, promote, result_type
@@ -56,7 +56,7 @@ def _isfinite(x: Tensor) -> Tensor:
 
 @_ufunc(np.reciprocal)
 def _reciprocal(x: Tensor) -> Tensor:
-    return 1 / x if x.dtype.kind == "f" else select(abs(x) == 1, x, 0)
+    return 1 / x if x.dtype.kind == "f" else cast(1 / cast(x, F64), x.dtype)
 
 
 @_ufunc(np.logaddexp)
@@ -101,14 +101,20 @@ def _bitwise_count(x: Tensor) -> Tensor:
 @implements(np.clip, method="clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
     a = as_array(a)
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ArgumentError("give either `a_min` and `a_max`, or `min` and `max`")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if a.dtype.kind in "iu":  # a Python int beyond the dtype's range is no bound
         limits = np.iinfo(a.dtype)
         low = _within(low, lambda bound: select(bound < limits.min, limits.min, bound))
         high = _within(high, lambda bound: select(bound > limits.max, limits.max, bound))
     result = cast(a, result_type(a, *(bound for bound in (low, high) if bound is not None)))
-    result = result if low is None else xp.maximum(result, convert(low, result.dtype))
-    return result if high is None else xp.minimum(result, convert(high, result.dtype))
+    # Between two numbers, NumPy keeps the sign of a zero. `maximum` gives the second of two zeros, but in float16.
+    keeps_zero = result.dtype.itemsize > 2 and all(b is not None and not as_tensor(b).ndim for b in (low, high))
+    for limit, bound in ((xp.maximum, low), (xp.minimum, high)):
+        if bound is not None:
+            result = limit(*(result, convert(bound, result.dtype))[:: -1 if keeps_zero else 1])
+    return result
 
 
 def _within(bound: Any, limited: Callable[[Tensor], Tensor]) -> Any:
@@ -126,6 +132,8 @@ def round_(a: Any, decimals: Any = 0) -> Tensor:
         return x
     if places == 0:
         return xp.rint(x)
+    if x.dtype == BOOL:
+        raise ArgumentTypeError("bools cannot be rounded to a number of decimals")
     scale = 10.0 ** abs(places)
     return cast(xp.rint(x * scale) / scale if places > 0 else xp.rint(x / scale) * scale, x.dtype)
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from pirx.ir.types import BOOL, I64, as_dtype
+from pirx.ir.types import BOOL, F64, I64, as_dtype
 from pirx.ops import basic
+from pirx.ops.arithmetic import convert, result_type
 from pirx.ops.basic import as_size, cast, require, sizes_equal
 from pirx.ops.composites.arguments import (
     along,
@@ -29,12 +30,13 @@ from pirx.ops.composites.arguments import (
     resized,
     smaller,
     static_int,
+    with_rank,
     xp,
 )
 from pirx.ops.composites.subscripts import as_index, as_stored, setitem, window_of
 from pirx.ops.control import TensorList
 from pirx.ops.dispatch import implements
-from pirx.ops.tensor import Size, Tensor, apply
+from pirx.ops.tensor import Size, Tensor, apply, as_tensor, is_weak
 
 
 def _require_items(items: TensorList, verb: str) -> None:
@@ -58,11 +60,12 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tensor:
         require(arrays.shape[0] > 0, "need at least one array to concatenate")
         parts, axis = [_merged(arrays, axis_of(axis, arrays.ndim - 1))], 0
     else:
-        parts = [as_array(item) for item in as_list(arrays)]
+        parts = [as_tensor(item) if is_weak(item) else as_array(item) for item in as_list(arrays)]
     if not parts:
         raise ArgumentError("need at least one array to concatenate")
     if axis is None:
-        parts, axis = [flat(item) for item in parts], 0
+        common = result_type(*parts)  # here a Python number takes the others' dtype
+        parts, axis = [flat(convert(item, common) if item.weak else item) for item in parts], 0
     if len(ranks := {item.ndim for item in parts}) > 1 or 0 in ranks:
         raise ArgumentError(f"the arrays to concatenate must have one rank, from 1 up, but have {sorted(ranks)}")
     wanted = common_dtype(parts) if dtype is None else as_dtype(dtype)
@@ -73,6 +76,7 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tensor:
 
 @implements(np.stack)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tensor:
+    axis = static_int(axis, "an axis")
     if isinstance(arrays, TensorList):
         _require_items(arrays, "stack")
         arrays = arrays.stack()
@@ -129,7 +133,7 @@ def block(arrays: Any) -> Tensor:
 
 @implements(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Tensor:
-    return concatenate([arr, values], axis)
+    return concatenate([as_array(arr), as_array(values)], axis)
 
 
 @implements(np.array_split, aliasing="view")
@@ -212,12 +216,13 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
         return _repeated(a, axis, as_size(basic.reshape(counts, ())), axis + 1)
     counts = basic.broadcast_to(cast(counts, I64), [a.shape[axis]])
     require(counts >= 0, "repeats may not contain negative values.")
+    require(xp.sum(counts, dtype=F64) < 2.0**62, "the repeated array is too big")
     return pick(a, xp.searchsorted(xp.cumsum(counts), basic.iota(xp.sum(counts)), "right"), axis)
 
 
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Tensor:
-    arr, axis = along(arr, axis)
+    arr, axis = along(with_rank(arr, "delete along an axis", int(axis is not None)), axis)
     keep = setitem(basic.full([arr.shape[axis]], True, BOOL), obj if isinstance(obj, slice) else as_index(obj), False)
     return pick(arr, apply("nonzero", keep), axis)
 
@@ -237,7 +242,7 @@ def _inserted_at_each(arr: Tensor, places: Tensor, values: Tensor, axis: int) ->
 
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tensor:
-    arr, axis = along(arr, axis)
+    arr, axis = along(with_rank(arr, "insert along an axis", int(axis is not None)), axis)
     if isinstance(obj, slice):
         raise UnsupportedError("np.insert is not supported with a slice: use np.arange")
     if is_sequence(obj):
@@ -297,8 +302,11 @@ def folded_positions(positions: Tensor, size: Size, mode: str) -> Tensor:
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tensor:
     one_of("mode", mode, "constant", "edge", "reflect", "symmetric", "wrap")
+    if constant_values is not None and mode != "constant":
+        raise ArgumentError(f"the mode {mode!r} takes no `constant_values`")
+    constant_values = 0 if constant_values is None else constant_values
     x = as_array(array)
     if isinstance(pad_width, dict):
         by_axis = {axis_of(axis, x.ndim): pair for axis, pair in pad_width.items()}

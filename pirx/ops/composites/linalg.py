@@ -19,6 +19,7 @@ from pirx.ops.tensor import Tensor
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
     x = as_float(as_array(x))
+    axis = axes_of(axis, x.ndim)
     if isinstance(ord, str):
         raise ArgumentError(f"invalid norm order {ord!r} for vectors")
     order = 2 if ord is None else float(ord)

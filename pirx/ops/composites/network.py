@@ -26,7 +26,6 @@ from pirx.ops.composites.arguments import (
 )
 from pirx.ops.composites.sorting import descending_order
 from pirx.ops.composites.windows import Sliding, per_axis, per_channel
-from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Tensor, apply
 
 
@@ -234,12 +233,3 @@ def adaptive_avg_pool(x: Any, size: Any) -> Tensor:
     if x.ndim < 3 or len(sizes) not in (1, x.ndim - 2):
         raise ArgumentError(f"expected [batch, channels, *space] and a size for each spatial axis, not {x.type}")
     return windows.adaptive_pool(x, sizes * (x.ndim - 2) if len(sizes) == 1 else sizes, is_max=False)
-
-
-@implements("scipy.special.softmax")
-def _scipy_softmax(x: Any, axis: Any = None) -> Tensor:
-    return softmax(x, axis) if isinstance(axis, int) else xp.exp(log_softmax(x, axis))
-
-
-implements("scipy.special.log_softmax")(lambda x, axis=None: log_softmax(x, axis))
-implements("scipy.special.logsumexp")(lambda a, axis=None, *, keepdims=False: logsumexp(a, axis, keepdims))

@@ -24,6 +24,7 @@ from pirx.ops.composites.arguments import (
     is_sequence,
     product,
     static_int,
+    with_rank,
     xp,
 )
 from pirx.ops.dispatch import implements
@@ -95,17 +96,26 @@ def vdot(a: Any, b: Any) -> Tensor:
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Tensor:
-    a, b = (xp.moveaxis(x, axis, -1) for x in (x1, x2))
+    a, b = (xp.moveaxis(x, static_int(axis, "an axis"), -1) for x in (x1, x2))
     return matmul(a[..., None, :], b[..., None])[..., 0, 0]
 
 
-implements(np.matvec)(lambda x1, x2: matmul(x1, as_array(x2)[..., None])[..., 0])
-implements(np.vecmat)(lambda x1, x2: matmul(as_array(x1)[..., None, :], x2)[..., 0, :])
+@implements(np.matvec)
+def matvec(x1: Any, x2: Any) -> Tensor:
+    return matmul(with_rank(x1, "matvec", 2), with_rank(x2, "matvec", 1)[..., None])[..., 0]
 
 
-@implements(np.outer, np.linalg.outer)
+@implements(np.vecmat)
+def vecmat(x1: Any, x2: Any) -> Tensor:
+    return matmul(with_rank(x1, "vecmat", 1)[..., None, :], with_rank(x2, "vecmat", 2))[..., 0, :]
+
+
+@implements(np.outer)
 def outer(a: Any, b: Any) -> Tensor:
     return flat(as_array(a))[:, None] * flat(as_array(b))
+
+
+implements(np.linalg.outer)(lambda x1, x2: outer(*(with_rank(x, "linalg.outer", 1, 1) for x in (x1, x2))))
 
 
 @implements(np.kron)
@@ -135,7 +145,12 @@ implements(np.linalg.diagonal, aliasing="view")(lambda x, *, offset=0: xp.diagon
 
 @implements(np.linalg.multi_dot)
 def multi_dot(arrays: Any) -> Tensor:
-    return functools.reduce(dot, map(as_array, as_list(arrays)))
+    factors = [as_array(item) for item in as_list(arrays)]
+    if len(factors) < 2:
+        raise ArgumentError("multi_dot takes at least two arrays")
+    for at, factor in enumerate(factors if len(factors) > 2 else ()):
+        with_rank(factor, "multi_dot", 1 if at in (0, len(factors) - 1) else 2, 2)
+    return functools.reduce(dot, factors)
 
 
 Labels = list[Hashable]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pirx.ops import basic
-from pirx.ops.composites.arguments import axis_of, larger, part, pick, product, smaller, xp
+from pirx.ops.composites.arguments import axis_of, part, pick, product, xp
 from pirx.ops.composites.subscripts import FAR, update
 from pirx.ops.control import counted_loop
 from pirx.ops.tensor import Size, Tensor, apply
@@ -90,8 +90,6 @@ def open_slice(start: Size, stop: Size, step: Size = 1) -> slice:
     """A slice from a file, in which the limits of 32 or 64 bits stand for an open end."""
 
     def bound(given: Size) -> Size:
-        if isinstance(given, int):
-            return given if abs(given) < 2**31 - 1 else FAR if given > 0 else -FAR
-        return given if given.known is not None else larger(smaller(given, FAR), -FAR)
+        return given if not isinstance(given, int) or abs(given) < 2**31 - 1 else FAR if given > 0 else -FAR
 
     return slice(bound(start), bound(stop), step)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError, UnsupportedError
+from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir.types import BOOL, DTYPES, F32, F64, I64, DType, as_dtype
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert, result_type
@@ -16,6 +17,7 @@ from pirx.ops.composites.arguments import (
     along,
     as_array,
     as_float,
+    as_mask,
     axes_of,
     axis_of,
     flat,
@@ -24,10 +26,11 @@ from pirx.ops.composites.arguments import (
     pick,
     product,
     resized,
+    with_rank,
     xp,
 )
 from pirx.ops.composites.rearranging import running
-from pirx.ops.composites.subscripts import as_stored, update
+from pirx.ops.composites.subscripts import as_index, as_item, as_stored, update
 from pirx.ops.control import counted_loop
 from pirx.ops.dispatch import FUNCTIONS, implements
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
@@ -49,6 +52,8 @@ _IN_TURN = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logical_xor, np.lo
 
 def _total_dtype(ufunc: np.ufunc, own: DType, dtype: Any) -> DType:
     if ufunc in (np.logical_or, np.logical_and):
+        if dtype is not None and as_dtype(dtype) != BOOL:
+            raise ArgumentTypeError(f"{ufunc.__name__} gives bools, not {as_dtype(dtype)}")
         return BOOL
     if dtype is not None:
         return as_dtype(dtype)
@@ -71,12 +76,12 @@ def reduce(
 ) -> Tensor:
     a = as_array(a)
     x, axes = cast(a, _total_dtype(ufunc, a.dtype, dtype)), reduced_axes(a, axis)
-    start = None if initial is None else as_stored(initial, x.dtype)
+    start = None if initial is None else as_stored(as_item(initial, x.dtype), x.dtype)
     neutral = start if ufunc.identity is None else cast(ufunc.identity, x.dtype)
     if where is not True:
         if neutral is None:
             raise ArgumentError(f"{ufunc.__name__} has no identity, so to use `where` one has to specify `initial`")
-        x = basic.select(basic.broadcast_to(where, x.shape), x, neutral)
+        x = basic.select(as_mask(where, x.shape), x, neutral)
     if start is not None and ufunc.identity is None:
         x = basic.pad(x, dict.fromkeys(axes, (0, 1)), start)
     on_numbers, on_bools, _ = _PRIMITIVES[ufunc]
@@ -111,8 +116,8 @@ def _last_in_turn(ufunc: np.ufunc, a: Any, axis: Any, *, keepdims: bool = False)
 
 
 def _reduce_at(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0) -> Tensor:
-    x, axis = along(array, axis)
-    starts, size = cast(as_array(indices), I64), x.shape[axis]
+    x, axis = along(_having_axis(array, axis), axis)
+    starts, size = cast(as_index(indices), I64), x.shape[axis]
     basic.require((starts >= 0) & (starts < size), "an index is out of bounds in reduceat", error="IndexError")
     stops = basic.pad(starts, {0: (0, 1)}, size)[1:]
 
@@ -147,6 +152,15 @@ def _with_first_axis(function: Any, ufunc: np.ufunc, array: Any, axis: Any = 0, 
     return function(ufunc, array, axis, *args, **options)
 
 
+def _with_one_axis(function: Any, ufunc: np.ufunc, array: Any, axis: Any = 0, *args: Any, **options: Any) -> Any:
+    return function(ufunc, _having_axis(array, axis), 0 if axis is None else axis, *args, **options)
+
+
+def _having_axis(array: Any, axis: Any) -> Tensor:
+    """Unlike `cumsum`, the methods of ufuncs flatten nothing."""
+    return with_rank(array, "this method", 1, 1) if axis is None else with_rank(array, "this method", 1)
+
+
 def register_ufunc_methods() -> None:
     """Called once every ufunc has its composite."""
     for ufunc in [key for key in FUNCTIONS if isinstance(key, np.ufunc) and key.nin == 2 and key.nout == 1]:
@@ -154,11 +168,11 @@ def register_ufunc_methods() -> None:
             implements((ufunc, "outer"))(functools.partial(_outer, ufunc))
     for ufunc in _PRIMITIVES:
         implements((ufunc, "reduce"))(functools.partial(_with_first_axis, reduce, ufunc))
-        implements((ufunc, "accumulate"))(functools.partial(_with_first_axis, accumulate, ufunc))
+        implements((ufunc, "accumulate"))(functools.partial(_with_one_axis, accumulate, ufunc))
         implements((ufunc, "reduceat"))(functools.partial(_reduce_at, ufunc))
     for ufunc in _IN_TURN:
         implements((ufunc, "reduce"))(functools.partial(_with_first_axis, _last_in_turn, ufunc))
-        implements((ufunc, "accumulate"))(functools.partial(_with_first_axis, _in_turn, ufunc))
+        implements((ufunc, "accumulate"))(functools.partial(_with_one_axis, _in_turn, ufunc))
     for ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum):
         implements((ufunc, "at"), aliasing="writes")(functools.partial(_at, ufunc))
 
@@ -216,7 +230,7 @@ def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
 def _count(x: Tensor, axes: list[int], keepdims: bool, where: Any) -> Size:
     if where is True:
         return product(x.shape[axis] for axis in axes)
-    return count_nonzero(basic.broadcast_to(where, x.shape), axes, keepdims=keepdims)
+    return count_nonzero(as_mask(where, x.shape), axes, keepdims=keepdims)
 
 
 def _divided(total: Tensor, count: Any) -> Tensor:
@@ -235,6 +249,12 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False,
     return cast(_divided(total, _count(x, axes, keepdims, where)), x.dtype)
 
 
+def _lost_freedom(ddof: Any = 0, correction: Any = None, **others: Any) -> Any:
+    if correction is not None:
+        basic.require(ddof == 0, "ddof and correction can't be provided simultaneously.")
+    return ddof if correction is None else correction
+
+
 @implements(np.var, method="var")
 def var(
     a: Any,
@@ -248,11 +268,11 @@ def var(
 ) -> Tensor:
     a = as_array(a)
     axes, dtype = axes_of(axis, a.ndim), as_float(a).dtype if dtype is None else dtype
+    if as_dtype(dtype).kind != "f":
+        raise UnsupportedError(f"a variance is supported in floats, not in {as_dtype(dtype)}")
     centred = a - mean(a, axes, dtype, keepdims=True, where=where)
     total = reduce(np.add, centred * centred, axes, dtype, keepdims=keepdims, where=where)
-    return _divided(
-        total, xp.maximum(_count(a, axes, keepdims, where) - (ddof if correction is None else correction), 0)
-    )
+    return _divided(total, xp.maximum(_count(a, axes, keepdims, where) - _lost_freedom(ddof, correction), 0))
 
 
 @implements(np.std, method="std")
@@ -271,15 +291,20 @@ def _register_nan_total(function: Any, plain: Any, neutral: int) -> None:
         return FUNCTIONS[plain].function(_without_nan(a, neutral), *args, **options)
 
 
-def _register_nan_moment(function: Any, plain: Any) -> None:
+def _register_nan_moment(function: Any, plain: Callable[..., Tensor]) -> None:
     @implements(function)
     def moment(a: Any, axis: Any = None, dtype: Any = None, *, where: Any = True, **options: Any) -> Tensor:
-        counted = ~xp.isnan(a) & where
-        result: Tensor = plain(a, axis, dtype, where=counted, **options)
-        if "ddof" not in options or as_array(a).dtype.kind != "f":
+        a = as_array(a)
+        if a.dtype.kind != "f":
+            return plain(a, axis, dtype, where=where, **options)
+        if dtype is not None and as_dtype(dtype).kind != "f":
+            raise ArgumentTypeError("If a is inexact, then dtype must be inexact")
+        counted = ~xp.isnan(a) if where is True else ~xp.isnan(a) & as_mask(where, a.shape)
+        result = plain(a, axis, dtype, where=counted, **options)
+        if plain is mean:
             return result
         count = count_nonzero(counted, axis, keepdims=options.get("keepdims", False))
-        return basic.select(count > options["ddof"], result, np.nan)
+        return basic.select(count > _lost_freedom(**options), result, np.nan)
 
 
 def _register_nan_extreme(function: Any, finder: Any, name: str, worst: float) -> None:

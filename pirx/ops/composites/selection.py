@@ -11,9 +11,31 @@ from pirx.ir.types import BOOL, I64
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert, result_type
 from pirx.ops.basic import cast, require
-from pirx.ops.composites.arguments import along, as_array, as_list, as_shape, flat, one_of, pick, product, smaller, xp
+from pirx.ops.composites.arguments import (
+    along,
+    as_array,
+    as_list,
+    as_mask,
+    as_shape,
+    flat,
+    one_of,
+    pick,
+    product,
+    smaller,
+    with_rank,
+    xp,
+)
 from pirx.ops.composites.joining import folded_positions
-from pirx.ops.composites.subscripts import as_index, as_stored, getitem, setitem, spread, true_positions, unravel
+from pirx.ops.composites.subscripts import (
+    as_index,
+    as_item,
+    as_stored,
+    getitem,
+    setitem,
+    spread,
+    true_positions,
+    unravel,
+)
 from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
 
@@ -140,12 +162,12 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     if not np.can_cast(result_type(dst, src) if src.weak else src.dtype, dst.dtype, casting):
         raise ArgumentTypeError(f"cannot cast {src.dtype} to {dst.dtype} according to the rule {casting!r}")
     value = basic.broadcast_to(spread(convert(src, dst.dtype), dst.shape), dst.shape)
-    return value if where is True else basic.select(basic.broadcast_to(where, dst.shape), value, dst)
+    return value if where is True else basic.select(as_mask(where, dst.shape), value, dst)
 
 
 @implements(method="fill", aliasing="writes")
 def fill(a: Tensor, value: Any) -> Tensor:
-    return basic.broadcast_to(basic.reshape(as_stored(value, a.dtype), ()), a.shape)
+    return basic.broadcast_to(with_rank(as_stored(as_item(value, a.dtype), a.dtype), "fill", 0, 0), a.shape)
 
 
 @implements(np.fill_diagonal, aliasing="writes")
@@ -166,8 +188,9 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
 
 @implements(np.ravel_multi_index)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Tensor:
-    total = cast(0, I64)
-    for index, size in zip(as_list(multi_index), as_shape(dims), strict=True):
+    total, sizes = cast(0, I64), as_shape(dims)
+    require(product(sizes) >= 0, "negative sizes are not allowed")  # the product itself faults past 64 bits
+    for index, size in zip(as_list(multi_index), sizes, strict=True):
         positions = _positions(index, size, mode)
         require((positions >= 0) & (positions < size), "invalid entry in coordinates array")
         total = total * size + positions

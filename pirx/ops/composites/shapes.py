@@ -60,6 +60,7 @@ def inferred_shape(total: Size, sizes: Sequence[Size]) -> list[Size]:
 @implements(np.reshape, aliasing="maybe_view")
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: Any = None) -> Tensor:
     one_of("order", order, "C", "F")
+    one_of("copy", copy, None, True)  # whether NumPy can do without one depends on strides
     a = as_array(a)
     sizes = inferred_shape(a.size, as_shape(shape))
     return basic.reshape(a, sizes) if order == "C" else transpose(basic.reshape(transpose(a), sizes[::-1]))
@@ -175,6 +176,7 @@ def broadcast_shapes(*args: Any) -> tuple[Size, ...]:
     result = basic.broadcast_shapes(*shapes)
     for shape in shapes:
         for own, size in zip(reversed(shape), reversed(result), strict=False):
+            require(own >= 0, "negative size {}", own)
             require((own == size) | (own == 1), "sizes {} and {} cannot be broadcast together", own, size)
     return tuple(result)
 
@@ -208,7 +210,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     for amount, given in zip(*(side * count if len(side) == 1 else side for side in (shifts, axes)), strict=True):
         x, position = along(x, given)
         size = x.shape[position]
-        x = pick(x, (basic.iota(size) - as_size(amount)) % size, position)
+        x = pick(x, (basic.iota(size) - apply("remainder", as_size(amount), size)) % size, position)
     return x
 
 

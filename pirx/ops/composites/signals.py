@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError, UnsupportedError
+from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir.types import BOOL, F64
 from pirx.ops import basic
 from pirx.ops.arithmetic import result_type
@@ -55,7 +55,8 @@ def diff(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 @implements(np.ediff1d)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
-    steps = diff(flat(as_array(ary)))
+    earlier, later = _neighbours(flat(as_array(ary)), 0)
+    steps = later - earlier
     return xp.concatenate([item for item in (to_begin, steps, to_end) if item is not None], None, dtype=steps.dtype)
 
 
@@ -93,6 +94,8 @@ implements(np.fft.rfftfreq)(functools.partial(_frequencies, True))
 @implements(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     one_of("edge_order", edge_order, 1)
+    if as_array(f).dtype == BOOL:
+        raise ArgumentTypeError("bools have no gradient, as they cannot be subtracted")
     f = as_float(as_array(f))
     axes, spacings = axes_of(axis, f.ndim), [as_tensor(spacing) for spacing in varargs or (1.0,)]
     if any(spacing.ndim for spacing in spacings) or len(spacings) not in (1, len(axes)):
@@ -115,12 +118,12 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
         x = as_array(x)
         dx = diff(x, axis=axis) if x.ndim != 1 else basic.expand_dims(diff(x), range(1, y.ndim - position))
     earlier, later = _neighbours(y, position)
-    return xp.sum(dx * (later + earlier) / 2.0, position)
+    return xp.sum(dx * (later + earlier) / 2.0, axis)
 
 
 def _convolved(a: Any, v: Any, mode: str, is_correlation: bool) -> Tensor:
     one_of("mode", mode, "full", "same", "valid")
-    a, v = (xp.atleast_1d(x) for x in in_common_dtype(a, v))
+    a, v = (x if is_correlation else xp.atleast_1d(x) for x in in_common_dtype(a, v))
     if a.ndim != 1 or v.ndim != 1:
         raise ArgumentError("both arrays should have 1 dimension")
     short, long = smaller(a.size, v.size), larger(a.size, v.size)

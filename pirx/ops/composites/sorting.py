@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError
-from pirx.ir.types import BOOL, I64
+from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
+from pirx.ir.types import BOOL, F64, I64
 from pirx.ops import basic
 from pirx.ops.basic import cast, require, select
 from pirx.ops.composites.arguments import (
@@ -22,33 +22,45 @@ from pirx.ops.composites.arguments import (
     pick,
     product,
     smaller,
+    static_int,
+    with_rank,
     xp,
 )
+from pirx.ops.composites.subscripts import as_index
 from pirx.ops.control import counted_loop, loop
 from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Tensor, apply
 
 
 def _sorted(name: str, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
-    a, axis = along(a, axis)
+    one_of("kind", kind, *[None] if stable is not None else (None, "stable", "quicksort", "mergesort", "heapsort"))
+    a, axis = along(with_rank(a, name, int(name == "sort" and axis is not None)), axis)
     return apply(name, a, axis=axis)
 
 
+@implements(method="sort", aliasing="writes")
+def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
+    return _sorted("sort", a, static_int(axis, "an axis"), kind, stable=stable)
+
+
 implements(np.sort)(functools.partial(_sorted, "sort"))
-implements(method="sort", aliasing="writes")(functools.partial(_sorted, "sort"))
 implements(np.argsort, method="argsort")(functools.partial(_sorted, "argsort"))
 
 
 def _partitioned(name: str, a: Any, kth: Any, axis: Any = -1) -> Tensor:
     """A full sort is one of the orders that NumPy may give."""
-    a, axis = along(a, axis)
-    places, size = as_array(kth), a.shape[axis]
+    a, axis = along(with_rank(a, "partition", int(name == "sort" and axis is not None)), axis)
+    places, size = with_rank(kth, "`kth`", 0, 1), a.shape[axis]
+    if places.dtype.kind not in "iu":
+        raise ArgumentTypeError(f"`kth` should hold integers, not {places.dtype}")
     require(((-size <= places) & (places < size)) | (a.size == 0), "kth is out of bounds for size {}", size)
     return apply(name, a, axis=axis)
 
 
 implements(np.partition)(functools.partial(_partitioned, "sort"))
-implements(method="partition", aliasing="writes")(functools.partial(_partitioned, "sort"))
+implements(method="partition", aliasing="writes")(
+    lambda a, kth, axis=-1: _partitioned("sort", a, kth, static_int(axis, "an axis"))
+)
 implements(np.argpartition, method="argpartition")(functools.partial(_partitioned, "argsort"))
 
 
@@ -59,9 +71,9 @@ def descending_order(x: Tensor, axis: int) -> Tensor:
 
 @implements(np.lexsort)
 def lexsort(keys: Any, axis: int = -1) -> Tensor:
-    first, *rest = as_list(keys, "the number of keys")
-    order = xp.argsort(first, axis)
-    for key in rest:
+    first, *rest = (with_rank(key, "each key of lexsort", 1) for key in as_list(keys, "the number of keys"))
+    order = xp.argsort(first, static_int(axis, "an axis"))
+    for key in (basic.ensure_shape(key, first.shape) for key in rest):
         order = xp.take_along_axis(order, xp.argsort(xp.take_along_axis(key, order, axis), axis), axis)
     return order
 
@@ -76,7 +88,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tens
     table, keys = in_common_dtype(a, v)
     if table.ndim != 1:
         raise ArgumentError("searchsorted takes a sorted array of 1 dimension")
-    table = table if sorter is None else pick(table, sorter, 0)
+    table = table if sorter is None else pick(table, basic.ensure_shape(as_index(sorter), table.shape), 0)
 
     def halve(low: Tensor, width: Tensor) -> list[Tensor]:
         """Each answer lies from `low` to `low + width`."""
@@ -93,7 +105,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tens
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Tensor:
     bins, side = as_array(bins), "left" if right else "right"
-    rises, falls = xp.all(bins[1:] >= bins[:-1]), xp.all(bins[1:] <= bins[:-1])
+    steps = cast(bins, F64)  # NumPy finds their direction in floats
+    rises, falls = xp.all(steps[1:] >= steps[:-1]), xp.all(steps[1:] <= steps[:-1])
     require(rises | falls, "bins must be monotonically increasing or decreasing")
     found = searchsorted(select(rises, bins, bins[::-1]), x, side)
     return select(rises, found, bins.size - found)
@@ -133,7 +146,7 @@ def unique(
     is_first = basic.ensure_shape(basic.pad(differs, {0: (smaller(count, 1), 0)}, True), [count])
     starts = apply("nonzero", is_first)
     index = pick(order, starts, 0)
-    results = [pick(x, index, position), *[index] * return_index]
+    results = [pick(x, index, position), *[index] * bool(return_index)]
     if return_inverse:
         inverse = apply("scatter", order, xp.cumsum(is_first) - 1, order, axis=0, mode="set")
         results.append(basic.reshape(inverse, given.shape) if axis is None else inverse)
@@ -159,8 +172,12 @@ def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
 ) -> Tensor:
     element, members = as_array(element), flat(as_array(test_elements))
+    kinds = {element.dtype.kind, members.dtype.kind}
+    one_of("kind", kind, None, "sort", *["table"] * ("f" not in kinds))
     if isinstance(members.size, int) and members.size <= 16:
         found = xp.any(element[..., None] == members, -1)
+    elif "f" not in kinds and np.result_type(element.dtype, members.dtype).kind == "f":
+        raise UnsupportedError("isin is not supported between uint64 and signed integers: cast one of them")
     else:
         members = xp.sort(members)
         at = searchsorted(members, element)
@@ -202,6 +219,8 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
         raise ArgumentError("bincount takes an array of 1 dimension")
     bins = xp.astype(x, I64, casting="safe" if x.dtype.kind in "bf" else "unsafe")
     require(xp.all(bins >= 0) & cast(least >= 0, BOOL), "bincount takes no negative values")
+    if weights is not None:
+        require(x.size > 0, "NumPy gives the weighted bincount of nothing another dtype", error="NotImplementedError")
     added = cast(1, I64) if weights is None else basic.ensure_shape(cast(as_array(weights), "float64"), bins.shape)
     totals = basic.full([larger(basic.as_size(xp.max(bins, initial=-1) + 1), least)], 0, added.dtype)
     return apply("scatter", totals, added, bins, axis=0, mode="add")

@@ -11,8 +11,9 @@ import numpy as np
 
 from pirx.ir.types import F64
 from pirx.ops.arithmetic import promote
-from pirx.ops.basic import cast, select
-from pirx.ops.composites.arguments import xp
+from pirx.ops.basic import cast, require, select
+from pirx.ops.composites import network
+from pirx.ops.composites.arguments import as_array, axes_of, xp
 from pirx.ops.composites.elementwise import sigmoid
 from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Tensor, apply
@@ -69,3 +70,33 @@ _special("ndtr", lambda x: cast(erfc(cast(x, F64) * -math.sqrt(0.5)) / 2, x.dtyp
 _special("gammaln", log_gamma)
 _special("entr", lambda x: select(x == 0, 0, select(x < 0, -np.inf, -x * xp.log(x))))
 _special("rel_entr", _relative_entropy)
+
+
+def _for_softmax(item: Any, axis: Any) -> Tensor:
+    """SciPy takes the largest element off in the array's own dtype, and has none to take off an empty array."""
+    x = as_array(item)
+    for position in axes_of(axis, x.ndim):
+        require(x.shape[position] > 0, "max of an empty array has no value")
+    return x if x.dtype.kind == "f" else promote(np.exp, x - xp.max(x, axis, keepdims=True))[0]
+
+
+@implements("scipy.special.softmax")
+def softmax(x: Any, axis: Any = None) -> Tensor:
+    given, shifted = as_array(x), _for_softmax(x, axis)
+    if given.dtype.kind == "f" and isinstance(axis, int):
+        return network.softmax(shifted, axis)
+    powers = xp.exp(shifted - xp.max(shifted, axis, keepdims=True) if given.dtype.kind == "f" else shifted)
+    return powers / xp.sum(powers, axis, keepdims=True)
+
+
+@implements("scipy.special.log_softmax")
+def log_softmax(x: Any, axis: Any = None) -> Tensor:
+    shifted = _for_softmax(x, axis)
+    if as_array(x).dtype.kind == "f":
+        return network.log_softmax(shifted, axis)
+    return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
+
+
+@implements("scipy.special.logsumexp")
+def logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    return network.logsumexp(xp.atleast_1d(a), axis, keepdims)

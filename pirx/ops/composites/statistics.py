@@ -13,6 +13,7 @@ from pirx.ops import basic
 from pirx.ops.arithmetic import result_type
 from pirx.ops.basic import as_size, cast, require, select
 from pirx.ops.composites.arguments import as_array, as_float, axes_of, flat, is_sequence, one_of, pick, product, xp
+from pirx.ops.control import branch
 from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
 
@@ -57,6 +58,8 @@ def _quantile(
     require((share >= 0) & (share <= 1), "Quantiles must be in the range [0, 1]")
     axes = axes_of(axis, a.ndim)
     ordered, count = _ordered(a, axes)
+    if skips_nan and a.dtype.kind != "f":
+        require(a.size > 0, "NumPy gives the quantiles of no integers another dtype", error="NotImplementedError")
     skips_nan = skips_nan and a.dtype.kind == "f"
     if skips_nan:
         ordered = basic.pad(ordered, {0: (0, 1)}, np.nan)  # the quantile of nothing
@@ -66,17 +69,23 @@ def _quantile(
             is_regular, "NumPy gives the quantiles of no numbers another shape or dtype", error="NotImplementedError"
         )
         count = xp.maximum(count, 1)
-    place = basic.expand_dims(cast(share, F64), range(share.ndim, share.ndim + ordered.ndim - 1)) * (count - 1)
+    # The place is rounded to the dtype of the shares, which decides on which side of an element it falls.
+    place = basic.expand_dims(as_float(basic.strong(share)), range(share.ndim, share.ndim + ordered.ndim - 1))
+    place = place * cast(count - 1, place.dtype)
 
     def at(rounded: Tensor) -> Tensor:
         rest = (basic.positions(ordered, other)[0] for other in range(1, ordered.ndim))
         return ordered[(cast(rounded, I64), *rest)]
 
-    if method in ("linear", "midpoint"):
-        low, high = at(xp.floor(place)), at(xp.ceil(place))
-        weight = place - xp.floor(place) if method == "linear" else select(place % 1 == 0, 0.0, 0.5)
-        weight, gap = cast(weight, dtype), high - low
-        result = select(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
+    if method == "linear" and share.dtype.kind != "f":
+        result = at(place)
+    elif method in ("linear", "midpoint"):
+        place = place if method == "linear" else 0.5 * (xp.floor(place) + xp.ceil(place))
+        below, last = cast(xp.floor(place), I64), count - 1
+        low, high = at(xp.minimum(below, last)), at(xp.minimum(below + 1, last))
+        weight = place % 1 if method == "linear" else select(place % 1 == 0, 0.0, cast(0.5, place.dtype))
+        near, far = (cast(part, dtype) if share.weak else part for part in (weight, 1 - weight))
+        result = cast(select(weight < 0.5, low + (high - low) * near, high - (high - low) * far), dtype)
     else:
         result = at({"lower": xp.floor, "higher": xp.ceil, "nearest": xp.rint}[method](place))
     if a.dtype.kind == "f" and not skips_nan:
@@ -94,19 +103,31 @@ implements(np.percentile)(functools.partial(_percentile, False))
 implements(np.nanpercentile)(functools.partial(_percentile, True))
 
 
+def _aligned_weights(weights: Tensor, a: Tensor, axes: list[int]) -> Tensor:
+    """Weights have the shape of `a`, or failing that, its sizes along `axes` in their order."""
+
+    def along_axes() -> list[Tensor]:
+        ordered = basic.ensure_shape(weights, [a.shape[axis] for axis in axes])
+        ordered = basic.transpose(ordered, sorted(range(len(axes)), key=axes.__getitem__))
+        return [basic.expand_dims(ordered, (other for other in range(a.ndim) if other not in axes))]
+
+    if weights.ndim not in (a.ndim, len(axes)):
+        raise ArgumentError("`weights` should have the shape of the array, or its sizes along `axis`")
+    if weights.ndim < a.ndim:
+        return along_axes()[0]
+    if len(axes) == a.ndim and axes != sorted(axes):
+        is_whole = xp.all([own == size for own, size in zip(weights.shape, a.shape, strict=True)])
+        weights = branch(is_whole, lambda: [weights], along_axes)[0]
+    return basic.ensure_shape(weights, a.shape)
+
+
 @implements(np.average)
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Tensor:
     if weights is None:
         return xp.mean(a, axis, keepdims=keepdims)
     a, weights = as_array(a), as_array(weights)
     dtype = np.result_type(as_float(a).dtype, weights.dtype)
-    if weights.ndim == a.ndim:
-        weights = basic.ensure_shape(weights, a.shape)
-    elif weights.ndim == 1 and len(axes := axes_of(axis, a.ndim)) == 1:
-        weights = basic.ensure_shape(weights, [a.shape[axes[0]]])
-        weights = basic.expand_dims(weights, (other for other in range(a.ndim) if other not in axes))
-    else:
-        raise ArgumentError("`weights` should have the shape of the array, or be a vector along the one `axis`")
+    weights = _aligned_weights(weights, a, axes_of(axis, a.ndim))
     scale = xp.sum(weights, axis, dtype, keepdims=keepdims)
     require(scale != 0, "Weights sum to zero, can't be normalized", error="ZeroDivisionError")
     return xp.sum(cast(a, dtype) * weights, axis, keepdims=keepdims) / scale
@@ -120,6 +141,8 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
             raise ArgumentError("cov takes arrays of at most 2 dimensions")
         return xp.transpose(x) if x.ndim == 2 and not rowvar else xp.atleast_2d(x)
 
+    if ddof is not None:
+        require(ddof % 1 == 0, "ddof must be integer")
     x = xp.concatenate([variables(item) for item in (m, y) if item is not None])
     centred = x - xp.mean(x, 1, keepdims=True)
     freedom = xp.maximum(x.shape[1] - (int(not bias) if ddof is None else ddof), 0)
@@ -156,7 +179,9 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
     low, high = map(as_tensor, range)
     require(xp.isfinite(low) & xp.isfinite(high) & (low <= high), "the range [{}, {}] is not valid", low, high)
     dtype, margin = result_type(low, high, as_float(a)), select(low == high, 0.5, 0.0)
-    return xp.linspace(low - margin, high + margin, count + 1, dtype=dtype)
+    edges = xp.linspace(low - margin, high + margin, count + 1, dtype=dtype)
+    require(edges[:-1] < edges[1:], "too many bins for the range of the data: {} cannot be told apart", count)
+    return edges
 
 
 @implements(np.histogram)

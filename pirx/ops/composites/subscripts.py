@@ -10,21 +10,27 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import ArgumentError, AxisError
-from pirx.ir.types import BOOL, I64, DType
+from pirx.ir.types import BOOL, F64, I64, DType
 from pirx.ops import basic
 from pirx.ops.basic import Window, as_size, require
 from pirx.ops.composites.arguments import as_array, at_most, by_sign, flat, larger, product, smaller, xp
 from pirx.ops.control import TensorList
 from pirx.ops.dispatch import implements
-from pirx.ops.tensor import Size, Tensor, apply, as_tensor
+from pirx.ops.tensor import Size, Tensor, apply, as_tensor, is_weak
 
 FAR = 2**62  # no array is this long, and sums of two such numbers still fit
 
 
 def _bound(item: Any) -> Size | None:
-    if isinstance(item, int):
-        return max(-FAR, min(int(item), FAR))
-    return None if item is None else as_size(item)
+    """A bound of a slice, no further out than FAR. Python takes any integer for one."""
+    if item is None:
+        return None
+    if not isinstance(item, int):
+        given = as_tensor(item)
+        item = as_size(apply("minimum", given, np.uint64(FAR)) if given.dtype == np.uint64 else given)
+        if not isinstance(item, int) and (item.known is not None or given.dtype != I64):
+            return as_size(item)
+    return larger(smaller(as_size(item), FAR), -FAR) if isinstance(item, Tensor) else max(-FAR, min(int(item), FAR))
 
 
 def _forward(size: Size, start: Size | None, stop: Size | None, step: Size) -> tuple[Size, Size]:
@@ -59,7 +65,9 @@ def as_index(item: Any) -> Tensor:
     index = as_array(item)
     if index.dtype.kind == "f" and not (isinstance(item, list | tuple) and index.type.size == 0):
         raise AxisError("only integers, slices, ellipsis, None and integer or boolean arrays are valid indices")
-    return index if index.dtype == BOOL else basic.cast(index, I64)
+    if index.dtype == BOOL:
+        return index
+    return basic.cast(index, I64) if index.ndim else basic.exact_int64(index)  # as in NumPy, only an array wraps around
 
 
 def unravel(positions: Tensor, shape: Sequence[Size]) -> list[Tensor]:
@@ -170,9 +178,16 @@ def getitem(x: Any, index: Any) -> Tensor:
     return apply("gather", basic.transpose(view, plan.order), *basic.broadcast(*plan.indices.values()), axis=plan.axis)
 
 
+def as_item(value: Any, dtype: DType) -> Any:
+    """NumPy stores a single number in signed integers by way of a Python number, so one that does not fit faults."""
+    if not isinstance(value, Tensor | np.generic) or value.ndim or dtype.kind != "i" or np.can_cast(value.dtype, dtype):
+        return value
+    return Tensor(basic.cast(value, F64 if value.dtype.kind == "f" else value.dtype).content, weak=True)
+
+
 def as_stored(value: Any, dtype: DType) -> Tensor:
     """`value` as an assignment converts it."""
-    if isinstance(value, list | tuple | TensorList) or (isinstance(value, Tensor) and value.weak) or np.isscalar(value):
+    if isinstance(value, list | tuple | TensorList) or is_weak(value):
         return xp.array(value, dtype)
     return basic.cast(value, dtype)
 
@@ -215,5 +230,6 @@ def update(x: Tensor, index: Any, value: Tensor, mode: str = "set") -> Tensor:
 
 @implements(operator.setitem, aliasing="writes")
 def setitem(x: Any, index: Any, value: Any) -> Tensor:
-    x = as_tensor(x)
-    return update(x, index, as_stored(value, x.dtype))
+    x, entries = as_tensor(x), tuple(_entries(index))
+    is_basic = all(_is_position(entry) or not isinstance(entry, Tensor) for entry in entries)
+    return update(x, entries, as_stored(as_item(value, x.dtype) if is_basic else value, x.dtype))
