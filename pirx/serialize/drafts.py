@@ -13,7 +13,7 @@ from pirx.errors import (
     ExistingFileError,
     FileAccessError,
 )
-from pirx.serialize.files import DeniedError, PathLike, as_path, checksum, reporting
+from pirx.serialize.files import DeniedError, PathLike, as_path, checksum, is_spared, reporting
 
 _PENDING = ".pending-"
 
@@ -49,9 +49,9 @@ def renames_locked() -> Iterator[None]:
         yield
 
 
-def _mode_of(path: Path) -> int | None:
+def _status_of(path: Path) -> os.stat_result | None:
     try:
-        return path.stat().st_mode
+        return path.stat()
     except FileNotFoundError:
         return None
 
@@ -61,10 +61,37 @@ def _is_read_only(path: Path) -> bool:
     return not os.access(path, os.W_OK) and path.exists() and not os.access(path, os.W_OK)
 
 
+def _inherit(path: Path, old: os.stat_result) -> None:
+    """Give a new file the group, owner and permissions of `old`, as far as this user may."""
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):  # apart, since only root gives a file away
+            with suppress(OSError):
+                os.chown(path, owner, group)
+    path.chmod(stat.S_IMODE(old.st_mode))
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the renames in `folder` outlast a power cut. They have happened, so a system that cannot is no error."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _make_folder(folder: Path) -> None:
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for made in missing:
+        sync_folder(made.parent)
+
+
 class Draft:
     """The next content of a file, kept in a temporary file beside it until `commit`.
 
-    A symlink is followed, and missing folders are made. The file keeps its permissions; a new one takes `like`'s.
+    A symlink is followed, and missing folders are made. The file keeps its owner and permissions, and a new one
+    takes those of `like`.
     """
 
     def __init__(self, path: Path, like: Path | None = None) -> None:
@@ -83,16 +110,18 @@ class Draft:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         with reporting("write", self.path):
-            mode = _mode_of(self.path)  # looked up once, since another save may move the file aside
-            if mode is not None and not stat.S_ISREG(mode):
+            old = _status_of(self.path)  # looked up once, since another save may move the file aside
+            if old and not stat.S_ISREG(old.st_mode):
                 raise FileAccessError(f"cannot write {self.path}: it is a folder or a device, not a file")
-            if mode is not None and _is_read_only(self.target):
+            if old and is_spared(old):
+                raise ExistingFileError(f"cannot write {self.path}: it is one of the inputs; use another name")
+            if old and _is_read_only(self.target):
                 raise DeniedError(f"cannot write {self.path}: it is read-only")
-            mode = _mode_of(self._like) if mode is None and self._like else mode
-            self.target.parent.mkdir(parents=True, exist_ok=True)
+            old = old or (_status_of(self._like) if self._like else None)
+            _make_folder(self.target.parent)
             with self._temporary.open("xb") as file:
-                if mode:
-                    self._temporary.chmod(stat.S_IMODE(mode))
+                if old:
+                    _inherit(self._temporary, old)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())  # a full disk may show only here
@@ -109,11 +138,13 @@ class Draft:
     def move(self, destination: Path) -> None:
         with reporting("write", self.path):
             os.replace(self._temporary, destination)
+        sync_folder(destination.parent)
 
     def commit(self, overwrite: bool = True) -> None:
         if not overwrite:
             try:
                 os.link(self._temporary, self.target)  # unlike a rename, it fails if another process came first
+                sync_folder(self.target.parent)
                 return
             except OSError:  # the name is taken, or the file system has no hard links
                 refuse_existing(self.path)

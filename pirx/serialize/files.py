@@ -7,7 +7,9 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from io import FileIO
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -26,6 +28,7 @@ from pirx.errors import (
 T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 ONNX_START = b"\x08"  # the tag of `ir_version`, a model's first field
+_HEADER_BYTES = 64
 _LFS_POINTER = b"version https://git-lfs"
 _WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,20}<(?:!doctype|html|head|\?xml)", re.IGNORECASE)
 _KINDS = {
@@ -36,6 +39,7 @@ _KINDS = {
     rb"\x80[\x02-\x05]": "a pickle, such as a checkpoint, which `pirx.load` opens",
     rb"\x08[\x03-\x1f][\x12\x3a]": "an ONNX model, which `pirx.load_program` opens",
 }
+_spared: ContextVar[set[tuple[int, int]] | None] = ContextVar("spared", default=None)
 
 
 class DeniedError(FileAccessError, PermissionError):
@@ -51,8 +55,35 @@ def as_path(path: PathLike) -> Path:
 
 
 @contextmanager
+def sparing_inputs() -> Iterator[None]:
+    """In this block, no save replaces a file that the block has read, under any of its names."""
+    token = _spared.set(set())
+    try:
+        yield
+    finally:
+        _spared.reset(token)
+
+
+def spare(path: PathLike) -> None:
+    """Count `path` among the inputs of `sparing_inputs`."""
+    if (spared := _spared.get()) is not None:
+        with suppress(OSError):
+            status = os.stat(path)
+            spared.add((status.st_dev, status.st_ino))
+
+
+def is_spared(status: os.stat_result) -> bool:
+    return (status.st_dev, status.st_ino) in (_spared.get() or ())
+
+
+@contextmanager
 def reporting(verb: str, path: Path) -> Iterator[None]:
-    """Turn the system's errors into pirx's, which say what could not be done to which file."""
+    """Turn the system's errors into pirx's, which say what could not be done to which file.
+
+    Every reader passes through here, so this is also where a file becomes an input to spare.
+    """
+    if verb == "read":
+        spare(path)
     try:
         yield
     except PirxError:
@@ -79,17 +110,36 @@ def kind_of(start: bytes) -> str | None:
     return next((f"is {kind}" for pattern, kind in _KINDS.items() if re.match(pattern, start, re.DOTALL)), None)
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def _opened(path: Path) -> Iterator[FileIO]:
     with reporting("read", path):
         if path.is_char_device():  # it may never end
             raise FileAccessError(f"cannot read {path}: it is a device, not a file")
-        data = path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            yield file
+
+
+def _content(file: FileIO, path: Path) -> bytes:
+    """The whole of a file with a header. One that never arrived is refused before the rest is read."""
+    data = file.read(_HEADER_BYTES) if file.seekable() else file.readall()
     check_start(data, path)
+    if data.startswith(bytes(_HEADER_BYTES)):
+        raise FileFormatError(f"{path} is damaged: it starts with zeros, as a download or a copy that stopped does")
+    if file.seekable():
+        file.seek(0)
+        data = file.readall()
     return data
+
+
+def read_bytes(path: Path) -> bytes:
+    with _opened(path) as file:
+        return _content(file, path)
 
 
 def parse_json(data: bytes, path: object) -> Any:
     """The JSON document in `data`, in any of the encodings that editors save."""
+    if data.endswith(bytes(_HEADER_BYTES)) and not kind_of(data):  # the parser takes seconds to place such an error
+        raise FileFormatError(f"{path} is truncated: it ends in zeros, as a download or a copy that stopped does")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -126,15 +176,18 @@ def restore_integers(document: Any) -> None:
 
 
 def read_settled(path: Path, read: Callable[[bytes], T]) -> T:
-    """`read` of the file's content. If that fails because a save has replaced the weights since, it starts again."""
-    data = read_bytes(path)
+    """`read` of the file's content. If that fails and a save has replaced the file since, it starts again.
+
+    Two saves may bring the same content back, so files are told apart by their inodes. An open file keeps its own.
+    """
     while True:
-        try:
-            return read(data)
-        except (FileFormatError, FileAccessError):
-            before, data = data, read_bytes(path) if path.is_file() else data
-            if data == before:
-                raise
+        with _opened(path) as file:
+            data = _content(file, path)
+            try:
+                return read(data)
+            except (FileFormatError, FileAccessError):
+                if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    raise
 
 
 def checksum(data: bytes) -> str:

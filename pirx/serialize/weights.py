@@ -138,3 +138,4 @@ def _rename_pair(program: drafts.Draft, tensors: drafts.Draft, pending: Path, ov
         raise
     with suppress(OSError):  # the save is committed, and loads with its weights under either name
         os.replace(pending, tensors.target)
+        drafts.sync_folder(tensors.target.parent)

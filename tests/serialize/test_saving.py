@@ -4,6 +4,7 @@ import itertools
 import multiprocessing
 import os
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -137,3 +138,67 @@ def test_a_load_that_a_save_overtakes_starts_again(tmp_path, monkeypatch):
     pirx.serialize_program(model(1), path)
     monkeypatch.setattr(weights, "read", overtaken)
     assert number_at(path) == 2
+
+
+def test_a_load_starts_again_even_if_later_saves_bring_its_program_back(tmp_path, monkeypatch):
+    path, read = tmp_path / "m.json", weights.read
+
+    def overtaken_twice(*args):
+        monkeypatch.setattr(weights, "read", read)
+        pirx.serialize_program(model(2), path)
+        try:
+            return read(*args)
+        finally:
+            pirx.serialize_program(model(1), path)
+
+    pirx.serialize_program(model(1), path)
+    monkeypatch.setattr(weights, "read", overtaken_twice)
+    assert number_at(path) == 1
+
+
+@posix
+@pytest.mark.parametrize("overwrite", [True, False])
+def test_each_rename_and_each_new_folder_is_synced(tmp_path, monkeypatch, overwrite):
+    folder, synced, fsync = tmp_path / "new", [], os.fsync
+
+    def noting(descriptor):
+        fsync(descriptor)
+        for each in (tmp_path, folder):
+            if os.path.samestat(os.fstat(descriptor), each.stat()):
+                synced.append([name.partition("-")[0] for name in names(each) if not name.startswith(".")])
+
+    monkeypatch.setattr(os, "fsync", noting)
+    pirx.serialize_program(model(1), folder / "m.json", overwrite=overwrite)
+    assert synced == [
+        ["new"],
+        ["m.safetensors.pending"],
+        ["m.json", "m.safetensors.pending"],
+        ["m.json", "m.safetensors"],
+    ]
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root can give a file away")
+def test_a_save_keeps_the_owner_and_gives_it_to_new_weights(tmp_path):
+    pirx.serialize_program(model(1, size=1), tmp_path / "m.json")
+    os.chown(tmp_path / "m.json", 1234, 5678)
+    pirx.serialize_program(model(2), tmp_path / "m.json")
+    assert [(path.stat().st_uid, path.stat().st_gid) for path in tmp_path.iterdir()] == [(1234, 5678)] * 2
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.safetensors"])
+def test_a_file_of_zeros_is_refused_before_it_is_read(tmp_path, name):
+    pirx.serialize_program(model(1), tmp_path / "m.json")
+    with open(tmp_path / name, "wb") as file:
+        file.truncate(100 << 20)
+    tracemalloc.start()
+    with pytest.raises(pirx.errors.FileFormatError, match=f"{name} is damaged: it starts with zeros"):
+        pirx.deserialize_program(tmp_path / "m.json")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 << 20
+
+
+def test_a_program_that_ends_in_zeros_is_called_truncated(tmp_path):
+    (tmp_path / "m.json").write_bytes(b'{"magic": "pirx", '.ljust(1000, b"\0"))
+    with pytest.raises(pirx.errors.FileFormatError, match="truncated: it ends in zeros"):
+        pirx.load_program(tmp_path / "m.json")
