@@ -20,6 +20,7 @@ from pirx.cli.inspect import inspect
 from pirx.cli.output import TROUBLE, emit, note
 from pirx.cli.run import run
 from pirx.cli.verify import verify
+from pirx.serialize.files import sparing_inputs
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (run, verify, inspect, debug, diff, convert, flags, cache):
@@ -43,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """A user's mistake ends in one message and exit status 2, with no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names are any text, and the terminal may be ASCII
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), sparing_inputs():
         warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
         try:
             app(arguments, prog_name="pirx")

@@ -40,8 +40,9 @@ def note(message: str) -> None:
 
 def show(view: View, title: str, html: Path | None, as_json: bool) -> None:
     if html:
+        page = view.to_html(title).encode()  # first, since it reads source files, which are inputs too
         with replacing(html) as file:
-            file.write(view.to_html(title).encode())
+            file.write(page)
         note(f"wrote {html}")
     if as_json:
         emit_json(view.to_json())
