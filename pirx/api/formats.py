@@ -12,6 +12,7 @@ from pirx.interop.optional import require
 from pirx.interop.paddle.reader import read_paddle
 from pirx.interop.paddle.writer import write_paddle
 from pirx.ir import Program
+from pirx.ir.source_digests import record_sources
 from pirx.serialize import write_program
 from pirx.serialize.files import ONNX_START, PathLike, as_path, read_settled, reporting
 from pirx.serialize.reader import program_in
@@ -139,4 +140,4 @@ def _as_program(program_or_fn: object, specs: tuple[Any, ...]) -> Program:
 
     owner = getattr(program_or_fn, "__self__", program_or_fn)
     with owner.inference() if isinstance(owner, Layer) else nullcontext():
-        return capture(program_or_fn, specs, {})
+        return record_sources(capture(program_or_fn, specs, {}))

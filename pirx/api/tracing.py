@@ -17,6 +17,7 @@ import numpy as np
 from pirx import flags
 from pirx.errors import ArgumentError, ArgumentTypeError, PirxError, PirxWarning
 from pirx.ir import Program
+from pirx.ir.source_digests import record_sources
 from pirx.ir.structure import flatten
 from pirx.runtime import Session
 from pirx.runtime.session import Backend
@@ -34,7 +35,7 @@ def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
     An argument is a `Spec`, an example array or number, or a tuple, list, dict, named tuple or dataclass of those.
     Strings and None are passed as they are. With `enable_pir_api` off, the result is a `LegacyProgram`.
     """
-    program = capture(fn, specs, named_specs)
+    program = record_sources(capture(fn, specs, named_specs))
     if flags.setting("enable_pir_api").value:
         return program
     from pirx.legacy import from_pir
