@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -83,10 +84,13 @@ def main():
         print(f"{sum(1 for _ in program.walk()):,} ops")
         print(f"load and verify       {load:6.2f} s")
         print(f"pirx inspect          {listing:6.2f} s, load included: {listing / load:.1f} times the load")
+        run = Path(folder, "run.html")
+        run.write_text(pirx.debug(program, np.ones((4, 8), np.float32)).to_html(), "utf-8")
         with chromium() as browser:
-            pages = [browser.new_page() for _ in range(3)]
-            usable = statistics.median(seconds(lambda page=page: use_page(page, html)) for page in pages)
-        print(f"page open and in use  {usable:6.2f} s, {html.stat().st_size / 1e6:.1f} MB")
+            for label, path in (("page", html), ("a run's page", run)):
+                pages = [browser.new_page() for _ in range(3)]
+                usable = statistics.median(seconds(partial(use_page, page, path)) for page in pages)
+                print(f"{label + ' in use':21} {usable:6.2f} s, {path.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from pirx import flags, inspector, interop, legacy, nn, passes, static, testing
+    from pirx.api.debugging import debug
     from pirx.api.formats import export, load_program
     from pirx.api.gradients import grad
     from pirx.api.saving import deserialize_program, serialize_program
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from pirx.checkpoint import load, save
     from pirx.inspector.check import check
     from pirx.inspector.record import RunRecord
-    from pirx.inspector.recorder import debug
     from pirx.interop.rules import lowering
     from pirx.runtime import Session
     from pirx.tracing import Spec, cond, while_loop
@@ -59,6 +59,7 @@ __all__ = [
 
 # Everything above `ops` loads on first use, so that `import pirx` costs little more than NumPy.
 _HOMES = {
+    "api.debugging": ("debug",),
     "api.formats": ("export", "load_program"),
     "api.gradients": ("grad",),
     "api.saving": ("deserialize_program", "serialize_program"),
@@ -66,7 +67,6 @@ _HOMES = {
     "checkpoint": ("load", "save"),
     "inspector.check": ("check",),
     "inspector.record": ("RunRecord",),
-    "inspector.recorder": ("debug",),
     "interop.rules": ("lowering",),
     "runtime": ("Session",),
     "tracing": ("Spec", "cond", "while_loop"),

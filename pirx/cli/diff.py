@@ -26,8 +26,9 @@ def diff(
 ) -> None:
     """Compare two models, and with inputs, their runs. The exit status is 0 if equal, 1 if not, and 2 for trouble."""
     given = InputOptions(inputs, one_input, random_inputs, input_shape, seed)
-    sources = options.sources_for(a, source), options.sources_for(b, source)
-    report = DiffReport(pirx.load_program(a), pirx.load_program(b), given.leaves if given else None, max_steps, sources)
+    old, new = pirx.load_program(a), pirx.load_program(b)
+    sources = options.sources_for(old, a, source), options.sources_for(new, b, source)
+    report = DiffReport(old, new, given.leaves if given else None, max_steps, sources)
     show(report, f"{a.name} and {b.name}", html, as_json)
     if not report.is_equal:
         raise typer.Exit(DIFFERENT)

@@ -18,13 +18,15 @@ def inspect(
     file: File,
     why: Annotated[str | None, Option(metavar="%VALUE", help="List only what this value depends on.")] = None,
     passes: Annotated[Path | None, Option(metavar="DIR", help="Write the program after each pass, and the C.")] = None,
+    full: Annotated[bool, Option("--full", help="Do not cut long attributes.")] = False,
     source: Source = None,
     html: Html = None,
     as_json: Json = False,
 ) -> None:
     """Summarize and list a model, and flag dead ops and conditions that never change."""
     with gc_paused():
-        overview = Overview(pirx.load_program(file), why, sources_for(file, source))
+        program = pirx.load_program(file)
+        overview = Overview(program, why, sources_for(program, file, source), full)
         if passes:
             from pirx.inspector.compiler import write_stages
 

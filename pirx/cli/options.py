@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pirx.inspector.sources import Sources
+from pirx.ir import Program
 
 File = Annotated[Path, Argument(help="A pirx, Paddle or ONNX model.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
@@ -26,5 +27,5 @@ Seed = Annotated[int, Option("--seed", min=0, help="The seed of --random-inputs.
 MaxSteps = Annotated[int | None, Option("--max-steps", min=0, help="Stop after this many iterations of all loops.")]
 
 
-def sources_for(model: Path, folders: list[Path] | None) -> Sources:
-    return Sources([*(folders or ()), model if model.is_dir() else model.parent])
+def sources_for(program: Program, model: Path, folders: list[Path] | None) -> Sources:
+    return Sources(program, [*(folders or ()), model if model.is_dir() else model.parent])

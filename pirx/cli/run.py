@@ -60,7 +60,10 @@ def run(
     if profile:
         from pirx.inspector import compiler
 
-        times = compiler.profile(program, leaves, session, threads, options.sources_for(file, source))
+        sources = options.sources_for(program, file, source)
+        for objection in sources.objections():
+            note(objection)
+        times = compiler.profile(program, leaves, threads, sources)
         report["profile"] = to_json(times)
         lines += ["", *compiler.profile_lines(times)]
     if as_json:

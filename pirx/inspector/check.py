@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pirx.errors import ArgumentError, CheckError, PirxWarning, RunError
-from pirx.inspector.record import Unentered
-from pirx.inspector.recorder import debug
+from pirx.inspector.departure import first_departure
+from pirx.inspector.record import RunRecord, Unentered
+from pirx.inspector.recorder import flat_inputs, record_run
+from pirx.inspector.sources import Sources
 from pirx.ir import Program, TensorType, dims
+from pirx.ir.location import UNKNOWN, Location, source_location
 from pirx.ir.structure import arguments_of, split
 from pirx.ir.types import DType
 from pirx.runtime import Session, as_primitives
+from pirx.runtime.binding import Binder
 from pirx.runtime.session import Backend
 
 _SIZES = (0, 1, 2, 3, 5, 8, 13)
@@ -38,7 +44,8 @@ class CheckReport:
     def __str__(self) -> str:
         lines = [f"{self.compared} samples agree" + f"; {self.rejected} were left out" * bool(self.rejected)]
         for region in self.unreached:
-            lines.append(f"no sample reached the {region.region} at {region.site.location}   {region.site.source}")
+            site = region.first if region.region == "code" else region.site
+            lines.append(f"no sample reached the {region.region} at {site.location}   {site.source}")
         return "\n".join(lines)
 
 
@@ -54,14 +61,19 @@ def check(
 
     Each sample is a tuple of arguments, a dict of them by name, or the only one. With none, they are made from the
     program's inputs, with sizes 0, 1 and larger. A branch that no sample reaches is a warning, and is in the report.
+    The error also names the first source line and iteration whose value differs, for which `fn` is called again.
     """
     program = as_primitives(program)
     session, compared, rejected = Session(program, backend), 0, 0
+    home = _body_of(fn)
+    sources = Sources(program, [Path(home.path).parent] if home else [])
     missed: dict[int | None, list[Unentered]] = {}  # for each op that has run, its regions that never have
     for number, sample in enumerate(_made_up(program) if samples is None else samples):
         args, kwargs = arguments_of(sample)
-        record = debug(program, *args, max_steps=_MAX_STEPS if samples is None else None, **kwargs)
-        for index in (*(entry.site.index for entry in record.branches), *(entry.site.index for entry in record.loops)):
+        inputs = flat_inputs(program, Binder(program).flatten(args, kwargs))
+        record = record_run(program, inputs, (), _MAX_STEPS if samples is None else None, sources)
+        ran = [*(block.parent_op for block in record.entries), *record.replay.trips]
+        for index in (record.describer.indices[op] for op in dict.fromkeys(ran) if op):
             now = [region for region in record.never_entered if region.site.index == index]
             missed[index] = [region for region in missed.get(index, now) if region in now]
         want = None if record.stopped else _outcome(fn, args, kwargs, Exception)
@@ -70,8 +82,10 @@ def check(
             continue
         got = _outcome(session.run, args, kwargs, RunError)
         if difference := _compare_outcomes(got, want, rtol, atol):
+            origin = _origin(fn, (args, kwargs), record, want, (rtol, atol))
             with np.printoptions(threshold=40):
-                raise CheckError(f"sample {number}: {difference}\nThe arguments were {args or kwargs!r:.2000}")
+                given = f"The arguments were {args or kwargs!r:.2000}"
+            raise CheckError("\n".join([f"sample {number}: {difference}", *origin, given]))
         compared += 1
     if not compared:
         raise ArgumentError(f"nothing was compared, as the function took none of {rejected} samples; pass `samples=`")
@@ -79,6 +93,27 @@ def check(
     if report.unreached:
         warnings.warn(str(report), PirxWarning, stacklevel=2)
     return report
+
+
+def _body_of(fn: Callable[..., Any]) -> Location:
+    """A line in the body of `fn`, if it is written in Python."""
+    code = getattr(inspect.unwrap(getattr(fn, "forward", fn)), "__code__", None)
+    lines = [line for _, _, line in code.co_lines() if line] if code else []
+    return source_location(code.co_filename, max(lines)) if code and lines else UNKNOWN
+
+
+def _origin(
+    fn: Callable[..., Any], sample: tuple[Any, Any], record: RunRecord, want: Any, tolerances: tuple[float, float]
+) -> list[str]:
+    """Lines that say where in the source a difference begins."""
+    interpreted = _outcome(Session(record.program, "numpy").run, *sample, RunError)
+    is_native = _compare_outcomes(interpreted, want, *tolerances) is None
+
+    def contrast(ours: Any, theirs: Any, name: str) -> str | None:
+        return next(_differences(ours, theirs.item() if not theirs.shape else theirs, name, *tolerances), None)
+
+    lines = first_departure(record, _body_of(fn), lambda: _outcome(fn, *sample, Exception), contrast, is_native)
+    return ["Only native code differs: on the NumPy back end the program agrees"] * is_native + lines
 
 
 def _outcome(run: Callable[..., Any], args: Any, kwargs: Any, faults: type[Exception]) -> Any:

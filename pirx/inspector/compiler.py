@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 from pirx.inspector.sources import Sources
 from pirx.inspector.text import printable, table
 from pirx.ir import Program
-from pirx.runtime import Session
 from pirx.runtime.introspection import compilation_stages, seconds_by_line
 from pirx.serialize.drafts import write_files
 
@@ -37,13 +35,10 @@ class LineTime:
     share: float
 
 
-def profile(
-    program: Program, inputs: Sequence[Any], session: Session, threads: int | None, sources: Sources
-) -> list[LineTime]:
-    """The mean native time of each source line, slowest first. One run of `session` shows how many runs to take."""
-    start = time.perf_counter()
-    session.run(*inputs)
-    runs = min(max(int(_PROFILED_SECONDS / (time.perf_counter() - start)), 1), _MAX_RUNS)
+def profile(program: Program, inputs: Sequence[Any], threads: int | None, sources: Sources) -> list[LineTime]:
+    """The mean native time of each source line, slowest first. A first run shows how many runs to take."""
+    once = sum(seconds_by_line(program, inputs, 1, threads).values())
+    runs = min(max(int(_PROFILED_SECONDS / max(once, 1e-9)), 1), _MAX_RUNS)
     seconds = seconds_by_line(program, inputs, runs, threads)
     total = sum(seconds.values()) or 1
     lines = [LineTime(str(at), sources.line(at), spent, spent / total) for at, spent in seconds.items()]

@@ -21,6 +21,8 @@ from pirx.ir.printer import format_attribute
 from pirx.ir.program import result_structure
 from pirx.ir.types import same_kind, shape_of, type_of
 
+_SHOWN = 80  # characters of an attribute
+
 
 @dataclass(frozen=True)
 class Change:
@@ -30,6 +32,8 @@ class Change:
     old: Operation | None
     new: Operation | None
     details: Sequence[str] = ()
+    boundary: str = ""
+    """Which of "inputs" and "outputs" has changed, if either."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,14 @@ def _gap(a: Any, b: Any) -> str:
     return "" if gap is None else f" (largest difference {number(gap)})"
 
 
+def _contrasted(a: str, b: str) -> tuple[str, str]:
+    """Two texts, cut so that the place where they part stays in view."""
+    shared = next((index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    start = shared - _SHOWN // 4 if max(len(a), len(b)) > _SHOWN else 0
+    before, after = (clipped("..." + text[start:] if start > 0 else text, _SHOWN) for text in (a, b))
+    return before, after
+
+
 class Diff:
     def __init__(self, old: Program, new: Program) -> None:
         self.old, self.new = Listing(old), Listing(new)
@@ -60,6 +72,7 @@ class Diff:
         """From each old value to the new one that stands for it."""
         self.followers: dict[Operation, Operation] = {}
         """For a removed op, the new op that comes after its place."""
+        self._blocks: dict[Block, Block] = {}
         self._paired_values: set[Value] = set()
         self._fingerprints: dict[Hashable, int] = {}
         self._steps: list[tuple[Operation | None, Operation | None]] = []
@@ -71,6 +84,23 @@ class Diff:
     @property
     def is_equal(self) -> bool:
         return not self.changes and not self.weights
+
+    def counterparts(self) -> list[tuple[Value, Value]]:
+        """The old and new values that play the same part: those of paired ops, and what paired ops take in one place.
+
+        The second kind covers one computation in place of another, such as `tanh(x)` for `maximum(x, 0)`.
+        """
+        pairs = dict.fromkeys(self.values.items())
+        uses = [(old.operands, new.operands) for old, new in self._steps if old and new]
+        for old_operands, new_operands in (*uses, (self.old.program.outputs, self.new.program.outputs)):
+            if len(old_operands) == len(new_operands):
+                for x, y in zip(old_operands, new_operands, strict=True):
+                    is_replaced = x not in self.values or y not in self._paired_values
+                    if (
+                        is_replaced and x.block in self._blocks and self._blocks[x.block] is y.block
+                    ):  # they run as often
+                        pairs[x, y] = None
+        return list(pairs)
 
     # Pairing
 
@@ -114,6 +144,7 @@ class Diff:
         return max(candidates, key=lambda pairs: sum(score(*pair) for pair in pairs))
 
     def _pair_blocks(self, old_block: Block, new_block: Block) -> None:
+        self._blocks[old_block] = new_block
         self.values.update(zip(old_block.args, new_block.args, strict=False))
         old, new = _listed_ops(old_block), _listed_ops(new_block)
         i0 = j0 = 0
@@ -174,7 +205,7 @@ class Diff:
             for key in sorted(old.attrs.keys() | new.attrs.keys()):
                 a, b = old.attrs.get(key, ...), new.attrs.get(key, ...)
                 if attribute_key(a) != attribute_key(b):
-                    before, after = ("absent" if v is ... else clipped(format_attribute(v), 80) for v in (a, b))
+                    before, after = _contrasted(*("absent" if v is ... else format_attribute(v) for v in (a, b)))
                     yield f"{printable(key)}: {before} -> {after}{_gap(a, b)}"
         if len(old.results) != len(new.results):
             yield f"number of results: {len(old.results)} -> {len(new.results)}"
@@ -198,7 +229,7 @@ class Diff:
             before, after = (
                 ", ".join(f"{side.spelt[v]}: {v.type}" for v in side.program.inputs) for side in (self.old, self.new)
             )
-            yield Change("changed", None, None, [f"inputs: ({before}) -> ({after})"])
+            yield Change("changed", None, None, [f"inputs: ({before}) -> ({after})"], "inputs")
 
     def _output_changes(self) -> Iterator[Change]:
         old, new = self.old.program, self.new.program
@@ -207,7 +238,7 @@ class Diff:
         if not details and not (is_returned_alike and old.signature.updates == new.signature.updates):
             details = ["the outputs are returned in another structure, or written to other inputs"]
         if details:
-            yield Change("changed", None, None, details)
+            yield Change("changed", None, None, details, "outputs")
 
     def _opset_changes(self) -> Iterator[Change]:
         """An ONNX op's meaning depends on its opset."""

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pirx.inspector.diff import Diff
-from pirx.inspector.divergence import Comparison, Sighting, compare_runs
+from pirx.inspector.divergence import Sighting, compare_runs
 from pirx.inspector.listing import Listing, as_written, region_label
 from pirx.inspector.sources import Sources
 from pirx.inspector.text import paint, place, plural, printable
 from pirx.inspector.values import number, to_json
 from pirx.inspector.view import View
 from pirx.ir import Operation, Program
-from pirx.runtime import as_primitives
 from pirx.runtime.binding import Binder
 
 
@@ -34,9 +33,8 @@ def compare(a: Program, b: Program, /, *arrays: Any, max_steps: int | None = Non
     def leaves(program: Program) -> list[Any]:
         return Binder(program).flatten(arrays, arrays_by_name)
 
-    return DiffReport(
-        as_written(a), as_written(b), leaves if arrays or arrays_by_name else None, max_steps, (Sources(),) * 2
-    )
+    old, new = as_written(a), as_written(b)
+    return DiffReport(old, new, leaves if arrays or arrays_by_name else None, max_steps, (Sources(old), Sources(new)))
 
 
 class DiffReport(View):
@@ -51,11 +49,7 @@ class DiffReport(View):
         sources: tuple[Sources, Sources],
     ) -> None:
         self.diff, self.sources = Diff(old, new), sources
-        self.runs: Comparison | None = None
-        if leaves:
-            lowered = as_primitives(old), as_primitives(new)
-            paired = self.diff if lowered == (old, new) else Diff(*lowered)
-            self.runs = compare_runs(paired, leaves(lowered[0]), max_steps)
+        self.runs = compare_runs(self.diff, leaves, max_steps) if leaves else None
 
     @property
     def is_equal(self) -> bool:
@@ -75,6 +69,14 @@ class DiffReport(View):
         inner = f" with {plural(sum(1 for _ in op.walk()) - 1, 'op')} inside" if op.regions else ""
         return f"{'-+'[side]} {listing.op_text(op)}{inner}" + (f"  # {self._where(op, side)}" if op.location else "")
 
+    def culprit(self, old: Sighting, new: Sighting) -> tuple[Sighting, int]:
+        """The one of two values to name, and its side: the new one, unless only the old one's op has changed."""
+        changed = {op for change in self.diff.changes for op in (change.old, change.new) if op}
+        return (old, 0) if old.op in changed and new.op not in changed else (new, 1)
+
+    def objections(self) -> list[str]:
+        return [f"{side}: {text}" for side, each in zip("AB", self.sources, strict=True) for text in each.objections()]
+
     def run_lines(self) -> Iterator[str]:
         """The first is a heading."""
         if self.runs is None:
@@ -84,18 +86,21 @@ class DiffReport(View):
         else:
             old, new = self.runs.first
             gap = self.runs.largest_difference
-            yield f"First value that differs: {new.name}{f' at {self._where(new.op, 1)}' if new.op.location else ''}"
+            named, side = self.culprit(old, new)
+            at = f" at {self._where(named.op, side)}" if named.op and named.op.location else ""
+            yield f"First value that differs: {named.name}{at}"
             for label, seen in (("A", old), ("B", new)):
                 yield f"{label}: {seen.name} = {seen.stats.text}, from {seen.text}"
                 yield from (f"     {name} = {stats.text}" for name, stats in seen.operands.items())
             if gap is not None:
-                yield f"largest difference {number(gap)}"
+                yield f"largest difference {number(gap)}" + f"; {self.runs.detail}" * bool(self.runs.detail)
             for loop, index in new.iterations.items():
                 yield f"in iteration {index:,} of the loop{f' at {self._where(loop, 1)}' if loop.location else ''}"
         yield from self.runs.outcomes
 
     def lines(self, colour: bool = False) -> Iterator[str]:
         yield paint(self.verdict(), "heading", colour)
+        yield from (paint(text, "warning", colour) for text in self.objections())
         for change in self.diff.changes:
             op = change.new or change.old
             yield "\n" + paint(", in ".join([change.kind, *(_inside(op) if op else ())]), "heading", colour)
@@ -110,7 +115,7 @@ class DiffReport(View):
             yield f"  {line}" if index else "\n" + paint(line, "heading", colour)
 
     def to_html(self, title: str = "") -> str:
-        from pirx.inspector.page import diff_page
+        from pirx.inspector.diff_page import diff_page
 
         return diff_page(self, title)
 
@@ -122,14 +127,17 @@ class DiffReport(View):
 
         def sighted(seen: Sighting) -> dict[str, Any]:
             known = {key: getattr(seen, key) for key in ("name", "text", "stats", "operands")}
-            return known | {"location": str(seen.op.location), "iterations": list(seen.iterations.values())}
+            return known | {
+                "location": str(seen.op.location) if seen.op else "",
+                "iterations": list(seen.iterations.values()),
+            }
 
         diff, runs = self.diff, self.runs
         changes = [
             {"kind": c.kind, "a": described(c.old, diff.old), "b": described(c.new, diff.new), "details": c.details}
             for c in diff.changes
         ]
-        data = {"equal": self.is_equal, "changes": changes, "weights": diff.weights}
+        data = {"equal": self.is_equal, "changes": changes, "weights": diff.weights, "notes": self.objections()}
         if runs:
             first = runs.first and dict(zip("ab", map(sighted, runs.first), strict=True))
             data |= {

@@ -9,16 +9,22 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from pirx.errors import ArgumentError, RunError
 from pirx.inspector.diff import Diff
-from pirx.inspector.recorder import LoopFollower, Stop, flat_inputs
+from pirx.inspector.follower import LoopFollower, Stop
+from pirx.inspector.imported import dialects, lowered_with_origins
+from pirx.inspector.listing import Listing
+from pirx.inspector.recorder import flat_inputs
 from pirx.inspector.text import printable
-from pirx.inspector.values import Stats, identical, largest_difference, number, stats_of
+from pirx.inspector.values import Stats, first_unequal, identical, largest_difference, number, stats_of
 from pirx.ir import Operation, Program, Value
 from pirx.ops.array_list import ArrayList
 from pirx.ops.interpreter import interpret
+from pirx.runtime import as_primitives
+
+_Hearer: TypeAlias = Callable[[Value, Mapping[Value, Any], Mapping[Operation, int]], None]
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,8 @@ class Sighting:
     """A value in one of the runs. `iterations` gives the loops around it, outermost first."""
 
     name: str
-    op: Operation
+    op: Operation | None
+    """None for an input."""
     text: str
     stats: Stats
     operands: dict[str, Stats]
@@ -39,6 +46,8 @@ class Comparison:
     largest_difference: float | None
     outcomes: list[str]
     """How the outputs, or the ways in which the runs ended, differ."""
+    detail: str = ""
+    """Where in them the first values differ."""
 
     @property
     def is_equal(self) -> bool:
@@ -46,9 +55,7 @@ class Comparison:
 
 
 class _Listener(LoopFollower):
-    def __init__(
-        self, hear: Callable[[Value, Mapping[Value, Any], Mapping[Operation, int]], None], max_steps: int | None
-    ) -> None:
+    def __init__(self, hear: _Hearer, max_steps: int | None) -> None:
         super().__init__(max_steps)
         self.hear = hear
 
@@ -65,13 +72,6 @@ class _Listener(LoopFollower):
         super().on_exit(op, iterations, values)
         self.on_op(op, values)
 
-    def run(self, program: Program, inputs: Sequence[Any]) -> list[Any] | str:
-        """The outputs, or why there are none."""
-        try:
-            return interpret(program, inputs, observer=self)
-        except (RunError, Stop) as error:
-            return printable(str(error))
-
 
 def _digest(content: Any) -> int:
     if isinstance(content, ArrayList):  # each item was compared when it was made
@@ -79,52 +79,91 @@ def _digest(content: Any) -> int:
     return hash((content.shape, content.dtype.char, content.tobytes()))
 
 
-def compare_runs(diff: Diff, leaves: Sequence[Any], max_steps: int | None) -> Comparison:
-    """`diff` is that of two programs of primitives, and `leaves` are the old one's inputs."""
-    old_inputs = flat_inputs(diff.old.program, leaves)
-    if len(leaves) != len(diff.new.program.inputs):
+class _Side:
+    """One of the programs. It is shown in the terms of `listing`, and runs as `program`, which has only primitives."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        self.program, self.origins = lowered_with_origins(listing.program)
+        self.lowered = {origin: value for value, origin in self.origins.items()}
+        self.inputs: list[Any] = []
+
+    def run(self, hear: _Hearer, max_steps: int | None) -> list[Any] | str:
+        """The outputs, or why there are none."""
+        given = dict(zip(self.program.inputs, self.inputs, strict=True))
+        try:
+            for value in given:
+                hear(value, given, {})
+            return interpret(self.program, self.inputs, observer=_Listener(hear, max_steps))
+        except (RunError, Stop) as error:
+            return printable(str(error))
+
+    def sighting(self, value: Value, values: Mapping[Value, Any], running: Mapping[Operation, int]) -> Sighting:
+        listing, origin = self.listing, self.origins[value]
+        op = origin.op or (origin.block.parent_op if origin.block else None)
+        held = ((operand, self.lowered.get(operand)) for operand in (op.operands if op else ()))
+        operands = {listing.spelt[operand]: stats_of(values[v]) for operand, v in held if v and v in values}
+        text = listing.op_text(op) if op else "the input"
+        return Sighting(listing.spelt[origin], op, text, stats_of(values[value]), operands, dict(running))
+
+
+def _pairs(diff: Diff, old: _Side, new: _Side) -> dict[Value, list[Value]]:
+    """For each value that the new program computes, those of the old one that it should equal."""
+    pairs = defaultdict(list)
+    for x, y in diff.counterparts():
+        if x in old.lowered and y in new.lowered:
+            # A change to a constant or a weight is listed; here it shows in the first value computed from it.
+            ends = old.lowered[x], new.lowered[y]
+            if not any(end.produced_by("parameter") or end.produced_by("constant") for end in ends):
+                pairs[ends[1]].append(ends[0])
+    return dict(pairs)
+
+
+def compare_runs(diff: Diff, leaves: Callable[[Program], Sequence[Any]], max_steps: int | None) -> Comparison:
+    """`leaves` gives the inputs, for the old program as primitives. Ops are matched as the files have them."""
+    if dialects(diff.old.program) != dialects(diff.new.program):  # only their primitives are alike
+        diff = Diff(as_primitives(diff.old.program), as_primitives(diff.new.program))
+    old, new = _Side(diff.old), _Side(diff.new)
+    given = leaves(old.program)
+    if len(given) != len(new.program.inputs):
         raise ArgumentError(
-            f"A takes {len(leaves)} inputs and B takes {len(diff.new.program.inputs)}, so they cannot run alike"
+            f"A takes {len(given)} inputs and B takes {len(new.program.inputs)}, so they cannot run alike"
         )
-    new_inputs = flat_inputs(diff.new.program, leaves)
-    # A parameter's change is listed with the weights; here it shows in the first value computed from it.
-    partners = {new: old for old, new in diff.values.items() if not old.produced_by("parameter")}
-    digests: defaultdict[Value, array[int]] = defaultdict(lambda: array("q"))
+    old.inputs, new.inputs = flat_inputs(old.program, given), flat_inputs(new.program, given)
+    partners = _pairs(diff, old, new)
+    digests: dict[Value, array[int]] = {value: array("q") for values in partners.values() for value in values}
     counts: Counter[Value] = Counter()
     seen: list[tuple[Sighting, Any]] = []
     wanted: list[tuple[Value, int]] = []
 
-    def sight(side: Any, value: Value, values: Mapping[Value, Any], running: Mapping[Operation, int]) -> None:
-        op = value.op or list(running)[-1]
-        operands = {side.spelt[v]: stats_of(values[v]) for v in op.operands}
-        found = Sighting(side.spelt[value], op, side.op_text(op), stats_of(values[value]), operands, dict(running))
-        seen.append((found, values[value]))
-
     def remember(value: Value, values: Mapping[Value, Any], running: Mapping[Operation, int]) -> None:
-        digests[value].append(_digest(values[value]))
+        if value in digests:
+            digests[value].append(_digest(values[value]))
 
     def compare(value: Value, values: Mapping[Value, Any], running: Mapping[Operation, int]) -> None:
-        if not wanted and (old := partners.get(value)):
-            count, counts[value] = counts[value], counts[value] + 1
-            if count < len(digests[old]) and digests[old][count] != _digest(values[value]):
-                wanted.append((old, count))
-                sight(diff.new, value, values, running)
+        if not wanted and value in partners:
+            count, counts[value], digest = counts[value], counts[value] + 1, _digest(values[value])
+            wanted.extend(
+                (p, count) for p in partners[value] if count < len(digests[p]) and digests[p][count] != digest
+            )
+            if wanted:
+                seen.append((new.sighting(value, values, running), values[value]))
 
     def fetch(value: Value, values: Mapping[Value, Any], running: Mapping[Operation, int]) -> None:
         if value is wanted[0][0]:
             counts[value] += 1
             if counts[value] > wanted[0][1]:
-                sight(diff.old, value, values, running)
+                seen.append((old.sighting(value, values, running), values[value]))
                 raise Stop
 
-    old_end = _Listener(remember, max_steps).run(diff.old.program, old_inputs)
-    outcomes = _outcomes(old_end, _Listener(compare, max_steps).run(diff.new.program, new_inputs))
+    outcomes = _outcomes(old.run(remember, max_steps), new.run(compare, max_steps))
     if not wanted:
         return Comparison(None, None, outcomes)
     counts.clear()
-    _Listener(fetch, max_steps).run(diff.old.program, old_inputs)
-    (new, new_content), (old, old_content) = seen
-    return Comparison((old, new), largest_difference(old_content, new_content), outcomes)
+    old.run(fetch, max_steps)
+    (after, new_content), (before, old_content) = seen
+    gap = largest_difference(old_content, new_content)
+    return Comparison((before, after), gap, outcomes, first_unequal(old_content, new_content))
 
 
 def _outcomes(old: list[Any] | str, new: list[Any] | str) -> list[str]:

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import difflib
+import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from pirx.errors import ArgumentError
 from pirx.inspector.analysis import is_branch, is_terminator
 from pirx.inspector.sources import Sources
 from pirx.inspector.text import clipped, paint, place
-from pirx.ir import ABSENT, Block, Operation, Program, Value, unique_names
+from pirx.inspector.values import in_full
+from pirx.ir import ABSENT, Block, OpaqueType, Operation, Program, Type, Value, unique_names
 from pirx.ir.printer import format_attribute, format_value
 from pirx.ir.scanner import DOTTED, IDENTIFIER, quote_unless
+from pirx.ir.types import type_of
 from pirx.runtime import as_primitives
 
 Part: TypeAlias = "tuple[str, str] | Value"
 """A style and its text, or a mention of a value."""
+RETURN = "return"
 _COMMA: Part = ("", ", ")
 _MAX_ATTRIBUTE = 80  # characters
 _SOURCE_COLUMN = 72
@@ -39,6 +46,11 @@ class Row:
     mark: str = ""
     """A style for the whole row."""
 
+    @property
+    def key(self) -> object:
+        """What it shows: a region's block, an op, an input, or `RETURN`."""
+        return self.block or self.op or next(iter(self.defines), RETURN)
+
 
 def as_written(program: Program) -> Program:
     """A Program keeps its foreign ops; a legacy one is translated."""
@@ -49,15 +61,38 @@ def region_label(op: Operation, index: int) -> str:
     return ("then", "else")[index] if is_branch(op) else "body" if len(op.regions) == 1 else f"region {index}"
 
 
+def whole_attribute(content: Any, max_elements: int = sys.maxsize) -> str:
+    text = format_attribute(content)
+    if isinstance(content, np.ndarray) and "{digest " in text:
+        return f"{type_of(content)}{' '.join(in_full(content, max_elements).split())}"
+    return text
+
+
 def _listed(items: Iterable[Part]) -> list[Part]:
     return [part for item in items for part in (_COMMA, ("quiet", "_") if item is ABSENT else item)][1:]
 
 
 class Listing:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    """Unless it is `in_full`, long attributes are cut and large tensors are left out."""
+
+    def __init__(self, program: Program, in_full: bool = False) -> None:
+        self.program, self.in_full = program, in_full
         self.names = unique_names(program)
         self.spelt = {value: format_value(value, self.names) for value in (*self.names, ABSENT)}
+
+    @cached_property
+    def _inferred(self) -> Mapping[Value, Type]:
+        from pirx.inspector.imported import inferred_types
+
+        return inferred_types(self.program)
+
+    def type_text(self, value: Value) -> str:
+        """A foreign file need not declare its types, but lowering finds them."""
+        is_open = isinstance(value.type, OpaqueType) and value is not ABSENT
+        return str(self._inferred.get(value, value.type) if is_open else value.type)
+
+    def attribute(self, content: Any) -> str:
+        return whole_attribute(content) if self.in_full else clipped(format_attribute(content), _MAX_ATTRIBUTE)
 
     def find(self, name: str) -> Value:
         """The value that a user means by `%x`, or by `x`."""
@@ -76,14 +111,11 @@ class Listing:
 
     def op_parts(self, op: Operation) -> list[Part]:
         parts = [*_listed(op.results), ("", " = ")] if op.results else []
-        attrs = [
-            ("", f"{quote_unless(IDENTIFIER, key)}={clipped(format_attribute(op.attrs[key]), _MAX_ATTRIBUTE)}")
-            for key in sorted(op.attrs)
-        ]
+        attrs = [("", f"{quote_unless(IDENTIFIER, key)}={self.attribute(op.attrs[key])}") for key in sorted(op.attrs)]
         style = "control" if op.regions or is_terminator(op) else "op"
         parts += [(style, quote_unless(DOTTED, op.name)), ("", "("), *_listed([*op.operands, *attrs]), ("", ")")]
         if op.results:
-            parts += [("", " : "), ("type", ", ".join([str(value.type) for value in op.results]))]
+            parts += [("", " : "), ("type", ", ".join(map(self.type_text, op.results)))]
         return parts
 
     def op_text(self, op: Operation) -> str:
@@ -93,7 +125,7 @@ class Listing:
         block = op.regions[index].block
         parts: list[Part] = [("control", region_label(op, index))]
         for position, arg in enumerate(block.args):
-            parts += [_COMMA if position else ("quiet", "  carries "), arg, ("", ": "), ("type", str(arg.type))]
+            parts += [_COMMA if position else ("quiet", "  carries "), arg, ("", ": "), ("type", self.type_text(arg))]
         if captures := block.captures():
             parts += [("quiet", "  captures "), *_listed(captures)]
         return Row(depth, parts, op, block, block.args, captures)
@@ -140,6 +172,6 @@ class Listing:
 
 
 def annotate(rows: Iterable[Row], notes: Mapping[object, Sequence[tuple[str, str]]]) -> None:
-    """Attach remarks, keyed by op, by a region's block, or by input."""
+    """Attach remarks, which are looked up by `Row.key`."""
     for row in rows:
-        row.notes += notes.get(row.block or row.op or next(iter(row.defines), None), ())
+        row.notes += notes.get(row.key, ())

@@ -44,8 +44,10 @@ def describe(program: Program, why: str | None = None) -> Overview:
 
 
 class Overview(View):
-    def __init__(self, program: Program, why: str | None = None, sources: Sources | None = None) -> None:
-        self.program, self.listing, self.sources = program, Listing(program), sources or Sources()
+    def __init__(
+        self, program: Program, why: str | None = None, sources: Sources | None = None, in_full: bool = False
+    ) -> None:
+        self.program, self.listing, self.sources = program, Listing(program, in_full), sources or Sources(program)
         flow = Dataflow(program)
         self.why = None if why is None else self.listing.find(why)
         self.kept = None if self.why is None else flow.needed_by([self.why])
@@ -58,7 +60,7 @@ class Overview(View):
         annotate(self.rows, dict(notes.items()))
 
     def _typed(self, value: Value) -> dict[str, str]:
-        return {"name": self.listing.spelt[value], "type": str(value.type)}
+        return {"name": self.listing.spelt[value], "type": self.listing.type_text(value)}
 
     def _parameters(self) -> str:
         arrays = self.program.parameters
@@ -73,12 +75,12 @@ class Overview(View):
 
     def facts(self) -> list[tuple[str, str]]:
         """The summary, as labels and text."""
-        program, spelt = self.program, self.listing.spelt
+        program, spelt, typed = self.program, self.listing.spelt, self.listing.type_text
         kinds = _some([f"{printable(name)} {count:,}" for name, count in self.counts.most_common()])
         facts = [
             ("format", format_name(program) + ("" if program.trainable else ", not trainable")),
             ("inputs", ", ".join(f"{spelt[value]}: {value.type}" for value in program.inputs) or "none"),
-            ("outputs", ", ".join(f"{spelt[value]}: {value.type}" for value in program.outputs) or "none"),
+            ("outputs", ", ".join(f"{spelt[value]}: {typed(value)}" for value in program.outputs) or "none"),
             ("parameters", self._parameters()),
             ("ops", f"{self.counts.total():,} ({kinds})" if kinds else "none"),
             ("nesting depth", str(_depth(program.global_block()))),
@@ -90,6 +92,7 @@ class Overview(View):
 
     def lines(self, colour: bool = False) -> Iterator[str]:
         yield from table([(paint(label, "heading", colour), text) for label, text in self.facts()], "")
+        yield from (paint(text, "warning", colour) for text in self.sources.objections())
         yield ""
         yield from self.listing.lines(self.rows, self.sources, colour)
         serious = [finding for finding in self.findings if finding.kind != "dead"]
@@ -149,5 +152,6 @@ class Overview(View):
                 {"kind": kind, "op": indices[op], "location": str(op.location), "message": message}
                 for kind, op, message in self.findings
             ],
+            "notes": self.sources.objections(),
             "ops": ops,
         }

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pirx.errors import RunError
-from pirx.inspector.sources import Sources
+from pirx.errors import ArgumentError, RunError
+from pirx.inspector.replay import Replay
 from pirx.inspector.values import Stats, stats_of, to_json
 from pirx.inspector.view import View
-from pirx.ir import Program
+from pirx.ir import Block, Program
+from pirx.ops.array_list import own_copy
+
+if TYPE_CHECKING:
+    from pirx.inspector.compiler import LineTime
+    from pirx.inspector.describer import Describer
+    from pirx.inspector.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,8 @@ class Test:
     site: Site
     operands: dict[str, Stats]
     result: Stats
+    detail: str = ""
+    """Where two large operands of `==` or `!=` differ."""
 
 
 @dataclass(frozen=True)
@@ -74,14 +82,14 @@ class Iteration:
 
 @dataclass(frozen=True)
 class Pass:
-    """One whole run of a loop. `tests` ended it, or if it was cut short, last let it go on."""
+    """One run of a loop. `trips` counts an iteration that was cut short. `tests` ended it, or last let it go on."""
 
     path: tuple[int, ...]
     trips: int
     finished: bool
     tests: list[Test]
     values: list[Stats]
-    """The carried values at the end."""
+    """The carried values at the end, or as the last test saw them."""
     unchanged_since: list[int | None]
     """For each carried value that had stopped changing, the iteration at whose start it got its last value."""
 
@@ -106,6 +114,7 @@ class Unentered:
 
     site: Site
     region: str
+    """One of "then", "else" or "body"; or "code" under a branch that tracing added, as after a `break`."""
     first: Site
 
 
@@ -123,6 +132,8 @@ class RunRecord(View):
 
     program: Program
     """What ran: foreign ops are lowered, and a legacy program is translated."""
+    describer: Describer
+    replay: Replay
     result: Any = None
     """What `Session.run` would have returned, or None if the run did not finish."""
     outputs: dict[str, Any] = field(default_factory=dict)
@@ -136,18 +147,39 @@ class RunRecord(View):
     loops: list[Loop] = field(default_factory=list)
     never_entered: list[Unentered] = field(default_factory=list)
     watched: dict[str, list[Watched]] = field(default_factory=dict)
-    sources: Sources = field(default_factory=Sources)
+    entries: Mapping[Block, int] = field(default_factory=dict)
+    """How often each region was entered, if at all."""
+    times: list[LineTime] = field(default_factory=list)
 
     @property
     def status(self) -> str:
         return "failed" if self.error else "stopped" if self.stopped else "finished"
+
+    def at(self, *path: int, loop: int | None = None) -> Snapshot:
+        """One iteration in full, by running again up to it: `at(2, 6)` is iteration 6 of a loop inside iteration 2.
+
+        `loop` is a position in `loops`. Without it, this is the first loop that had such an iteration.
+        """
+        from pirx.inspector.snapshot import seek
+
+        return seek(self, path, loop)
+
+    def profile(self) -> RunRecord:
+        """Time the same run in native code, and from now on show each source line's time. Returns this record."""
+        from pirx.inspector.compiler import profile
+
+        if self.status != "finished":
+            raise ArgumentError(f"only a run that finishes can be timed, and this one {self.status}")
+        self.times = profile(self.program, list(map(own_copy, self.replay.inputs)), None, self.describer.sources)
+        return self
 
     def to_json(self) -> dict[str, Any]:
         keys = ("status", "stopped", "ended_at", "first_nonfinite", "branches", "loops", "never_entered", "watched")
         data = {key: getattr(self, key) for key in keys}
         data["error"] = self.error and str(self.error)
         data["outputs"] = {name: stats_of(content) for name, content in self.outputs.items()}
-        return dict(to_json(data))
+        data["notes"] = self.describer.sources.objections()
+        return dict(to_json(data | ({"profile": self.times} if self.times else {})))
 
     def lines(self, colour: bool = False) -> Iterator[str]:
         from pirx.inspector.report import report_lines
@@ -155,6 +187,6 @@ class RunRecord(View):
         return report_lines(self, colour)
 
     def to_html(self, title: str = "") -> str:
-        from pirx.inspector.page import record_page
+        from pirx.inspector.run_page import run_page
 
-        return record_page(self, title)
+        return run_page(self, title)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
-from pirx.inspector.record import Loop, Moment, Pass, RunRecord, Site, Test
+from pirx.inspector.compiler import profile_lines
+from pirx.inspector.record import Branch, Loop, Moment, Pass, Position, RunRecord, Site, Test, Unentered
 from pirx.inspector.text import clipped, paint, plural, printable, table
-from pirx.inspector.values import Stats, stats_of
+from pirx.inspector.values import Stats, in_full, stats_of
 
 T = TypeVar("T")
 _KINDS = {"nan": "NaN", "inf": "infinity", "-inf": "negative infinity"}
@@ -24,6 +23,10 @@ class Headline(NamedTuple):
     text: str
     site: Site | None
     details: list[str]
+    loops: Sequence[Position] = ()
+    """The iteration that it is about."""
+    label: str = ""
+    """A word or two to put beside the op."""
 
 
 def where(site: Site) -> str:
@@ -34,14 +37,18 @@ def _operands(operands: Mapping[str, Stats]) -> list[str]:
     return [f"{name} = {stats.text}" for name, stats in operands.items()]
 
 
+def position_lines(loops: Sequence[Position]) -> list[str]:
+    return [f"in iteration {position.iteration:,} of the loop at {where(position.loop)}" for position in loops]
+
+
 def _moment(moment: Moment) -> list[str]:
-    loops = [f"in iteration {position.iteration:,} of the loop at {where(position.loop)}" for position in moment.loops]
-    return [moment.site.text, *(f"  {line}" for line in _operands(moment.operands)), *loops]
+    return [moment.site.text, *(f"  {line}" for line in _operands(moment.operands)), *position_lines(moment.loops)]
 
 
 def _test(test: Test) -> str:
     at = f" at {test.site.location}" if test.site.location else ""
-    return f"{test.site.text.rpartition(' : ')[0]}{at} was {test.result.text}: {', '.join(_operands(test.operands))}"
+    operands = ", ".join(_operands(test.operands)) + f"; {test.detail}" * bool(test.detail)
+    return f"{test.site.text.rpartition(' : ')[0]}{at} was {test.result.text}: {operands}"
 
 
 def explain_end(loop_pass: Pass) -> list[str]:
@@ -59,9 +66,12 @@ def _stuck(loop: Loop) -> Iterator[str]:
 
 def headlines(run: RunRecord) -> Iterator[Headline]:
     site, details = (run.ended_at.site, _moment(run.ended_at)) if run.ended_at else (None, [])
+    loops = run.ended_at.loops if run.ended_at else []
     if run.error:
         kind = type(run.error).__name__.removeprefix("Run")
-        yield Headline("error", f"The run failed: {kind}: {printable(str(run.error))}", site, details)
+        yield Headline(
+            "error", f"The run failed: {kind}: {printable(str(run.error))}", site, details, loops, "failed here"
+        )
     elif run.stopped:
         stuck = [
             line
@@ -69,15 +79,23 @@ def headlines(run: RunRecord) -> Iterator[Headline]:
             if not loop.passes[-1].finished and loop.passes[-1].trips
             for line in _stuck(loop)
         ]
-        yield Headline("error", f"The run was stopped: {run.stopped}", site, stuck)
+        yield Headline("error", f"The run was stopped: {run.stopped}", site, stuck, loops, "stopped here")
     if found := run.first_nonfinite:
         is_harmless = run.status == "finished" and not found.reaches_outputs
         text = f"First {_KINDS[found.kind]}{' (no output holds it)' * is_harmless}: {where(found.moment.site)}"
-        yield Headline("warning" if is_harmless else "error", text, found.moment.site, _moment(found.moment))
-    for region in run.never_entered:
-        has_own_line = region.first.location not in ("", region.site.location)
-        details = [f"it starts at {where(region.first)}"] if has_own_line else []
-        yield Headline("warning", f"Never entered: `{region.region}` of {where(region.site)}", region.site, details)
+        style, moment = "warning" if is_harmless else "error", found.moment
+        yield Headline(style, text, moment.site, _moment(moment), moment.loops, f"first {_KINDS[found.kind]}")
+    yield from (Headline("warning", text, None, []) for text in run.describer.sources.objections())
+    yield from map(_unentered, run.never_entered)
+
+
+def _unentered(region: Unentered) -> Headline:
+    has_own_line = region.first.location not in ("", region.site.location)
+    if region.region == "code":
+        text = f"Never reached: {'a part of ' * (not has_own_line)}{where(region.first)}"
+        return Headline("warning", text, region.first, [])
+    details = [f"it starts at {where(region.first)}"] if has_own_line else []
+    return Headline("warning", f"Never entered: `{region.region}` of {where(region.site)}", region.site, details)
 
 
 def trip_summary(loop: Loop) -> str:
@@ -112,25 +130,36 @@ def _loop_lines(loop: Loop) -> Iterator[str]:
     yield from table([["iteration", *loop.carried], *rows], "    ")
 
 
+def branch_lines(branches: Sequence[Branch], colour: bool) -> Iterator[str]:
+    """A line that was traced more than once has a branch for each time, and the op's text tells them apart."""
+    if branches:
+        yield "\n" + paint("Branches", "heading", colour)
+    uses = Counter(branch.site.location for branch in branches if branch.site.location)
+    rows = []
+    for branch in branches:
+        op = f"  ({clipped(branch.site.text.partition(' : ')[0], 60)})" * (uses[branch.site.location] > 1)
+        rows.append([f"then {branch.then:,}", f"else {branch.otherwise:,}", where(branch.site) + op])
+    yield from table(rows, "  ")
+
+
 def report_lines(run: RunRecord, colour: bool) -> Iterator[str]:
     if run.status == "finished":
         yield paint("The run finished", "heading", colour)
         yield from (f"  {name} = {stats_of(content).text}" for name, content in run.outputs.items())
-    for style, text, _, details in headlines(run):
+    for style, text, _, details, *_ in headlines(run):
         yield paint(text, style, colour)
         yield from (f"  {line}" for line in details)
-    if run.branches:
-        yield "\n" + paint("Branches", "heading", colour)
-        rows = [[f"then {branch.then:,}", f"else {branch.otherwise:,}", where(branch.site)] for branch in run.branches]
-        yield from table(rows, "  ")
+    yield from branch_lines(run.branches, colour)
     if run.loops:
         yield "\n" + paint("Loops", "heading", colour)
         for loop in run.loops:
             yield from _loop_lines(loop)
+    if run.times:
+        yield "\n" + paint("Native time", "heading", colour)
+        yield from profile_lines(run.times)
     for name, entries in run.watched.items():
         yield "\n" + paint(f"Watching {printable(name)}{'' if entries else ': never computed'}", "heading", colour)
         for entry in entries:
-            with np.printoptions(threshold=sys.maxsize):
-                content = str(entry.content).replace("\n", "\n    ")
+            content = in_full(entry.content).replace("\n", "\n    ")
             when = f" in iteration {_path(entry.path)}" if entry.path else ""
             yield f"  {entry.name}{f' ({entry.location})' if entry.location else ''}{when} = {content}"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,7 +15,7 @@ from pirx.ir.types import SHORT_NAMES
 from pirx.ops.array_list import ArrayList
 
 T = TypeVar("T")
-_SPELT_OUT = 6  # elements
+SPELT_OUT = 6  # elements
 _HEAD, _TAIL = 100, 8
 
 
@@ -27,10 +28,18 @@ class Stats:
     max: float | None
     mean: float | None
     text: str
+    nans: int = 0
+    infinities: int = 0
 
 
 def number(item: Any) -> str:
+    """A measure, such as a mean or a difference."""
     return f"{item:.6g}" if isinstance(item, float) else str(item)
+
+
+def element(item: Any) -> str:
+    """A NumPy scalar, in the fewest digits that tell it from every other of its dtype."""
+    return str(item).removesuffix(".0")
 
 
 def stats_of(content: Any) -> Stats:
@@ -38,17 +47,49 @@ def stats_of(content: Any) -> Stats:
         return Stats((len(content),), None, None, None, f"list of {len(content)}")
     if not content.shape:
         item = content.item()
-        return Stats((), item, item, float(item), number(item))
+        return Stats((), item, item, float(item), element(content[()]), int(item != item), int(math.isinf(item)))
     type_ = f"{SHORT_NAMES[content.dtype]}[{','.join(map(str, content.shape))}]"
     if not content.size:
         return Stats(content.shape, None, None, None, type_)
+    low, high, mean = measures = _measures(content)
+    nans = infinities = 0
+    if not math.isfinite(mean):
+        nans, infinities = int(np.isnan(content).sum()), int(np.isinf(content).sum())
+    if content.size <= SPELT_OUT:
+        text = "{" + ", ".join(map(element, content.flat)) + "}"
+    else:
+        parts = [f"{count:,} {kind}" for count, kind in ((nans, "NaN"), (infinities, "infinite")) if count]
+        if nans + infinities < content.size:
+            finite = map(number, _measures(content[np.isfinite(content)]) if parts else measures)
+            parts.append("the rest " * bool(parts) + "min {} max {} mean {}".format(*finite))
+        text = " " + ", ".join(parts)
+    return Stats(content.shape, low, high, mean, type_ + text, nans, infinities)
+
+
+def _measures(content: Any) -> tuple[Any, Any, float]:
     with np.errstate(all="ignore"):
         low, high, mean = content.min().item(), content.max().item(), float(content.mean(dtype=np.float64))
-    if content.size <= _SPELT_OUT:
-        text = "{" + ", ".join(map(number, content.ravel().tolist())) + "}"
-    else:
-        text = f" min {number(low)} max {number(high)} mean {number(mean)}"
-    return Stats(content.shape, low, high, mean, type_ + text)
+        if not math.isfinite(mean) and math.isfinite(low) and math.isfinite(high):  # only the sum overflowed
+            mean = float((content / content.size).sum())
+    return low, high, mean
+
+
+def in_full(content: Any, limit: int = sys.maxsize, width: int = 75) -> str:
+    """Every element, exactly. Of more than `limit`, those at the edges."""
+    with np.printoptions(threshold=limit, linewidth=width, floatmode="unique"):
+        return str(list(content) if isinstance(content, ArrayList) else content)
+
+
+def first_unequal(a: Any, b: Any) -> str:
+    """Where two arrays that are too large to spell out first differ, or nothing."""
+    if not all(isinstance(each, np.ndarray) for each in (a, b)) or a.shape != b.shape or a.size <= SPELT_OUT:
+        return ""
+    unequal = (a != b) & ((a == a) | (b == b))
+    if not unequal.any():
+        return ""
+    at = np.unravel_index(unequal.argmax(), a.shape)
+    count = f"{int(unequal.sum()):,} of {a.size:,} elements differ"
+    return f"{count}, first at {list(map(int, at))}: {element(a[at])} and {element(b[at])}"
 
 
 def identical(a: Any, b: Any) -> bool:
@@ -106,6 +147,7 @@ class Series(Generic[T]):
         self.latest.append((self.count, arguments))
         self.count += 1
 
-    def items(self) -> list[T]:
-        items = self.kept | {n: self.make(*arguments) for n, arguments in self.latest if n not in self.kept}
+    def items(self, also: Iterable[tuple[int, Sequence[Any]]] = ()) -> list[T]:
+        """`also` is what `latest` held at an earlier time that has since proved to matter."""
+        items = self.kept | {n: self.make(*arguments) for n, arguments in (*also, *self.latest) if n not in self.kept}
         return [items[n] for n in sorted(items)]

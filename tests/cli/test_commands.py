@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,6 +104,9 @@ def test_an_inputs_file_is_never_unpickled():
         "debug m.json --random-inputs --input-shape x=-1",
         "debug m.json --random-inputs --input-shape x=999999999999999999",
         "debug m.json --input-shape x=1",
+        "debug m.json --inputs in.npz --at 1,2",
+        "debug m.json --inputs in.npz --at 2",
+        "debug m.json --inputs in.npz --loop 0",
         "run m.json --inputs in.npz --backend numpy -o two.npy",
         "run m.json --inputs in.npz --backend numpy --profile",
         "run m.json --input x=~nobody0/x.npy",
@@ -141,6 +146,42 @@ def test_json_and_exit_status(arguments, status, key, expected):
     assert command(*arguments.split()).status == status
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "inspect m.json --html m.json",
+        "inspect m.json --html link.json",
+        "inspect link.json --html stages/../m.json",
+        "inspect m.json --html halve.py",
+        "inspect heavy.json --html heavy.safetensors",
+        "inspect stages/program.c --passes stages",
+        "debug m.json --inputs in.npz --html in.npz",
+        "diff m.json edited.json --html edited.json",
+        "run m.json --backend numpy --inputs in.npz -o in.npz",
+        "run m.json --backend numpy --input x=x.npy --input limit=1 -o m.json",
+        "convert m.json m --to json",
+        "convert paddle paddle/model.other --to paddle",
+    ],
+)
+def test_an_output_never_replaces_an_input(folder, arguments):
+    heavy = parse_program(HALVE)
+    heavy.parameters["w"] = np.ones(1000)
+    pirx.serialize_program(heavy, "heavy.json")
+    pirx.serialize_program(heavy, "stages/program.c")
+    (folder / "link.json").symlink_to("m.json")
+    shutil.copytree(Path(__file__).parents[1] / "interop/paddle/corpus/matmul_add", "paddle")
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    status, _, err = command(*arguments.split())
+    assert status == 2 and "it is one of the inputs" in err
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+
+
+def test_an_earlier_output_is_replaced():
+    for _ in range(2):
+        assert command("inspect", "m.json", "--html", "m.html").status == 0
+        assert command("convert", "m.json", "copy.json").status == 0
+
+
 def test_flags_say_where_each_value_came_from(monkeypatch):
     monkeypatch.setenv("FLAGS_enable_pir_api", "off")
     assert command("flags").out.split()[:3] == ["FLAGS_enable_pir_api", "False", "environment"]
@@ -154,6 +195,13 @@ def test_passes_and_profile_and_cache(folder):
     times = json.loads(command("run", "m.json", "--inputs", "in.npz", "--profile", "--json").out)["profile"]
     assert sum(line["share"] for line in times) == pytest.approx(1)
     assert json.loads(command("cache", "--json").out)["files"] > 0
+
+
+def test_debug_shows_one_iteration_or_native_time():
+    debug = ["debug", "m.json", "--inputs", "in.npz"]
+    assert json.loads(command(*debug, "--at", "1", "--loop", "0", "--json").out)["values"]["%x.2"] == [0.25, 0.75]
+    assert "x = x * 0.5" in command(*debug, "--profile").out.partition("Native time")[2]
+    assert "was not timed" in command(*debug, "--profile", "--max-steps", "1").err
 
 
 def test_cache_clear(folder, monkeypatch):

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 
 import pirx
 from pirx.inspector import recorder
-from pirx.inspector.values import Series
+from pirx.inspector.timeline import spread
+from pirx.inspector.values import Series, stats_of
 from pirx.ir import parse_program
 from pirx.ops.interpreter import interpret
-from tests.support.inspected import HALVE
+from tests.support.inspected import HALVE, page_data, written
 from tests.support.programs import input_sets, programs
 
 X = np.array([1, 3], np.float32)
@@ -62,16 +63,18 @@ def test_a_failed_run_keeps_its_record():
     assert isinstance(run.error, IndexError) and run.ended_at.site.location == "halve.py:9"
     assert run.ended_at.operands["%i"].text == "2" and run.ended_at.loops[0].iteration == 2
     assert len(run.loops[0].iterations) == 3 and run.branches[0].then == 3
+    assert run.loops[0].total_trips == 3
 
 
 def test_an_interrupted_run_keeps_its_record(monkeypatch):
-    def interrupt(self, op, taken, values):
-        if not taken:
+    def interrupt(self, op):
+        if op.name == "greater" and not self.values[op.result()]:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(recorder._Recorder, "on_branch", interrupt)
+    monkeypatch.setattr(recorder._Recorder, "computed", interrupt)
     run = pirx.debug(parse_program(HALVE), X, 5)
-    assert run.stopped == "it was interrupted" and len(run.loops[0].iterations) == 4
+    assert run.stopped == "it was interrupted" and len(run.loops[0].iterations) == run.loops[0].total_trips == 4
+    assert "%big" in run.at(3).values and "%i.1" not in run.at(3).values  # a replay ends where the run did
 
 
 def blamed(body, x=(1.0, 2.0), mask=(0.0, -np.inf)):
@@ -161,3 +164,167 @@ def test_recording_changes_no_result_and_every_record_is_strict_json(program):
         assert json.loads(json.dumps(run.to_json(), allow_nan=False))["status"] == "finished"
         assert str(run).startswith("The run finished")
     assert run._repr_html_().startswith("<iframe")
+
+
+def nested(x, n):
+    for i in range(n):
+        while x > i:
+            x = x - 1
+        x = x + 3
+    return x
+
+
+def test_a_loop_stopped_inside_another_says_why_both_went_on():
+    run = pirx.debug(nested, 1, 9, max_steps=4)
+    outer, inner = (loop.passes[-1] for loop in run.loops)
+    assert (outer.trips, inner.trips) == (2, 1)
+    assert [[stats.text for stats in each.tests[0].operands.values()] for each in (outer, inner)] == [
+        ["1", "9"],
+        ["2", "1"],
+    ]
+
+
+def test_a_test_of_a_carried_value_shows_the_value_that_it_tested():
+    run = pirx.debug(parse_program(HALVE.replace("less(%i.1", "less(%i")), X, 9, max_steps=3)
+    assert "was True: %i = 2, %limit = 9" in str(run)
+
+
+@pytest.mark.parametrize(
+    ("a", "shown"),
+    [
+        (np.float32(2), "= 1.9999999, %a = 2\n"),
+        (np.float64(2), "= 1.9999999999999996, %a = 2\n"),
+        (np.float32([4] * 8 + [2]), "1 of 9 elements differ, first at [8]: 1.9999999 and 2"),
+    ],
+)
+def test_operands_that_differ_print_differently(a, shown):
+    def root(a):
+        x = a
+        while np.any(x * x != a):
+            x = (x + a / x) / 2
+        return x
+
+    assert shown in str(pirx.debug(root, a))
+
+
+def test_statistics_count_what_is_not_finite():
+    stats = stats_of(np.float32([1, 2, 3, 6, np.nan, np.nan, -np.inf]))
+    assert (stats.nans, stats.infinities, stats.text) == (2, 1, "f32[7] 2 NaN, 1 infinite, the rest min 1 max 6 mean 3")
+    assert stats_of(np.full(8, np.nan)).text == "f64[8] 8 NaN"
+    assert stats_of(np.full(8, 1e308)).mean == 1e308
+
+
+def test_the_iterations_that_lead_to_a_nan_are_kept(monkeypatch):
+    def late(x, n):
+        for i in range(n):
+            x = np.sqrt(x * x + 1 - 1e9 * (i == 177))
+        return x
+
+    monkeypatch.setattr(recorder, "_KEPT_ITERATIONS", 20)
+    run = pirx.debug(late, 1.0, 300, watch="x")
+    for kept in (run.loops[0].iterations, run.watched["x"]):
+        assert {(index,) for index in range(170, 178)} < {each.path for each in kept} and len(kept) < 100
+
+
+def test_only_branches_that_were_written_are_reported(tmp_path):
+    source = """
+    def f(x, n):
+        while True:
+            x = x + max(n, 1)
+            if x > 5 and n > 0:
+                if x > 99:
+                    break
+            x = x * 2
+            if x > 999:
+                return x
+        return -x
+    """
+    program = pirx.trace(written(tmp_path, source), 1, 1)
+    pirx.serialize_program(program, tmp_path / "m.json")
+    run = pirx.debug(program, 1, 2, max_steps=3)
+    assert [(each.site.location, each.then, each.otherwise) for each in run.branches] == [
+        ("user.py:5", 2, 1),
+        ("user.py:6", 0, 2),
+        ("user.py:9", 0, 3),
+    ]
+    for each in (run, pirx.debug(pirx.load_program(tmp_path / "m.json"), 1, 2, max_steps=3)):  # with no source too
+        missed = [(region.site.location, region.region) for region in each.never_entered]
+        assert [pair for pair in missed if pair[0] != "user.py:4"] == [("user.py:6", "then"), ("user.py:9", "then")]
+
+
+def test_code_that_an_early_exit_always_skips_is_named():
+    def searched(x):
+        for item in x:
+            if item > 0:
+                break
+        else:
+            x = x * 2
+        return x
+
+    (region,) = pirx.debug(searched, np.float32([-1, 1])).never_entered
+    assert (region.region, region.first.source) == ("code", "x = x * 2")
+
+
+def test_one_line_traced_twice_gives_rows_that_differ():
+    def twice(x):
+        for _ in range(2):
+            if x > 0:
+                x = x - 1
+        return x
+
+    rows = [line for line in str(pirx.debug(twice, 5)).splitlines() if line.startswith("  then")]
+    assert len(set(rows)) == 2
+
+
+def test_a_jitted_function_is_recorded_without_being_run():
+    @pirx.jit
+    def spin(x, mode):
+        while x[0] > 0 and mode == "spin":
+            x[1] += 1
+        return x
+
+    x = np.ones(2)
+    assert pirx.debug(spin, x, mode="spin", max_steps=5).loops[0].total_trips == 5 and x[1] == 1
+
+
+def test_any_iteration_can_be_had_in_full_though_the_arguments_have_changed():
+    x = X.copy()
+    run = pirx.debug(parse_program(HALVE), x, 5)
+    x[:] = 0
+    snapshot = run.at(1)
+    assert snapshot.values["%x.2"].tolist() == [0.25, 0.75] and "%x.2" not in run.at(4).values
+    assert snapshot.to_json()["branches"][0]["then"] == 1 and "%i.1 = 2" in str(snapshot)
+    for path, loop in (((5,), None), ((0, 0), None), ((-1,), None), ((), None), ((0,), 1), ((0, 0), 0)):
+        with pytest.raises(pirx.PirxError, match=r"iteration|no loop"):
+            run.at(*path, loop=loop)
+
+
+def test_a_run_is_not_repeated_with_other_weights():
+    weight = np.ones(2, np.float32)
+    program = pirx.trace(lambda x: x * weight, X)
+    run = pirx.debug(program, X)
+    program.set_state_dict(dict.fromkeys(program.parameters, 2 * weight))
+    assert {entry[0] for entry in page_data(run)["run"]["contents"]} == {"f32[2]{1, 3}", "f32[2]{1, 1}"}
+    run = pirx.debug(program, X)
+    next(iter(program.parameters.values()))[0] = 7
+    with pytest.raises(pirx.PirxError, match="a weight was written to"):
+        run.to_html()
+
+
+@pytest.mark.parametrize("quota", [2, 3, 9, 100])
+def test_a_spread_of_iterations_has_the_first_and_the_last(quota):
+    chosen = spread(1000, quota)
+    assert len(chosen) == quota and (min(chosen), max(chosen)) == (0, 999)
+
+
+def test_a_page_holds_a_bounded_share_of_nested_loops(monkeypatch):
+    def square(x, n):
+        for i in range(n):
+            for j in range(n):
+                x = np.sqrt(x - 9 * (i * n + j == 11 * n + 13))
+        return x
+
+    monkeypatch.setattr("pirx.inspector.run_page._BUDGET", 200)
+    (outer,) = page_data(pirx.debug(square, 1.0, 25))["run"]["root"]["runs"]
+    kept = {frame["index"]: [inner["index"] for inner in frame["runs"][0]["frames"]] for frame in outer["frames"]}
+    assert kept[0] == kept[24] and len(kept[0]) < 5 and kept[0][-1] == 24 and {11, 12, 13} < set(kept[11])

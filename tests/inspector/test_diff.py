@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pirx
 from pirx.inspector import compare
 from pirx.inspector.alignment import common_items
 from pirx.inspector.diff import Diff
@@ -117,16 +118,16 @@ def test_an_op_inserted_in_a_run_of_its_own_kind():
 def test_changed_weights_come_with_their_largest_difference():
     diff = Diff(chain(2), chain(2, weight=1.25))
     assert not diff.changes and [(weight.name, weight.largest_difference) for weight in diff.weights] == [("w", 0.25)]
-    assert compare_runs(diff, [np.ones(3)], None).first[1].op.name == "multiply"
+    assert compare_runs(diff, lambda _: [np.ones(3)], None).first[1].op.name == "multiply"
 
 
 def test_the_first_value_that_differs_is_found_in_its_iteration():
-    runs = compare_runs(Diff(*edited("less(%i.1", "less_equal(%i.1")), [X, 4], None)
+    runs = compare_runs(Diff(*edited("less(%i.1", "less_equal(%i.1")), lambda _: [X, 4], None)
     old, new = runs.first
     assert (old.stats.text, new.stats.text, str(new.op.location)) == ("False", "True", "halve.py:3")
     assert list(new.iterations.values()) == [3]
     assert runs.outcomes == ["output 1: 4 -> 5 (largest difference 1)"]
-    assert compare_runs(Diff(*edited("%i.1", "%next")), [X, 4], None).is_equal
+    assert compare_runs(Diff(*edited("%i.1", "%next")), lambda _: [X, 4], None).is_equal
 
 
 def test_compare_from_python():
@@ -142,7 +143,7 @@ def test_the_same_onnx_ops_under_another_opset_differ():
 
 
 def test_a_run_that_does_not_end_is_reported():
-    runs = compare_runs(Diff(*edited("add(%i, %one)", "subtract(%i, %one)")), [X, 4], 100)
+    runs = compare_runs(Diff(*edited("add(%i, %one)", "subtract(%i, %one)")), lambda _: [X, 4], 100)
     assert runs.first[1].name == "%i.1" and runs.outcomes == ["B did not finish: the limit of 100 steps was reached"]
 
 
@@ -160,3 +161,41 @@ def test_common_items_are_a_longest_common_subsequence(a, b):
 @pytest.mark.parametrize("length", [0, 600])
 def test_programs_with_nothing_in_common(length):
     assert len(Diff(chain(length), parse_program(HALVE)).changes) > length
+
+
+def first_difference(old, new, *arrays):
+    return next(line for line in str(compare(old, new, *arrays)).splitlines() if line.startswith("First value"))
+
+
+def test_one_computation_in_place_of_another_is_the_first_to_differ():
+    def model(body, result="%y"):
+        ops = "".join(f"{op} : f32[2] " for op in body.split(";"))
+        return parse_program(f"program(%x: f32[2]) {{ {ops} return {result} }}")
+
+    relu = "%0 = constant(value=f32[2]{0.0,0.0}); %a = maximum(%x, %0)"
+    old = model(f"{relu}; %y = exp(%a)")
+    assert first_difference(old, model("%a = tanh(%x); %y = exp(%a)"), X).endswith("%a")
+    assert first_difference(model(relu, "%a"), model("%a = tanh(%x)", "%a"), X).endswith("%a")
+    for pair in itertools.permutations([model("%y = exp(%x)"), model("%extra = tanh(%x); %y = exp(%extra)")]):
+        assert first_difference(*pair, X).endswith("%extra")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("activation", ["Tanh(s)", "Softsign(s)", "Mul(s, s)"])
+def test_imported_models_differ_first_at_an_op_of_their_own(tmp_path, activation):
+    from tests.support.onnx_models import save_text
+
+    graph = "g (float[2] x) => (float[2] y) {{ s = Softplus(x) activated = {} y = Sigmoid(activated) }}"
+    old, new = (pirx.load_program(save_text(graph.format(op), tmp_path / "m.onnx")) for op in ("Relu(s)", activation))
+    report = compare(old, new, X)
+    assert "First value that differs: %activated" in str(report)
+    assert "from %activated = onnx.Relu(%s) : f32[2]" in str(report)  # the file does not declare this type
+
+
+def test_a_change_late_in_a_long_attribute_is_in_view():
+    old, new = (
+        parse_program(f'program(%ok: bool[]) {{ check(%ok, error="ValueError", message="{"a" * 99}{end}") return }}')
+        for end in "bc"
+    )
+    ((_, _, detail),) = changes(old, new)
+    assert 'ab" -> ' in detail and detail.endswith('ac"')

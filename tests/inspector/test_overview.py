@@ -8,12 +8,13 @@ from pirx.inspector.overview import Overview
 from pirx.inspector.sources import Sources
 from pirx.ir import Location, parse_program
 from pirx.ops.interpreter import Observer, interpret
-from tests.support.inspected import HALVE, HALVE_SOURCE
+from tests.support.inspected import HALVE, HALVE_SOURCE, command, written
 from tests.support.programs import input_sets, programs
 
 
 def listed(text, why=None, folders=()):
-    lines = Overview(parse_program(text), why, Sources(folders)).lines()
+    program = parse_program(text)
+    lines = Overview(program, why, Sources(program, folders)).lines()
     return [" ".join(line.split()) for line in lines]
 
 
@@ -135,7 +136,43 @@ def test_a_location_is_never_followed_out_of_the_folder(tmp_path):
     (tmp_path / "models").mkdir()
     (tmp_path / "outside.py").write_text("private = 1\n")
     (tmp_path / "models" / "link.py").symlink_to(tmp_path / "outside.py")
-    sources = Sources([tmp_path / "models"])
+    sources = Sources(pirx.Program(), [tmp_path / "models"])
     for name in ("../outside.py", str(tmp_path / "outside.py"), "link.py", "*.py"):
         assert sources.line(Location(name, 1)) == ""
-    assert Sources([tmp_path]).line(Location("outside.py", 1)) == "private = 1"
+    assert Sources(pirx.Program(), [tmp_path]).line(Location("outside.py", 1)) == "private = 1"
+
+
+def test_source_that_has_changed_since_tracing_is_withheld(tmp_path):
+    function, path = written(tmp_path, "def f(x):\n    return np.tanh(x)"), tmp_path / "user.py"
+    program, original = pirx.trace(function, 1.0), path.read_text()
+    pirx.export(function, 1.0, file_name=tmp_path / "m.json")
+    path.write_bytes(original.replace("\n", "\r\n").encode())
+    assert "return np.tanh(x)" in command("inspect", tmp_path / "m.json").out
+    path.write_text("# new\n" * 9)
+    views = [pirx.inspector.describe(program), pirx.debug(program, 1.0), pirx.inspector.compare(program, program)]
+    shown = [show(view) for view in views for show in (str, lambda v: v.to_html(), lambda v: str(v.to_json()))]
+    for text in (*shown, command("inspect", tmp_path / "m.json").out):
+        assert "user.py has changed since the program was traced" in text and "# new" not in text
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "user.py").write_text(original)
+    assert "return np.tanh(x)" in command("inspect", tmp_path / "m.json", "--source", tmp_path / "old").out
+
+
+def test_two_traced_files_of_one_name_are_not_mixed_up(tmp_path):
+    (tmp_path / "other").mkdir()
+    inner = written(tmp_path / "other", "def f(x):\n    return np.sin(x)")
+    outer = written(tmp_path, "def f(x):\n    return np.cos(inner(x))")
+    outer.__globals__["inner"] = inner
+    pirx.export(outer, 1.0, file_name=tmp_path / "m.json")
+    out = command("inspect", tmp_path / "m.json").out
+    assert "user.py is the name of several traced files" in out and "np.cos" not in out
+    page = pirx.inspector.describe(pirx.trace(outer, 1.0)).to_html()
+    assert "np.sin(x)" in page and "np.cos(inner(x))" in page
+
+
+def test_long_attributes_can_be_listed_in_full(tmp_path):
+    builder = pirx.ir.Builder()
+    builder.program.outputs = [builder.constant(np.arange(30) * 1001), builder.constant(np.arange(50))]
+    pirx.serialize_program(builder.program, tmp_path / "m.json")
+    cut, full = (command("inspect", tmp_path / "m.json", *more).out for more in ((), ["--full"]))
+    assert all(end in full and end not in cut for end in (",29029}", "48 49]"))

@@ -14,7 +14,6 @@ import pirx
 from pirx.cli.array_files import read_arrays, write_arrays
 from pirx.cli.output import show
 from pirx.inspector.overview import Overview
-from pirx.inspector.sources import Sources
 from pirx.ir import parse_program
 from pirx.native.device import package
 from pirx.native.device.building import find_toolchain
@@ -141,7 +140,7 @@ KINDS = {
     "package archive": Kind("m.tar.gz", save_package, number_of_archive),
     "package folder": Kind("m", save_package, number_of_folder),
     "HTML": Kind(
-        "m.html", lambda n, path: show(Overview(program(n), None, Sources()), f"model {n}", path, True), number_of_page
+        "m.html", lambda n, path: show(Overview(program(n)), f"model {n}", path, True), number_of_page
     ),
 }
 

@@ -2,6 +2,9 @@
 
 import contextlib
 import io
+import json
+import re
+import textwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +59,19 @@ def nasty_program():
     log.location = check.location = Location(NASTY, 3)
     program.parameters[NASTY] = program.metadata[NASTY] = np.ones(2)
     return program
+
+
+def page_data(view):
+    """What the page of `view` embeds."""
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', view.to_html())[1])
+
+
+def written(folder, source, name="user"):
+    """The function `f` of a new file with this source, after a line that imports NumPy."""
+    path = folder / f"{name}.py"
+    path.write_text("import numpy as np\n" + textwrap.dedent(source).strip() + "\n", "utf-8")
+    exec(compile(path.read_text("utf-8"), str(path), "exec"), names := {})
+    return names["f"]
 
 
 class Outcome(NamedTuple):

@@ -55,8 +55,10 @@ def members():
         "CheckReport": (pirx.check(_halve, program, [ones], backend="numpy"), "compared rejected unreached"),
         "RunRecord": (
             pirx.debug(program, ones),
-            f"status result error stopped ended_at branches never_entered loops first_nonfinite watched {REPORT}",
+            f"status result error stopped ended_at branches never_entered loops first_nonfinite watched {REPORT}"
+            " at profile",
         ),
+        "Snapshot": (pirx.debug(program, ones).at(0), f"loops values branches inner_loops {REPORT}"),
         "Overview": (pirx.inspector.describe(program), REPORT),
         "DiffReport": (pirx.inspector.compare(program, program), f"is_equal {REPORT}"),
         "Layer": (pirx.nn.Layer(), f"forward parameters named_parameters train eval inference training {STATE}"),

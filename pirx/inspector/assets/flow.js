@@ -1,4 +1,3 @@
-
 // The dataflow of the block that holds the selection. Of a large block, the part nearest to the selection is drawn.
 
 const NODE = { width: 132, height: 32, across: 146, down: 54 };
@@ -31,8 +30,6 @@ function blockGraph(head) {
   return nodes;
 }
 
-const isLeaf = (index) => Boolean(rows[index]?.op) && !rows[index].uses.length && rows[index].defines.length > 0 && !hasChildren(index);
-
 // Nearness goes by the order of the ops: following edges would reach every layer that shares a mask or a size.
 function nearest(nodes, centre) {
   if (nodes.length <= MAX_NODES) return nodes;
@@ -42,24 +39,46 @@ function nearest(nodes, centre) {
   return found.sort((a, b) => a.order - b.order);
 }
 
+// A constant or a weight gets a node beside each of its users, wherever in the program it was made.
+function withLeaves(nodes, isWanted) {
+  const copies = new Map(nodes.map((node) => [node, { ...node, targets: [] }]));
+  return [...copies.values()].flatMap((node) => {
+    const leaves = node.sources.filter((source) => source.isLeaf && isWanted(source)).map((leaf) => ({ ...leaf, targets: [] }));
+    node.sources = [...node.sources.filter((source) => copies.has(source)).map((source) => copies.get(source)), ...leaves];
+    for (const source of node.sources) source.targets.push(node);
+    return [...leaves, node];
+  });
+}
+
 // Each node goes one layer below its lowest source, and then as near as it can to under its sources.
+// A leaf takes the free column that is nearest to above its user.
 function layOut(nodes) {
   const places = new Map(nodes.map((node) => [node, { layer: 0, x: 0 }]));
-  const placed = (others) => others.filter((other) => places.has(other)).map((other) => places.get(other));
+  const placed = (others) => others.map((other) => places.get(other));
+  const isAttached = (node) => node.isLeaf && node.targets.length > 0;
   for (const node of nodes) places.get(node).layer = Math.max(-1, ...placed(node.sources).map((place) => place.layer)) + 1;
   for (const node of [...nodes].reverse()) {
     const below = placed(node.targets).map((place) => place.layer);
-    if (below.length && below.length >= placed(node.sources).length) places.get(node).layer = Math.min(...below) - 1;
+    if (below.length && below.length >= node.sources.length) places.get(node).layer = Math.min(...below) - 1;
   }
   const layers = [];
-  for (const node of nodes) (layers[places.get(node).layer] ??= []).push(node);
+  for (const node of nodes) if (!isAttached(node)) (layers[places.get(node).layer] ??= []).push(node);
   for (const layer of layers.filter(Boolean)) {
     for (const node of layer) {
-      const above = placed(node.sources);
+      const above = placed(node.sources.filter((source) => !isAttached(source)));
       places.get(node).x = above.length ? above.reduce((sum, place) => sum + place.x, 0) / above.length : Infinity;
     }
     layer.sort((a, b) => places.get(a).x - places.get(b).x || a.order - b.order);
     layer.forEach((node, column) => (places.get(node).x = (column - (layer.length - 1) / 2) * NODE.across));
+  }
+  for (const leaf of nodes.filter(isAttached)) {
+    const [place, user] = placed([leaf, leaf.targets[0]]);
+    const layer = (layers[place.layer] ??= []);
+    const isTaken = (x) => placed(layer).some((other) => Math.abs(other.x - x) < NODE.across);
+    let step = 0;
+    while (isTaken(user.x + (step * NODE.across) / 2)) step = step > 0 ? -step : 1 - step;
+    place.x = user.x + (step * NODE.across) / 2;
+    layer.push(leaf);
   }
   return places;
 }
@@ -78,7 +97,7 @@ function drawNode(node, place, isCurrent) {
   return graphic(
     "g",
     {
-      class: `node ${kind} ${isCurrent ? "current" : ""}`,
+      class: `node ${kind} ${rows[node.row]?.mark ?? ""} ${isCurrent ? "current" : ""}`,
       transform: `translate(${place.x},${place.layer * NODE.down})`,
       ...(node.row === undefined ? { "data-value": node.value } : { "data-row": node.row }),
     },
@@ -92,29 +111,29 @@ function drawNode(node, place, isCurrent) {
 function drawFlow() {
   const head = rows[state.row].region ? state.row : rows[state.row].parent;
   if (!blockGraphs.has(head)) blockGraphs.set(head, blockGraph(head));
-  const all = blockGraphs.get(head).filter((node) => !node.isLeaf || byId("leaves").checked || node.row === state.row);
-  const centre = all.find((node) => node.row === state.row) ?? all[0];
-  const nodes = nearest(all, centre);
+  const all = blockGraphs.get(head).filter((node) => !node.isLeaf || (node.row === state.row && !node.targets.length));
+  const selected = blockGraphs.get(head).find((node) => node.row === state.row);
+  const centre = (selected?.isLeaf ? selected.targets[0] : undefined) ?? selected ?? all[0];
+  const near = nearest(all, centre);
   const block = head === null ? "top level" : `${partText(rows[head].parts[0])} of ${rows[rows[head].parent].op}`;
-  byId("flow-title").textContent = block + (nodes.length < all.length ? `: the nearest ${nodes.length} of ${all.length} nodes` : "");
+  byId("flow-title").textContent = block + (near.length < all.length ? `: the nearest ${near.length} of ${all.length} nodes` : "");
   if (!centre) return byId("drawing").replaceChildren();
 
+  const nodes = withLeaves(near, (leaf) => byId("leaves").checked || leaf === selected);
   const places = layOut(nodes);
-  const width = 2 * Math.max(...[...places.values()].map((place) => place.x)) + NODE.across + 100;
+  const width = 2 * Math.max(...[...places.values()].map((place) => Math.abs(place.x))) + NODE.across + 100;
   const height = (Math.max(...[...places.values()].map((place) => place.layer)) + 1) * NODE.down;
   const edges = nodes.flatMap((node) =>
-    node.sources
-      .filter((source) => places.has(source))
-      .map((source) => {
-        const isNear = [node.row, source.row].includes(state.row);
-        const [from, to] = [places.get(source), places.get(node)];
-        const isLong = to.layer - from.layer > 1; // it may pass behind nodes that it has nothing to do with
-        return graphic("path", { class: `edge ${isNear ? "near" : ""} ${isLong ? "long" : ""}`, d: edgePath(from, to) });
-      }),
+    node.sources.map((source) => {
+      const isNear = [node.row, source.row].includes(state.row);
+      const [from, to] = [places.get(source), places.get(node)];
+      const isLong = to.layer - from.layer > 1; // it may pass behind nodes that it has nothing to do with
+      return graphic("path", { class: `edge ${isNear ? "near" : ""} ${isLong ? "long" : ""}`, d: edgePath(from, to) });
+    }),
   );
   const boxes = nodes.map((node) => drawNode(node, places.get(node), node.row === state.row));
   const drawing = byId("drawing");
   drawing.replaceChildren(graphic("svg", { width, height, viewBox: `${-width / 2} -8 ${width} ${height}` }, ...edges, ...boxes));
-  const { x, layer } = places.get(centre);
+  const { x, layer } = places.get(nodes.find((node) => node.order === centre.order));
   drawing.scrollTo(x + width / 2 - drawing.clientWidth / 2, layer * NODE.down - drawing.clientHeight / 2 + NODE.height);
 }
