@@ -1,6 +1,6 @@
 // The selection, and the keys and clicks that move it.
 
-const changedRows = [...rows.keys()].filter((index) => rows[index].mark && rows[index].mark !== rows[rows[index].parent]?.mark);
+const changedRows = () => [...rows.keys()].filter((index) => rows[index].mark && rows[index].mark !== rows[rows[index].parent]?.mark);
 
 function openView(view) {
   if (state.view === view) return;
@@ -55,7 +55,8 @@ function goToNextUse() {
 }
 
 function goToChange(step) {
-  if (changedRows.length) jump(changedRows[nextAmong(changedRows, (index) => index - state.row, step)]);
+  const changes = changedRows();
+  if (changes.length) jump(changes[nextAmong(changes, (index) => index - state.row, step)]);
 }
 
 function goToHeadline({ row, moment: address }) {
@@ -163,7 +164,7 @@ function start() {
   byId("file").append(...data.files.map(({ name }) => new Option(name)));
   byId("views").firstElementChild.hidden = !data.files.length;
   byId("time").hidden = byId("time-keys").hidden = !recorded?.root.runs;
-  byId("change-keys").hidden = !changedRows.length;
+  byId("change-keys").hidden = !data.successors;
   const asked = data.opensAt?.length ? { row: data.opensAt.at(-1)[0], moment: data.opensAt } : undefined;
   const first = asked ?? data.headlines.find(({ row }) => row !== null);
   if (first?.moment) goToMoment(first.moment);
