@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import os
 import platform
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class Target:
         return self.vector_bytes // item_bytes
 
 
+_X86_V3 = {"AVX2", "FMA3", "BMI", "BMI2", "F16C", "LZCNT", "MOVBE"}  # zig may use any of them
 _AVX2_FLAGS = ("-mavx2", "-mfma", "-mbmi", "-mbmi2")
 _AVX512_FLAGS = (*_AVX2_FLAGS, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mprefer-vector-width=512")
 
@@ -38,9 +40,24 @@ def supported_targets() -> list[Target]:
     """What this processor runs, best first."""
     if platform.machine().lower() in ("aarch64", "arm64"):
         return [NEON]
+    needs = {AVX512: {*_X86_V3, "AVX512_SKX"}, AVX2: _X86_V3, GENERIC: set()}
+    return [target for target, names in needs.items() if names <= _host_features()]
+
+
+def _host_features() -> set[str]:
     features = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
-    needs = {AVX512: ("AVX512_SKX",), AVX2: ("AVX2", "FMA3"), GENERIC: ()}
-    return [target for target, names in needs.items() if all(features.get(name) for name in names)]
+    return {name for name, is_there in features.items() if is_there}
+
+
+def host_processor() -> str:
+    """Text that differs between any two processors that run different instructions."""
+    described = [platform.machine(), *sorted(_host_features())]
+    try:
+        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
+            first = itertools.takewhile(str.strip, lines)
+            return " ".join([*described, *(line for line in first if line.startswith(("flags", "Features")))])
+    except OSError:  # then only this machine is sure to have this processor
+        return " ".join([*described, platform.node()])
 
 
 def host_target() -> Target:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from pirx.errors import CompileError, PirxWarning
 from pirx.native import cache
-from pirx.native.target import Target
+from pirx.native.target import Target, host_processor
 
 SOURCES = Path(__file__).parent / "csrc"
 
@@ -29,6 +29,9 @@ FLAGS = (
     "-fvisibility=hidden",
     "-ffunction-sections",
     "-fdata-sections",
+    # These follow the flags in CC and undo them. Linked with fast math, a library turns off denormals for its process.
+    "-fno-fast-math",
+    "-fno-unsafe-math-optimizations",
     "-ffp-contract=off",  # `a * b + c` rounds twice, as in NumPy. Kernels ask for fused operations by name.
     "-fno-math-errno",
     "-fno-trapping-math",
@@ -58,6 +61,11 @@ def run_tool(command: Sequence[str], cwd: Path | None = None) -> str:
     return done.stdout
 
 
+def names_this_processor(flag: str) -> bool:
+    """Whether a compiler's flag, such as -march=native, means something else on each machine."""
+    return flag.startswith("-m") and flag.partition("=")[2].startswith("native")
+
+
 @dataclass(frozen=True)
 class Compiler:
     command: tuple[str, ...]
@@ -71,7 +79,9 @@ class Compiler:
     @functools.cached_property
     def _identity(self) -> str:
         status = os.stat(self.command[0])
-        return cache.digest(*self.command, *self.flags, f"{status.st_size} {status.st_mtime_ns}", _sources_digest())
+        processor = host_processor() if any(map(names_this_processor, self.command)) else ""
+        stamp = f"{status.st_size} {status.st_mtime_ns}"
+        return cache.digest(*self.command, *self.flags, stamp, processor, _sources_digest())
 
     def run(self, *arguments: str | Path) -> None:
         run_tool([*self.command, *self.flags, f"-I{SOURCES}", *map(str, arguments)])

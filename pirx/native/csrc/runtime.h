@@ -9,6 +9,11 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+/* Results are NumPy's only if the compiler keeps to IEEE 754, whatever flags reached it. */
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || (defined(__GCC_IEC_559) && !__GCC_IEC_559) || __FLT_EVAL_METHOD__ == 2
+#error "pirx needs IEEE 754 arithmetic: drop -ffast-math, -mfpmath=387 and their kin"
+#endif
+
 #define PX_INLINE static inline __attribute__((always_inline, unused))
 #define PX_OUTLINE static __attribute__((noinline, unused))
 #define PX_UNLIKELY(condition) __builtin_expect(!!(condition), 0)

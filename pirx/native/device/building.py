@@ -15,7 +15,7 @@ from pathlib import Path
 from pirx.errors import ArgumentError, CompileError
 from pirx.native import cache
 from pirx.native.target import AVX2, GENERIC, NEON, Target, supported_targets
-from pirx.native.toolchain import FLAGS, compiler_commands, run_tool, usable_cores, zig_command
+from pirx.native.toolchain import FLAGS, compiler_commands, names_this_processor, run_tool, usable_cores, zig_command
 
 SYSTEMS = {"aarch64-linux": NEON, "x86_64-linux": AVX2}
 _OLDEST_GLIBC = "2.17"
@@ -51,7 +51,7 @@ def find_toolchain(system: str | None) -> Toolchain:
     own = [command for command in compiler_commands() if command != zig_command()] if chosen == host_system() else []
     for command in (*own, [f"{chosen}-gnu-gcc"], [f"{chosen}-musl-gcc"]):
         if program := shutil.which(command[0]):
-            compiler = (program, *command[1:])
+            compiler = (program, *(flag for flag in command[1:] if not names_this_processor(flag)))
             return Toolchain(
                 chosen, target, compiler, compiler, (run_tool([*compiler, "-print-prog-name=ar"]).strip(),)
             )
@@ -87,8 +87,9 @@ def build(
             return list(workers.map(one, sources))
 
         objects = compiled(toolchain.compiler, library)
-        run_tool([*toolchain.compiler, "-shared", f"-Wl,-soname,{soname}", *objects, "-o", "shared.so", *_LINK], folder)
+        link = [*toolchain.flags, *_LINK]
+        run_tool([*toolchain.compiler, "-shared", f"-Wl,-soname,{soname}", *objects, "-o", "shared.so", *link], folder)
         run_tool([*toolchain.archiver, "rcsD", "static.a", *objects], folder)
         objects = compiled(toolchain.static_compiler, [*library, *runner])
-        run_tool([*toolchain.static_compiler, "-static", *objects, "-o", "runner", *_LINK], folder)
+        run_tool([*toolchain.static_compiler, "-static", *objects, "-o", "runner", *link], folder)
         return (folder / "shared.so").read_bytes(), (folder / "static.a").read_bytes(), (folder / "runner").read_bytes()

@@ -100,8 +100,10 @@ static PirxStatus check_model(const unsigned char *buffer, size_t bytes) {
 static int cpu_fits(void) {
 #ifdef __AVX2__
     unsigned a, b, c, d;
-    if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_FMA) || !(c & bit_OSXSAVE)) return 0;
-    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_AVX2 && b & bit_BMI2;
+    const unsigned basic = bit_FMA | bit_OSXSAVE | bit_F16C | bit_MOVBE, extended = bit_AVX2 | bit_BMI | bit_BMI2;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & basic) != basic) return 0;
+    if (!__get_cpuid(0x80000001, &a, &b, &c, &d) || !(c & bit_LZCNT)) return 0;
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & extended) == extended;
 #else
     return 1;
 #endif
