@@ -164,7 +164,7 @@ def expand_other_dtypes(op: Operation, b: Builder) -> Value | None:
     return result
 
 
-@rewrite("stop_gradient")
+@rewrite("stop_gradient", "with_gradient")
 def drop_gradient_marks(op: Operation, b: Builder) -> Value | None:
     return op.operands[0]
 

@@ -10,7 +10,7 @@ import numpy as np
 from pirx.errors import ArgumentTypeError, OperandError, fault
 from pirx.ir import Dim, Value, dims
 from pirx.ir.inference import fill_message
-from pirx.ir.types import BOOL, I64, as_dtype
+from pirx.ir.types import BOOL, I64, Array, as_dtype
 from pirx.ops.tensor import Size, Tensor, active_builder, apply, as_tensor, current_builder, from_dim
 
 Window = tuple[Size, Size, Size]
@@ -39,6 +39,12 @@ def as_size(item: Any) -> Size:
     elif isinstance(tensor.content, Value) and not isinstance(known, int):
         known = None  # keep the ops that computed it, and their checks
     return Tensor(tensor.content, weak=True) if known is None else from_dim(known)
+
+
+def constant_content(x: Tensor) -> Array | None:
+    """What `x` holds, if it is known now or is a `constant` of the program."""
+    op = x.content.produced_by("constant") if isinstance(x.content, Value) else None
+    return x.array if op is None else op.attrs["value"]
 
 
 def known_size(size: Size) -> Dim | None:
@@ -232,6 +238,14 @@ def select(condition: Any, a: Any, b: Any) -> Tensor:
     if not condition.ndim and condition.array is not None and has_shape(a, b.shape):
         return Tensor((a if condition.array else b).content, weak)
     return Tensor(apply("where", *broadcast(condition, a, b)).content, weak)
+
+
+def masked(factor: Tensor, product: Tensor) -> Tensor:
+    """`product`, in which a `factor` of zero outweighs an infinity or NaN. That keeps masked lanes out of gradients.
+
+    Only NaN is replaced, so that a derivative of the result still sees how it depends on `factor`.
+    """
+    return select((factor == 0) & apply("isnan", product), 0, product)
 
 
 def sum_to_rank(gradient: Tensor, operand: Tensor) -> Tensor:

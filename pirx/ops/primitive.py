@@ -30,7 +30,10 @@ class Primitive(OpDef):
     kernel: Callable[..., Any]
     """`kernel(*arrays, **attrs)`, on operands that satisfy the type rule. It never writes to them."""
     vjp: Callable[..., Any] | None = None
-    """`vjp(position, grad, out, *operands, **attrs)`: the gradient of one float operand, on Tensors. None is zero."""
+    """`vjp(position, grad, out, *operands, **attrs)`: the gradient of one float operand, on Tensors, or None for zero.
+
+    An element of `grad` that is zero adds nothing, whatever the operands hold. With no `vjp`, a gradient is an error.
+    """
     add_vjp: Callable[..., Any] | None = None
     """`add_vjp(total, grad, *other_operands, **attrs)`: `total` plus the first operand's gradient, at less cost."""
     is_linear = False

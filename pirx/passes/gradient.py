@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentError
+from pirx.errors import ArgumentError, UnsupportedError
 from pirx.ir import Block, ListType, Operation, Program, Structure, TensorType, Value, assign_names
 from pirx.ir.core import sources
 from pirx.ir.structure import LEAF
@@ -105,7 +105,6 @@ class _Differentiator(Rebuilder):
         self.tapes: dict[Operation, tuple[Tensor, list[Tape]]] = {}
         """For the latest copy of each loop: its trip count, and a tape for each carried value."""
         self.is_recomputing = False
-        self.has_regions = any(op.regions for op in source.walk())
 
     def item(self, value: Value) -> Any:
         return wrap(self.mapping[value])
@@ -176,11 +175,10 @@ class _Differentiator(Rebuilder):
                 self.accumulate(value, gradient_lists.RULES[op.name](position, grad, *operands, **op.attrs), gradients)
             elif position == 0 and definition.add_vjp and value in gradients:
                 gradients[value] = definition.add_vjp(gradients[value], grad, *operands[1:], **op.attrs)
-            elif definition.vjp:
-                part = definition.vjp(position, grad, self.tensor(op.result()), *operands, **op.attrs)
-                if part is not None:
-                    may_be_unused = self.has_regions and not definition.is_linear
-                    self.accumulate(value, _without_stray_nan(part, grad) if may_be_unused else part, gradients)
+            elif definition.vjp is None:
+                raise UnsupportedError(f"{f'{op.location}: ' if op.location else ''}`{op.name}` has no gradient")
+            elif (part := definition.vjp(position, grad, self.tensor(op.result()), *operands, **op.attrs)) is not None:
+                self.accumulate(value, part, gradients)
 
     def region(
         self, block: Block, args: Sequence[Any], seeds: Sequence[tuple[Value, Any]], gradients: Gradients
@@ -240,11 +238,3 @@ class _Differentiator(Rebuilder):
         first, last = self.tensor(result.op.operands[1 + result.index]).dims, self.tensor(result).dims
         sizes = (from_dim(a) if a == b else own for a, b, own in zip(first, last, taped.shape, strict=True))
         return basic.ensure_shape(taped, sizes)
-
-
-def _without_stray_nan(part: Tensor, grad: Tensor) -> Tensor:
-    """A value that only an untaken branch uses has a gradient of zero, which must not become `0 * inf`."""
-    is_unused = grad == 0
-    if grad.ndim:
-        is_unused = basic.reduce("reduce_all", is_unused, range(grad.ndim))
-    return basic.select(is_unused & apply("isnan", part), 0, part)

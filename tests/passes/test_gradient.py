@@ -83,7 +83,7 @@ def test_every_primitive_with_a_gradient_is_checked():
         case.primitive for case in sample_cases() if any(v.type.dtype.kind == "f" for v in case.program.outputs)
     }
     wanted = {d.name for d in all_primitives() if d.vjp or d.name.startswith("list_")} & takes_floats & gives_floats
-    assert wanted - {case.primitive for case in CASES} == {"cast"}  # between floats: see the next test
+    assert wanted - {case.primitive for case in CASES} == {"cast", "stop_gradient", "with_gradient"}  # tested apart
 
 
 def test_a_cast_passes_the_gradient_in_the_operands_dtype():

@@ -7,7 +7,6 @@ import copy
 import inspect
 import random
 import re
-import sys
 import warnings
 from typing import Any, NamedTuple
 
@@ -213,9 +212,9 @@ def _parameters(function):
         return []
 
 
-def draw_call(function, draws):
+def draw_call(function, draws, has_corners=True):
     name, args, kwargs = function.name.rpartition(".")[2], [], {}
-    draws.has_corners = name not in BY_LAPACK
+    draws.has_corners = has_corners and name not in BY_LAPACK
     table, optional = PARAMETERS | OWN_PARAMETERS.get(name, {}), []
     for parameter in _parameters(function):
         if parameter.kind is parameter.VAR_POSITIONAL:
@@ -313,8 +312,9 @@ def outcome(function, seed, backend="numpy"):
     else:
         precision = min([8, *(item.itemsize for item in inputs if item.dtype.kind == "f")])
         problem = _difference(got, flatten(want)[1], function.name.rpartition(".")[2], precision)
-    if problem is None:
-        return "right"
-    with np.printoptions(linewidth=sys.maxsize):
-        spelt = [*map(repr, args), *(f"{key}={item!r}" for key, item in kwargs.items())]
-    return " ".join(f"{function.name}({', '.join(spelt)}) gives {problem}".split())
+    return "right" if problem is None else f"{spelt(function, args, kwargs)} gives {problem}"
+
+
+def spelt(function, args, kwargs):
+    arguments = [*map(repr, args), *(f"{key}={item!r}" for key, item in kwargs.items())]
+    return " ".join(f"{function.name}({', '.join(arguments)})".split())

@@ -34,6 +34,7 @@ _ANY_DTYPE = (
     "cast",
     "check",
     "stop_gradient",
+    "with_gradient",
     "ensure_shape",
     "reshape",
     "broadcast_to",

@@ -178,6 +178,7 @@ WRITERS: dict[str, Writer] = {
     **{f"bitwise_{name}": _direct(f"Bitwise{name.capitalize()}", 18) for name in ("and", "or", "xor")},
     "constant": lambda g, *, value: g.constant(value, value.dtype),
     "stop_gradient": lambda g, x: x.name,
+    "with_gradient": lambda g, result, *sources, formula: result.name,
     "ensure_shape": lambda g, x, *sizes: x.name,
     "cast": lambda g, x, *, dtype: g("Cast", x.name, to=CODE_OF_DTYPE[np.dtype(dtype)]),
     "dim": _dim,

@@ -95,7 +95,7 @@ def checked(g: Generator, op: Operation) -> Node:
     return result
 
 
-@lowers("stop_gradient", "ensure_shape", defers=True)
+@lowers("stop_gradient", "with_gradient", "ensure_shape", defers=True)
 def same(g: Generator, op: Operation) -> Node:
     return g.node(op.operands[0])
 

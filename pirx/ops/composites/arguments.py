@@ -85,6 +85,12 @@ def axes_of(axes: Any, rank: int) -> list[int]:
     return listed
 
 
+def root(x: Tensor, order: float = 2) -> Tensor:
+    """The root of a sum of powers, as in a norm. At zero, where that has a kink, its gradient is zero."""
+    result = xp.sqrt(x) if order == 2 else x ** (1 / order)
+    return basic.select(x == 0, 0, result) if order > 0 else result
+
+
 def flat(x: Tensor) -> Tensor:
     return basic.reshape(x, [x.size])
 

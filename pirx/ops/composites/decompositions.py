@@ -15,10 +15,11 @@ from pirx.ops.composites.linalg import linalg_dtype
 from pirx.ops.composites.subscripts import setitem
 from pirx.ops.control import counted_loop, loop
 from pirx.ops.dispatch import implements
-from pirx.ops.tensor import Tensor
+from pirx.ops.tensor import Tensor, apply
 
 _EPSILON = float(np.finfo(F64).eps)
 _MAX_SWEEPS = 60
+_NEGLIGIBLE = 1e-5  # of the smallest singular value that is kept
 
 
 def _matrix(item: Any) -> Tensor:
@@ -39,11 +40,15 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
     def reflect(k: Tensor, q: Tensor, r: Tensor) -> list[Tensor]:
         below, head = select(numbers > k, r[:, k], 0.0), r[k, k]
-        is_done = ~xp.any(below)
-        beta = -xp.copysign(xp.hypot(head, xp.sqrt(below @ below)), head)
-        v = select(numbers == k, 1.0, below / select(is_done, 1.0, head - beta))
-        scaled = v * select(is_done, 0.0, (beta - head) / beta)
-        return [q - xp.outer(q @ v, scaled), r - xp.outer(scaled, v @ r)]
+        column, is_done = select(numbers == k, head, below), ~xp.any(below)
+        scale = apply("stop_gradient", xp.max(abs(column)))
+        is_idle = is_done & ~((scale > 0) & (scale < np.inf))
+        beta = -xp.copysign(scale * xp.sqrt(xp.sum((column / scale) ** 2)), head)
+        v = select(numbers == k, 1.0, select(is_idle, 0.0, below / (head - beta)))
+        scaled = v * select(is_idle, 0.0, (beta - head) / beta)
+        # LAPACK skips a column that is cleared already. To reflect it and undo the sign is the same, but has a slope.
+        signs = select((numbers == k) & is_done & ~is_idle, -1.0, 1.0)
+        return [(q - xp.outer(q @ v, scaled)) * signs, (r - xp.outer(scaled, v @ r)) * signs[:, None]]
 
     q, r = counted_loop(count, [xp.eye(a.shape[0]), cast(a, F64)], reflect)
     if mode != "complete":
@@ -53,8 +58,11 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 
 def _decomposed(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """`u.T`, `s` and `v.T` in float64, by Jacobi's rotations of pairs of columns until all are at right angles."""
-    (height, width), wide = a.shape, cast(a, F64)
+    """`u.T`, `s` and `v.T` in float64, by Jacobi's rotations of pairs of columns until all are at right angles.
+
+    They have no gradient: a rotation that is skipped has a slope all the same, so each caller names a formula.
+    """
+    (height, width), wide = a.shape, apply("stop_gradient", cast(a, F64))
     require(xp.isfinite(wide), "SVD did not converge")
     scale = xp.max(abs(wide), initial=np.finfo(F64).tiny)
     negligible = _EPSILON**3
@@ -86,9 +94,15 @@ def _decomposed(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return left, lengths * scale, part(rows, 1, height, width)
 
 
+def _values_with_gradient(a: Tensor, left: Tensor, values: Tensor, right: Tensor) -> Tensor:
+    vectors = apply("with_gradient", xp.concatenate([left, right], 1), a, formula="singular_vectors")
+    return apply("with_gradient", values, a, vectors, formula="singular_values")
+
+
 @implements(np.linalg.svdvals)
 def singular_values(x: Any) -> Tensor:
-    return cast(_decomposed(_matrix(x))[1], linalg_dtype(as_array(x)))
+    wide = cast(_matrix(x), F64)
+    return cast(_values_with_gradient(wide, *_decomposed(wide)), linalg_dtype(as_array(x)))
 
 
 @implements(np.linalg.svd)
@@ -104,15 +118,20 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
     a = _matrix(a)
     wide = cast(basic.ensure_shape(a if UPLO == "L" else xp.transpose(a), [a.shape[0]] * 2), F64)
     symmetric = xp.tril(wide) + xp.transpose(xp.tril(wide, -1))
-    shift = xp.max(xp.sum(abs(symmetric), 1), initial=0)  # no eigenvalue is then negative
-    return cast(_decomposed(symmetric + shift * xp.eye(a.shape[0]))[1][::-1] - shift, linalg_dtype(a))
+    bound = apply("stop_gradient", xp.max(xp.sum(abs(symmetric), 1), initial=0))
+    shift = select(bound == 0, 1.0, 1.25 * bound)  # every eigenvalue is then positive, and so a singular value
+    return cast(singular_values(symmetric + shift * xp.eye(a.shape[0]))[::-1] - shift, linalg_dtype(a))
 
 
 def _inverse(a: Tensor, cutoff: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The pseudo-inverse, the rank and the singular values."""
-    left, values, right = _decomposed(a)
+    wide = cast(a, F64)
+    left, values, right = _decomposed(wide)
     is_kept = values > cutoff * xp.max(values, initial=0)
-    return xp.transpose(right) * select(is_kept, 1 / values, 0.0) @ left, xp.count_nonzero(is_kept), values
+    inverse = xp.transpose(right) * select(is_kept, 1 / values, 0.0) @ left
+    is_exact = xp.max(values, initial=0, where=~is_kept) <= _NEGLIGIBLE * xp.min(values, initial=np.inf, where=is_kept)
+    inverse = apply("with_gradient", inverse, wide, is_exact, formula="pseudo_inverse")
+    return inverse, xp.count_nonzero(is_kept), _values_with_gradient(wide, left, values, right)
 
 
 @implements(np.linalg.pinv)

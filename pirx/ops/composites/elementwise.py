@@ -59,15 +59,14 @@ def _reciprocal(x: Tensor) -> Tensor:
     return 1 / x if x.dtype.kind == "f" else cast(1 / cast(x, F64), x.dtype)
 
 
-@_ufunc(np.logaddexp)
-def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
-    # Equal infinities would give NaN as a difference.
-    return select((x == y) & xp.isinf(x), x, xp.maximum(x, y) + xp.log1p(xp.exp(-abs(x - y))))
+def _log_of_sum(excess: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+    """`select` takes one smooth formula at a tie, where `maximum` and `abs` would each have a kink."""
+    high, low = select(x > y, x, y), select(x > y, y, x)
+    return high + excess(select((x == y) & xp.isinf(x), 0, low - high))  # equal infinities have no difference
 
 
-@_ufunc(np.logaddexp2)
-def _logaddexp2(x: Tensor, y: Tensor) -> Tensor:
-    return select((x == y) & xp.isinf(x), x, xp.maximum(x, y) + xp.log1p(xp.exp2(-abs(x - y))) / math.log(2))
+_ufunc(np.logaddexp)(functools.partial(_log_of_sum, lambda gap: xp.log1p(xp.exp(gap))))
+_ufunc(np.logaddexp2)(functools.partial(_log_of_sum, lambda gap: xp.log1p(xp.exp2(gap)) / math.log(2)))
 
 
 @_ufunc(np.gcd)
@@ -179,7 +178,8 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Tensor:
 @implements(np.sinc)
 def sinc(x: Any) -> Tensor:
     angle = as_array(x) * math.pi
-    return select(angle == 0, 1, xp.sin(angle) / select(angle == 0, 1, angle))
+    square = angle * angle  # near zero, the slope of the quotient is lost to cancellation
+    return select(square < 1e-3, 1 - square / 6 * (1 - square / 20 * (1 - square / 42)), xp.sin(angle) / angle)
 
 
 @implements(np.polyval)

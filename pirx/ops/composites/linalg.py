@@ -10,8 +10,8 @@ from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir.types import DTYPES, F64, DType
 from pirx.ops import basic
 from pirx.ops.basic import cast, require, select
-from pirx.ops.composites.arguments import as_array, as_float, axes_of, static_int, xp
-from pirx.ops.control import counted_loop
+from pirx.ops.composites.arguments import as_array, as_float, axes_of, root, static_int, xp
+from pirx.ops.control import branch, counted_loop
 from pirx.ops.dispatch import FUNCTIONS, implements
 from pirx.ops.tensor import Tensor
 
@@ -24,14 +24,14 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
         raise ArgumentError(f"invalid norm order {ord!r} for vectors")
     order = 2 if ord is None else float(ord)
     if order == 2:
-        return xp.sqrt(xp.sum(x * x, axis, keepdims=keepdims))
+        return root(xp.sum(x * x, axis, keepdims=keepdims))
     if order == np.inf:
         return xp.max(abs(x), axis, keepdims=keepdims, initial=0)
     if order == -np.inf:
         return xp.min(abs(x), axis, keepdims=keepdims)
     if order in (0, 1):
         return xp.sum(abs(x) if order else cast(x != 0, x.dtype), axis, keepdims=keepdims)
-    return xp.sum(abs(x) ** order, axis, keepdims=keepdims) ** (1 / order)
+    return root(xp.sum(abs(x) ** order, axis, keepdims=keepdims), order)
 
 
 @implements(np.linalg.norm)
@@ -72,12 +72,27 @@ def linalg_dtype(*arrays: Tensor) -> DType:
     return np.result_type(*(as_float(array).dtype for array in arrays))
 
 
-def _eliminate(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Gauss-Jordan with partial pivoting on `[..., n, n + k]`: the reduced rows, and pivots signed by the swaps."""
+def _with_live_column(rows: Tensor, k: Tensor) -> Tensor:
+    """A matrix of the same determinant whose column `k` is not all zero from row `k` down, if any later one is not."""
+    numbers = basic.iota(rows.shape[-1])
+    is_live = xp.any((rows != 0) & (numbers >= k)[:, None], -2) & (numbers >= k)
+    other = xp.maximum(xp.argmax(is_live, -1, keepdims=True), k)[..., None]
+    moved = select(numbers == other, -rows[..., k, None], rows)
+    return select(numbers == k, xp.take_along_axis(rows, other, -1), moved)
+
+
+def _eliminate(rows: Tensor, defers_zeros: bool = False) -> tuple[Tensor, Tensor]:
+    """Gauss-Jordan with partial pivoting on `[..., n, n + k]`: the reduced rows, and pivots signed by the swaps.
+
+    With `defers_zeros`, a column that has no pivot goes last. Their product then has the determinant's gradient.
+    """
     count = rows.shape[-2]
     numbers = basic.iota(count)
 
     def step(k: Tensor, rows: Tensor, pivots: Tensor) -> list[Tensor]:
+        if defers_zeros:
+            is_stuck = xp.any(xp.all((numbers < k) | (rows[..., k] == 0), -1))
+            rows = branch(is_stuck, lambda: [_with_live_column(rows, k)], lambda: [rows])[0]
         best = xp.argmax(select(numbers >= k, abs(rows[..., k]), -1), -1, keepdims=True)
         chosen = xp.take_along_axis(rows, best[..., None], -2)
         rows = select((numbers == best)[..., None], rows[..., k, None, :], rows)
@@ -111,7 +126,7 @@ def inv(a: Any) -> Tensor:
 @implements(np.linalg.det)
 def det(a: Any) -> Tensor:
     a = _square(a)
-    return cast(xp.prod(_eliminate(a)[1], -1), linalg_dtype(a))
+    return cast(xp.prod(_eliminate(a, defers_zeros=True)[1], -1), linalg_dtype(a))
 
 
 @implements(np.linalg.slogdet)

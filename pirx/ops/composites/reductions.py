@@ -26,6 +26,7 @@ from pirx.ops.composites.arguments import (
     pick,
     product,
     resized,
+    root,
     with_rank,
     xp,
 )
@@ -277,7 +278,7 @@ def var(
 
 @implements(np.std, method="std")
 def std(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
-    return xp.sqrt(var(a, axis, dtype, **options))
+    return root(var(a, axis, dtype, **options))
 
 
 def _without_nan(a: Any, value: float) -> Tensor:

@@ -23,6 +23,17 @@ _SHIFT = 10
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 
 
+def _zero_at(is_root: Tensor, x: Tensor) -> Tensor:
+    """`x`, made exactly zero at roots where rounding misses that, with its slope kept."""
+    return x - apply("stop_gradient", select(is_root, x, 0))
+
+
+def _times_log(x: Tensor, y: Tensor, logarithm: Tensor) -> Tensor:
+    """`x` times the `logarithm` that was taken of `y`, where zero times anything but NaN is zero."""
+    is_zero = (x == 0) & ~xp.isnan(y)
+    return _zero_at(is_zero, x * select(is_zero & ~xp.isfinite(logarithm), 0, logarithm))
+
+
 def erfc(x: Tensor) -> Tensor:
     """`1 - erf(x)` loses the tail, which Laplace's continued fraction gives."""
     wide = cast(x, F64)
@@ -43,7 +54,7 @@ def log_gamma(x: Tensor) -> Tensor:
     series = xp.polyval(_STIRLING[::-1], 1 / (high * high)) / high
     result = (high - 0.5) * xp.log(high) - high + math.log(2 * math.pi) / 2 + series - xp.log(rising)
     reflected = math.log(math.pi) - xp.log(abs(xp.sin(math.pi * (wide - xp.rint(wide))))) - result
-    result = select((wide == 1) | (wide == 2), 0.0, select(wide < 0, reflected, result))
+    result = _zero_at((wide == 1) | (wide == 2), select(wide < 0, reflected, result))
     return cast(select(xp.isinf(wide), wide, result), x.dtype)
 
 
@@ -63,8 +74,8 @@ _special("erf", lambda x: apply("erf", x))
 _special("expit", sigmoid)
 _special("logit", lambda x: xp.log(x / (1 - x)))
 _special("log_expit", lambda x: -xp.logaddexp(cast(0, x.dtype), -x))
-_special("xlogy", lambda x, y: select((x == 0) & ~xp.isnan(y), 0, x * xp.log(y)))
-_special("xlog1py", lambda x, y: select((x == 0) & ~xp.isnan(y), 0, x * xp.log1p(y)))
+_special("xlogy", lambda x, y: _times_log(x, y, xp.log(y)))
+_special("xlog1py", lambda x, y: _times_log(x, y, xp.log1p(y)))
 _special("erfc", erfc)
 _special("ndtr", lambda x: cast(erfc(cast(x, F64) * -math.sqrt(0.5)) / 2, x.dtype))
 _special("gammaln", log_gamma)

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import OperandError, fault
+from pirx.errors import OperandError, UnsupportedError, fault
 from pirx.ir import Dim, Effect, TensorType, dims
 from pirx.ir.inference import Operand, Rule
 from pirx.ir.types import BOOL, I64, SHORT_NAMES, Array
-from pirx.ops.basic import cast, select, sum_to_rank
+from pirx.ops import basic
+from pirx.ops.basic import cast, masked, select, sum_to_rank
 from pirx.ops.primitive import Primitive, primitive, register, sample
 from pirx.ops.tensor import Tensor, apply
 
@@ -52,6 +53,15 @@ def _known_result(name: str, a: Dim, b: Dim) -> Dim | None:
     return result if all(abs(number) < _MAX_KNOWN_COEFFICIENT for number in numbers) else None
 
 
+def _is_finite_constant(x: Tensor) -> bool:
+    constant = basic.constant_content(x)
+    return constant is not None and bool(np.isfinite(constant).all())
+
+
+def _flat(*arguments: Tensor) -> None:
+    """The derivative of what is constant between its jumps."""
+
+
 class Elementwise(Primitive):
     """NumPy's ufunc of the same name."""
 
@@ -69,8 +79,13 @@ class Elementwise(Primitive):
 
     def vjp(self, position: int, grad: Tensor, out: Tensor, *operands: Tensor) -> Tensor | None:
         if not self.derivatives:
+            raise UnsupportedError(f"`{self.name}` has no gradient")
+        part = self.derivatives[position](grad, out, *operands)
+        if part is None:
             return None
-        return sum_to_rank(self.derivatives[position](grad, out, *operands), operands[position])
+        is_tame = self.is_linear or self.name in ("minimum", "maximum")
+        is_tame |= self.name == "multiply" and _is_finite_constant(operands[1 - position])
+        return sum_to_rank(part if is_tame else masked(grad, part), operands[position])
 
 
 class Unary(Elementwise):
@@ -112,33 +127,44 @@ def _share(g: Tensor, out: Tensor, own: Tensor, other: Tensor) -> Tensor:
     return select(own == out, select(other == out, g * 0.5, g), 0)
 
 
+def _over_square(x: Tensor, y: Tensor) -> Tensor:
+    """`x / (x * x + y * y)`, though the squares may overflow or vanish."""
+    length = basic.elementwise("hypot", x, y)
+    return masked(1 / length, x / length / length)
+
+
+def _power_exponent(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return g * masked(out, out * apply("log", select(x == 0, 1, x)))
+
+
 def _power_base(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return select(y == 0, 0, g * y * x ** (y - 1))
+    lower = x ** (y - 1)
+    return g * masked(lower, masked(y, y * lower))
 
 
 _define("add", NUMBERS, lambda g, out, x, y: g, lambda g, out, x, y: g)
 _define("subtract", NUMBERS, lambda g, out, x, y: g, lambda g, out, x, y: -g)
 _define("multiply", NUMBERS, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
 _define("divide", FLOATS, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
-_define("floor_divide", NUMBERS)
+_define("floor_divide", NUMBERS, _flat, _flat)
 _define("remainder", NUMBERS, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 _define("fmod", NUMBERS, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.trunc(x / y))
-_define("power", NUMBERS, _power_base, lambda g, out, x, y: g * out * np.log(select(x == 0, 1, x)), kernel=_power)
+_define("power", NUMBERS, _power_base, _power_exponent, kernel=_power)
 _define("minimum", NUMBERS, _share, lambda g, out, x, y: _share(g, out, y, x))
 _define("maximum", NUMBERS, _share, lambda g, out, x, y: _share(g, out, y, x))
-_define("arctan2", FLOATS, lambda g, _, x, y: g * y / (x * x + y * y), lambda g, _, x, y: -g * x / (x * x + y * y))
-_define("hypot", FLOATS, lambda g, out, x, y: g * x / out, lambda g, out, x, y: g * y / out)
-_define("copysign", FLOATS, lambda g, out, x, y: g * np.sign(x) * np.sign(out), lambda g, out, x, y: g * 0)
-_define("nextafter", FLOATS, lambda g, out, x, y: g, lambda g, out, x, y: g * 0)
+_define("arctan2", FLOATS, lambda g, _, x, y: g * _over_square(y, x), lambda g, _, x, y: -g * _over_square(x, y))
+_define("hypot", FLOATS, lambda g, out, x, y: g * masked(out, x / out), lambda g, out, x, y: g * masked(out, y / out))
+_define("copysign", FLOATS, lambda g, out, x, y: g * np.sign(x) * np.sign(out), _flat)
+_define("nextafter", FLOATS, lambda g, out, x, y: g, _flat)
 
 _define("negative", NUMBERS, lambda g, out, x: -g)
 _define("absolute", NUMBERS, lambda g, out, x: g * np.sign(x))
-_define("sign", NUMBERS)
+_define("sign", NUMBERS, _flat)
 _define("sqrt", FLOATS, lambda g, out, x: g * 0.5 / out)
 _define("cbrt", FLOATS, lambda g, out, x: g / (3 * out * out))
 _define("exp", FLOATS, lambda g, out, x: g * out)
 _define("exp2", FLOATS, lambda g, out, x: g * out * math.log(2))
-_define("expm1", FLOATS, lambda g, out, x: g * (out + 1))
+_define("expm1", FLOATS, lambda g, out, x: g * np.exp(x))
 _define("log", FLOATS, lambda g, out, x: g / x)
 _define("log2", FLOATS, lambda g, out, x: g / (x * math.log(2)))
 _define("log10", FLOATS, lambda g, out, x: g / (x * math.log(10)))
@@ -152,13 +178,13 @@ _define("arctan", FLOATS, lambda g, out, x: g / (1 + x * x))
 _define("sinh", FLOATS, lambda g, out, x: g * np.cosh(x))
 _define("cosh", FLOATS, lambda g, out, x: g * np.sinh(x))
 _define("tanh", FLOATS, lambda g, out, x: g * (1 - out * out))
-_define("arcsinh", FLOATS, lambda g, out, x: g / np.sqrt(x * x + 1))
-_define("arccosh", FLOATS, lambda g, out, x: g / np.sqrt(x * x - 1))
+_define("arcsinh", FLOATS, lambda g, out, x: g / np.hypot(x, 1))
+_define("arccosh", FLOATS, lambda g, out, x: g / np.sqrt(x - 1) / np.sqrt(x + 1))
 _define("arctanh", FLOATS, lambda g, out, x: g / (1 - x * x))
 _define("erf", FLOATS, lambda g, out, x: g * np.exp(-x * x) * (2 / math.sqrt(math.pi)), kernel=_erf)
 
 for _name in ("floor", "ceil", "trunc", "rint"):
-    _define(_name, FLOATS)
+    _define(_name, FLOATS, _flat)
 for _name in ("isnan", "isinf", "signbit"):
     _define(_name, FLOATS, gives_bool=True)
 for _name in _DECIDE:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import OperandError
-from pirx.ir import Dim, Effect, TensorType, Value
+from pirx.ir import Dim, Effect, TensorType
 from pirx.ir.inference import DATA_DEPENDENT, Operand, Rule
 from pirx.ir.types import I64, Array
 from pirx.ops import basic
@@ -36,8 +36,8 @@ def _index(x: Array, indices: Sequence[Array], axis: int) -> tuple[Any, ...]:
 
 def check_index(index: Tensor, size: Size, what: str) -> None:
     """Emit the check that `wrap_index` makes."""
-    constant = index.content.produced_by("constant") if isinstance(index.content, Value) else None
-    index = index if constant is None else Tensor(constant.attrs["value"])
+    constant = basic.constant_content(index)
+    index = index if constant is None else Tensor(constant)
     inside = basic.elementwise("less_equal", apply("negative", size), index) & basic.elementwise("less", index, size)
     if not index.ndim:
         return basic.check(inside, out_of_bounds(what), index, size, error="IndexError")
@@ -149,12 +149,13 @@ class Scatter(Primitive):
                 order = basic.reshape(basic.iota(result.size), result.shape)
                 result = basic.select(pick(put(basic.full(x.shape, -1, I64), order, "set")) == order, result, 0)
         elif mode == "multiply" and position == 0:
-            result = put(grad, updates, mode)
+            result = basic.masked(grad, put(grad, updates, mode))
         elif mode == "multiply":
             is_zero = updates == 0
             factors = basic.select(is_zero, 1, updates)
             other_zeros = pick(put(basic.zeros_like(x), is_zero, "add")) - is_zero
             result = basic.select(other_zeros == 0, pick(put(grad * x, factors, mode)) / factors, 0)
+            result = basic.masked(pick(grad), result)
         else:
             kept, won = x == out, updates == pick(out)
             share = grad / put(basic.cast(kept, x.dtype), won, "add")

@@ -28,6 +28,15 @@ def _as_matrix(x: Tensor) -> Tensor:
     return basic.reshape(x, (from_dim(dims.product(x.dims[:-1])), x.shape[-1]))
 
 
+def finite_unless(is_used: Tensor, factor: Tensor) -> Tensor:
+    """A factor of a sum of products, with no infinity or NaN where only gradients of zero multiply it."""
+    return basic.select(is_used | (abs(factor) < np.inf), factor, 0)
+
+
+def _is_row_used(grad: Tensor, axis: int = -1) -> Tensor:
+    return basic.reduce("reduce_any", grad != 0, [axis % grad.ndim], keepdims=True)
+
+
 @primitive("matmul")
 class Matmul(Primitive):
     """`a @ b`, for ranks from 2 up. `b` is a matrix, or has the same leading sizes as `a`."""
@@ -52,7 +61,10 @@ class Matmul(Primitive):
 
     def vjp(self, position: int, grad: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Tensor:
         if position == 0:
-            return apply("matmul", grad, _swapped(b))
+            rows = range(grad.ndim - 1) if b.ndim == 2 else [grad.ndim - 2]
+            is_used = basic.reduce("reduce_any", grad != 0, rows, keepdims=b.ndim > 2)
+            return apply("matmul", grad, _swapped(finite_unless(is_used, b)))
+        a = finite_unless(_is_row_used(grad), a)
         if b.ndim == 2:
             a, grad = _as_matrix(a), _as_matrix(grad)
         return apply("matmul", _swapped(a), grad)
@@ -81,7 +93,8 @@ class Softmax(Primitive):
         return basic.cast(powers / basic.reduce("reduce_sum", powers, [axis], keepdims=True), x.dtype)
 
     def vjp(self, position: int, grad: Tensor, out: Tensor, x: Tensor, *, axis: int) -> Tensor:
-        return out * (grad - basic.reduce("reduce_sum", grad * out, [axis], keepdims=True))
+        part = out * (grad - basic.reduce("reduce_sum", grad * out, [axis], keepdims=True))
+        return basic.masked(_is_row_used(grad, axis), part)
 
 
 def _row_mean(x: Tensor) -> Tensor:
@@ -125,6 +138,8 @@ class LayerNorm(Primitive):
     ) -> Tensor:
         standard, deviation = _standardize(x, epsilon)
         if position:
-            return basic.reduce("reduce_sum", grad * standard if position == 1 else grad, range(x.ndim - 1))
-        grad = grad * scale
-        return (grad - _row_mean(grad) - standard * _row_mean(grad * standard)) / deviation
+            terms = basic.masked(grad, grad * standard) if position == 1 else grad
+            return basic.reduce("reduce_sum", terms, range(x.ndim - 1))
+        grad = basic.masked(grad, grad * scale)
+        part = (grad - _row_mean(grad) - standard * _row_mean(grad * standard)) / deviation
+        return basic.masked(_is_row_used(grad), part)

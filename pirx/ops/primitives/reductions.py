@@ -56,11 +56,17 @@ def _sum_vjp(position: int, grad: Tensor, out: Tensor, x: Tensor, *, axes: Ints)
 
 
 def _product_vjp(position: int, grad: Tensor, out: Tensor, x: Tensor, *, axes: Ints) -> Tensor:
-    is_zero = basic.cast(x == 0, x.dtype)
-    factors = x + is_zero
-    other_zeros = basic.reduce("reduce_sum", is_zero, axes, keepdims=True) - is_zero
-    others = basic.reduce("reduce_prod", factors, axes, keepdims=True) / factors
-    return basic.select(other_zeros == 0, others * basic.expand_dims(grad, axes), 0)
+    """By the products before and after each element, since dividing by it would fail at a zero."""
+
+    def before(factors: Tensor, axis: int) -> Tensor:
+        running = basic.pad(apply("cumprod", factors, axis=axis), {axis: (1, 0)}, 1)
+        return basic.take_window(running, {axis: (0, factors.shape[axis], 1)})
+
+    part = grad = basic.expand_dims(grad, axes)
+    for axis in axes:
+        part = part * before(x, axis) * basic.flip(before(basic.flip(x, [axis]), axis), [axis])
+        x = basic.reduce("reduce_prod", x, [axis], keepdims=True)
+    return basic.masked(grad, part)
 
 
 def _extreme_vjp(position: int, grad: Tensor, out: Tensor, x: Tensor, *, axes: Ints) -> Tensor:
@@ -135,7 +141,8 @@ def _cumprod_vjp(position: int, grad: Tensor, out: Tensor, x: Tensor, *, axis: i
             return apply("gather", source, count - 1 - done, axis=axis)
 
         total = later + at(grad)
-        return [total * at(x), apply("scatter", result, total * at(before), count - 1 - done, axis=axis, mode="set")]
+        later, part = (basic.masked(total, total * at(factor)) for factor in (x, before))
+        return [later, apply("scatter", result, part, count - 1 - done, axis=axis, mode="set")]
 
     zero = basic.full(x.shape[:axis] + x.shape[axis + 1 :], 0, x.dtype)
     gradient: Tensor = counted_loop(count, [zero, basic.zeros_like(x)], step)[1]

@@ -94,19 +94,6 @@ class Cast(Primitive):
         return cast(grad, x.dtype)
 
 
-@primitive("stop_gradient")
-class StopGradient(Primitive):
-    """`x`, with no gradient flowing back through it."""
-
-    samples = (sample("f32[n,2]"),)
-
-    def infer(self, rule: Rule, x: Operand) -> TensorType:
-        return rule.tensor(x)
-
-    def kernel(self, x: Array) -> Array:
-        return x
-
-
 @primitive("check")
 class Check(Primitive):
     """Fault with the built-in `error` unless `condition` holds. The rank-0 `values` fill each `{}` of `message`."""

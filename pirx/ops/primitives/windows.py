@@ -21,7 +21,7 @@ from pirx.ir.inference import Operand, Rule
 from pirx.ir.types import Array
 from pirx.ops import basic
 from pirx.ops.primitive import Primitive, Sample, primitive, sample
-from pirx.ops.primitives.network import widened
+from pirx.ops.primitives.network import finite_unless, widened
 from pirx.ops.tensor import Size, Tensor, apply, from_dim
 
 
@@ -105,6 +105,11 @@ def _filter_gradient(
     return basic.reshape(apply("matmul", rows, basic.transpose(columns, (0, 2, 1))), w.shape)
 
 
+def _is_spoilt(grad: Tensor, out: Tensor) -> Tensor:
+    """Whether an infinity or NaN among the operands reaches a result that has a gradient."""
+    return basic.reduce("reduce_any", (grad != 0) & ~(abs(out) < np.inf), range(out.ndim))
+
+
 def _filter_sample(x: str, w: str, **changed: Any) -> Sample:
     ones = (1,) * (x.count(",") - 1)
     return sample(x, w, **{"strides": ones, "dilations": ones, "pads": (0, 0) * len(ones), "groups": 1} | changed)
@@ -148,9 +153,10 @@ class Conv(Windowed):
         self, position: int, grad: Tensor, out: Tensor, x: Tensor, w: Tensor, *, pads: Ints, **attrs: Any
     ) -> Tensor:
         if position == 1:
-            return _filter_gradient(x, grad, w, pads=pads, **attrs)
+            return _filter_gradient(finite_unless(_is_spoilt(grad, out), x), grad, w, pads=pads, **attrs)
         # The last window may stop short of the padded input's end, by less than a stride.
         spare = tuple(stride - 1 for stride in attrs["strides"])
+        w = finite_unless(_is_spoilt(grad, out), w)
         spread = apply("conv_transpose", grad, w, pads=(0,) * len(pads), output_padding=spare, **attrs)
         return _unpadded(spread, x.shape[2:], pads)
 
@@ -227,7 +233,8 @@ class ConvTranspose(Windowed):
         self, position: int, grad: Tensor, out: Tensor, x: Tensor, w: Tensor, *, output_padding: Ints, **attrs: Any
     ) -> Tensor:
         if position == 1:
-            return _filter_gradient(grad, x, w, **attrs)
+            return _filter_gradient(grad, finite_unless(_is_spoilt(grad, out), x), w, **attrs)
+        w = finite_unless(_is_spoilt(grad, out), w)
         return _unpadded(apply("conv", grad, w, **attrs), x.shape[2:], (0,) * len(output_padding))
 
 
