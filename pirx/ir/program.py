@@ -13,7 +13,7 @@ from pirx.errors import ArgumentTypeError
 from pirx.ir import structure
 from pirx.ir.core import Block, Operation, Value
 from pirx.ir.rows import from_rows, to_rows
-from pirx.ir.state import checked_state
+from pirx.ir.state import Skipped, fitting_state
 from pirx.ir.structure import LEAF, Structure
 from pirx.ir.types import Array
 
@@ -76,9 +76,11 @@ class Program:
         """Copies of the parameters, by name."""
         return {name: array.copy() for name, array in self.parameters.items()}
 
-    def set_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Replace every parameter. If any entry is missing, unexpected or misshapen, nothing changes."""
-        self.parameters.update(checked_state(self.parameters, state))
+    def set_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> Skipped:
+        """Replace the parameters. An entry that does not fit is an error, or without `strict` is skipped."""
+        arrays, skipped = fitting_state(self.parameters, state, strict)
+        self.parameters.update(arrays)
+        return skipped
 
     def verify(self) -> None:
         """Raise `VerifyError` at the first rule of the IR that this program breaks."""

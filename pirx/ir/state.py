@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,19 +11,45 @@ from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir.types import Array
 
 
-def checked_state(current: Mapping[str, Array], state: Mapping[str, Any]) -> dict[str, Array]:
-    """Copies of the arrays in `state`, in the dtypes of `current`. One error lists every entry that does not fit."""
+class Skipped(NamedTuple):
+    """The names that `set_state_dict` left out."""
+
+    missing: list[str]
+    """The model has them, and the state dict does not."""
+    unexpected: list[str]
+    """The state dict has them, and the model does not."""
+    mismatched: list[str]
+    """Both have them, in shapes or dtypes that do not fit."""
+
+
+def _misfit(name: str, array: Array, wanted: Array) -> str | None:
+    if array.shape != wanted.shape:
+        return f"misshapen: {name!r} has shape {array.shape}, not {wanted.shape}"
+    if not np.can_cast(array.dtype, wanted.dtype, "same_kind" if wanted.dtype.kind == "f" else "safe"):
+        return f"mistyped: {name!r} is {array.dtype}, not {wanted.dtype}"
+    return None
+
+
+def fitting_state(
+    current: Mapping[str, Array], state: Mapping[str, Any], strict: bool
+) -> tuple[dict[str, Array], Skipped]:
+    """Copies of the arrays in `state` that fit `current`, in its dtypes. With `strict`, one error lists all others."""
     if not isinstance(state, Mapping):
         raise ArgumentTypeError(f"a state dict maps names to arrays, but this is a {type(state).__name__}")
     arrays = {name: np.asarray(state[name]) for name in current if name in state}
-    problems = [f"missing: {name!r}" for name in current if name not in state]
-    problems += [f"unexpected: {name!r}" for name in state if name not in current]
-    for name, array in arrays.items():
-        wanted = current[name]
-        if array.shape != wanted.shape:
-            problems.append(f"misshapen: {name!r} has shape {array.shape}, not {wanted.shape}")
-        elif not np.can_cast(array.dtype, wanted.dtype, "same_kind" if wanted.dtype.kind == "f" else "safe"):
-            problems.append(f"mistyped: {name!r} is {array.dtype}, not {wanted.dtype}")
-    if problems:
-        raise ArgumentError("the state dict does not fit, so nothing was changed:\n  " + "\n  ".join(problems))
-    return {name: np.array(array, current[name].dtype, order="C") for name, array in arrays.items()}
+    misfits = {name: why for name, array in arrays.items() if (why := _misfit(name, array, current[name]))}
+    skipped = Skipped(
+        [name for name in current if name not in state], [n for n in state if n not in current], [*misfits]
+    )
+    if strict and any(skipped):
+        problems = [*(f"missing: {n!r}" for n in skipped.missing), *(f"unexpected: {n!r}" for n in skipped.unexpected)]
+        raise ArgumentError(
+            "\n  ".join(["the state dict does not fit, so nothing was changed:", *problems, *misfits.values()])
+        )
+    kept = (name for name in arrays if name not in misfits)
+    return {name: np.array(arrays[name], current[name].dtype, order="C") for name in kept}, skipped
+
+
+def checked_state(current: Mapping[str, Array], state: Mapping[str, Any]) -> dict[str, Array]:
+    """Copies of the arrays in `state`, in the dtypes of `current`. One error lists every entry that does not fit."""
+    return fitting_state(current, state, strict=True)[0]

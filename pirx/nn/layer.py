@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from pirx.ir.state import checked_state
+from pirx.ir.state import Skipped, fitting_state
 from pirx.ir.types import Array, type_of
 from pirx.ops import Parameter
 from pirx.tracing import call_method
@@ -59,15 +59,16 @@ class Layer:
         """Copies of the parameters and other arrays, by dotted name."""
         return {name: np.array(array) for name, array in self._arrays().items()}
 
-    def set_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Overwrite every array in place. If any entry is missing, unexpected or misshapen, nothing changes."""
+    def set_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> Skipped:
+        """Overwrite the arrays in place. An entry that does not fit is an error, or without `strict` is skipped."""
         arrays = self._arrays()
-        checked = checked_state(arrays, state)
+        checked, skipped = fitting_state(arrays, state, strict)
         for name, array in arrays.items():
-            if not array.flags.writeable and checked.pop(name).tobytes() != array.tobytes():
+            if not array.flags.writeable and checked.pop(name, array).tobytes() != array.tobytes():
                 raise ArgumentError(f"{name!r} is a read-only array, so nothing was changed")
         for name, content in checked.items():
             arrays[name][...] = content
+        return skipped
 
     def train(self, mode: bool = True) -> Self:
         """Put this layer and those inside it in training mode, which Dropout and BatchNorm heed."""

@@ -28,7 +28,7 @@ def seed(number: int) -> None:
     _generator = np.random.default_rng(number)
 
 
-def _uniform(shape: Sequence[int], fan_in: int) -> Parameter:
+def uniform_weights(shape: Sequence[int], fan_in: int) -> Parameter:
     """With variance 1 / `fan_in`, so that a layer keeps the scale of its input."""
     weights = _generator.random(shape, np.float32)
     weights -= 0.5
@@ -44,7 +44,7 @@ class Linear(Layer):
     """`x @ weight + bias`, with `weight` of shape `[in_features, out_features]`."""
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
-        self.weight = _uniform((in_features, out_features), in_features)
+        self.weight = uniform_weights((in_features, out_features), in_features)
         self.bias = _filled(out_features, 0) if bias else None
 
     def forward(self, x: Any) -> Any:
@@ -78,7 +78,7 @@ class _Conv(_Spatial):
             raise ArgumentError(f"{groups} groups do not divide {in_channels} and {out_channels} channels")
         window = tuple(kernel_size) if isinstance(kernel_size, Sequence) else (kernel_size,) * self._spatial_rank
         filter_shape = (in_channels // groups, *window)
-        self.weight = _uniform((out_channels, *filter_shape), math.prod(filter_shape))
+        self.weight = uniform_weights((out_channels, *filter_shape), math.prod(filter_shape))
         self.bias = _filled(out_channels, 0) if bias else None
         self.stride, self.padding, self.dilation, self.groups = stride, padding, dilation, groups
 
@@ -188,7 +188,7 @@ class Embedding(Layer):
     """Looks up rows of `weight`, which is `[count, features]`."""
 
     def __init__(self, count: int, features: int) -> None:
-        self.weight = _uniform((count, features), 1)
+        self.weight = uniform_weights((count, features), 1)
 
     def forward(self, indices: Any) -> Any:
         return _rows(self.weight, indices)

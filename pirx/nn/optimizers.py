@@ -12,17 +12,21 @@ from pirx.ir import Program
 from pirx.ir.state import checked_state
 from pirx.ir.types import Array
 from pirx.nn.layer import Layer
+from pirx.nn.schedules import Schedule, rate_at
 from pirx.ops import Parameter
 
 Model = Layer | Program | Mapping[str, Array]
 
 
 class Optimizer:
-    """`model` is a Layer, a Program or a dict of arrays. `weight_decay * weight` is added to each gradient."""
+    """`model` is a Layer, a Program or a dict of arrays. `weight_decay * weight` is added to each gradient.
+
+    `learning_rate` is a number, or a function of how many steps have been taken.
+    """
 
     _slots: tuple[str, ...]
 
-    def __init__(self, model: Model, learning_rate: float, weight_decay: float) -> None:
+    def __init__(self, model: Model, learning_rate: float | Schedule, weight_decay: float) -> None:
         if not isinstance(model, Layer | Program | Mapping):
             raise ArgumentTypeError(
                 f"an optimizer takes a Layer, a Program or a dict of arrays, not a {type(model).__name__}"
@@ -44,6 +48,12 @@ class Optimizer:
     def _is_trained(self, array: Array) -> bool:
         return array.dtype.kind == "f" and (isinstance(array, Parameter) or not isinstance(self._model, Layer))
 
+    @property
+    def current_learning_rate(self) -> float:
+        """That of the next step. It follows from the state dict, so a schedule resumes with a checkpoint."""
+        counts = (int(array) for key, array in self._state.items() if key.endswith(".steps"))
+        return rate_at(self.learning_rate, max(counts, default=0))
+
     def step(self, gradients: Mapping[str, Any]) -> None:
         """Update each parameter that `gradients` names. If any does not fit, nothing changes."""
         if not isinstance(gradients, Mapping):
@@ -58,16 +68,19 @@ class Optimizer:
                 raise ArgumentError(
                     f"the gradient of {name!r} has shape {np.shape(gradient)}, not {arrays[name].shape}"
                 )
+        rate = self.current_learning_rate
         for name, gradient in gradients.items():
             if f"{name}.steps" in self._state:
                 weight, steps = arrays[name], self._state[f"{name}.steps"]
                 gradient = np.asarray(gradient, np.promote_types(weight.dtype, np.float32))
-                gradient = gradient + self.weight_decay * weight if self.weight_decay else gradient
                 if isinstance(self._model, Program):  # whatever was made from the program may share the old array
                     weight = self._model.parameters[name] = weight.copy()
                 steps += 1
                 slots = [self._state[f"{name}.{slot}"] for slot in self._slots]
-                weight -= self.learning_rate * self._direction(gradient, int(steps), slots)
+                weight -= rate * self._decayed_direction(weight, gradient, int(steps), slots)
+
+    def _decayed_direction(self, weight: Array, gradient: Array, steps: int, slots: list[Array]) -> Any:
+        return self._direction(gradient + self.weight_decay * weight if self.weight_decay else gradient, steps, slots)
 
     def _direction(self, gradient: Array, steps: int, slots: list[Array]) -> Any:
         raise NotImplementedError
@@ -81,7 +94,9 @@ class Optimizer:
 
 
 class SGD(Optimizer):
-    def __init__(self, model: Model, learning_rate: float = 0.01, momentum: float = 0, weight_decay: float = 0) -> None:
+    def __init__(
+        self, model: Model, learning_rate: float | Schedule = 0.01, momentum: float = 0, weight_decay: float = 0
+    ) -> None:
         self.momentum, self._slots = momentum, ("velocity",) if momentum else ()
         super().__init__(model, learning_rate, weight_decay)
 
@@ -98,7 +113,7 @@ class Adam(Optimizer):
     def __init__(
         self,
         model: Model,
-        learning_rate: float = 0.001,
+        learning_rate: float | Schedule = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -112,3 +127,21 @@ class Adam(Optimizer):
         mean += (1 - self.beta1) * (gradient - mean)
         square += (1 - self.beta2) * (gradient * gradient - square)
         return mean / (1 - self.beta1**steps) / (np.sqrt(square / (1 - self.beta2**steps)) + self.epsilon)
+
+
+class AdamW(Adam):
+    """Adam, with a `weight_decay` that shrinks each weight directly and stays out of the moments."""
+
+    def __init__(
+        self,
+        model: Model,
+        learning_rate: float | Schedule = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__(model, learning_rate, beta1, beta2, epsilon, weight_decay)
+
+    def _decayed_direction(self, weight: Array, gradient: Array, steps: int, slots: list[Array]) -> Any:
+        return self._direction(gradient, steps, slots) + self.weight_decay * weight

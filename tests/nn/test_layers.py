@@ -159,3 +159,12 @@ def test_seed_fixes_the_initial_weights():
         nn.seed(number)
         weights.append(nn.Linear(2, 2).weight.tolist())
     assert weights[0] == weights[1] != weights[2]
+
+
+def test_a_loose_load_takes_what_fits_and_reports_the_rest():
+    net = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 1))
+    state = {"0.bias": np.ones(3), "1.weight": np.ones((3, 5)), "1.bias": np.ones(1), "head": np.ones(1)}
+    for model in (pirx.trace(net, pirx.Spec([1, 2])), net):
+        before = model.state_dict()
+        assert model.set_state_dict(state, strict=False) == (["0.weight"], ["head"], ["1.weight"])
+        np.testing.assert_equal(model.state_dict(), before | {"0.bias": np.ones(3), "1.bias": np.ones(1)})

@@ -79,3 +79,35 @@ def test_a_loaded_program_trains_and_its_running_statistics_stay(tmp_path):
     assert losses[-1] < losses[0] / 2
     assert (program.parameters["1._variance"] == 1).all()
     np.testing.assert_equal(gradient_program.state_dict(), net.state_dict())
+
+
+def test_adamw_shrinks_weights_apart_from_the_moments():
+    plain, decayed = ({"w": np.array([1.0, -2.0])} for _ in range(2))
+    gradients = {"w": np.array([0.3, 0.0])}
+    nn.Adam(plain, 0.1).step(gradients)
+    nn.AdamW(decayed, 0.1, weight_decay=0.5).step(gradients)
+    np.testing.assert_allclose(decayed["w"], plain["w"] - 0.05 * np.array([1.0, -2.0]))
+
+
+def test_schedules_by_example():
+    assert [nn.StepDecay(1.0, 2, 0.5)(step) for step in range(5)] == [1, 1, 0.5, 0.5, 0.25]
+    schedule = nn.LinearWarmup(nn.CosineDecay(3.0, 2, final=1.0), 2)
+    assert [schedule(step) for step in range(6)] == pytest.approx([1.5, 3, 3, 2, 1, 1])
+
+
+def test_a_schedule_resumes_with_the_optimizers_state():
+    model = {"w": np.zeros(1)}
+    first, second = (nn.SGD(model, nn.StepDecay(1.0, 1, 0.5)) for _ in range(2))
+    first.step({"w": np.ones(1)})
+    second.set_state_dict(first.state_dict())
+    second.step({"w": np.ones(1)})
+    assert (model["w"].item(), second.current_learning_rate) == (-1.5, 0.25)
+
+
+def test_clipping_keeps_dtypes_and_leaves_small_gradients_alone():
+    gradients = {"a": np.float32([3e30]), "b": np.float32([0, -4e30])}
+    traced = pirx.Session(pirx.trace(lambda given: nn.clip_by_global_norm(given, 10), gradients), "numpy")
+    for clipped in (nn.clip_by_global_norm(gradients, 10), traced.run(gradients)):
+        np.testing.assert_allclose(np.concatenate([*clipped.values()]), np.float32([6, 0, -8]), 1e-6, strict=True)
+    np.testing.assert_equal(nn.clip_by_global_norm(gradients, 1e31), gradients)
+    np.testing.assert_equal(nn.clip_by_value(gradients, 2), {"a": [2], "b": [0, -2]})
