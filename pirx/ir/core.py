@@ -92,7 +92,7 @@ class Value:
         pending = [self]
         while pending:
             for op, position in pending.pop().uses:
-                for value in _fed_by(op, position):
+                for value in fed_by(op, position):
                     needs = derive_needs_gradient(value)
                     if value is not self and needs != value.needs_gradient:
                         value.needs_gradient = needs
@@ -103,7 +103,7 @@ ABSENT = Value(OpaqueType("absent"), None, 0)
 """Stands for an optional operand that a foreign op leaves out. It records no uses."""
 
 
-def _fed_by(op: Operation, position: int) -> Sequence[Value]:
+def fed_by(op: Operation, position: int) -> Sequence[Value]:
     """The values that an operand flows into."""
     holder = op.parent.parent_op if op.name == "yield" and op.parent else op
     if holder is None:

@@ -36,8 +36,11 @@ class Primitive(OpDef):
     """
     add_vjp: Callable[..., Any] | None = None
     """`add_vjp(total, grad, *other_operands, **attrs)`: `total` plus the first operand's gradient, at less cost."""
-    is_linear = False
-    """Whether `vjp` only moves and adds the elements of `grad`."""
+    jvp: Callable[..., Any] | None = None
+    """`jvp(position, tangent, out, *operands, **attrs)`: one operand's share of the result's tangent, or None for zero.
+
+    It is only for speed: without it, the tangent is derived from `vjp`.
+    """
     expand: Callable[..., Any] | None = None
     """`expand(*operands, **attrs)`: the same result from simpler primitives, on Tensors, for back ends that want it."""
     check_data: Callable[..., None] | None = None
@@ -51,6 +54,10 @@ class Primitive(OpDef):
     reads_sizes = False
     """Whether its guards depend on the values of `i64[]` operands."""
 
+    def is_linear(self, **attrs: Any) -> bool:
+        """Whether it is linear in all its float operands together, so that on their tangents it gives its own."""
+        return False
+
     def check_arrays(self, arrays: Sequence[Any], attrs: Mapping[str, Any]) -> None:
         """Raise the run-time fault, if any, that the type rule finds in actual operands."""
         try:
@@ -63,6 +70,11 @@ class Primitive(OpDef):
             sizes = [size for size in shape_of(result) if isinstance(size, int)]
             if math.prod(filter(None, sizes)) * 8 >= 2**63:
                 raise fault("MemoryError", f"an array of shape ({', '.join(map(str, sizes))}) is too big")
+
+
+class Linear(Primitive):
+    def is_linear(self, **attrs: Any) -> bool:
+        return True
 
 
 def _fact(array: Any) -> Fact:

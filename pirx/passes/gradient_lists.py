@@ -1,24 +1,23 @@
-"""The gradients of list ops, and the tapes of loops. The gradient of a list is a list of the same length and sizes."""
+"""The gradients of list ops. The gradient of a list is a list of the same length and sizes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from pirx.ir import ListType, TensorType, Type, Value
 from pirx.ir.types import I64
 from pirx.ops import basic
 from pirx.ops.control import TensorList, counted_loop
 from pirx.ops.tensor import Size, Tensor, apply
 
 
-def _extended(items: TensorList, count: Size, item_at: Callable[[Tensor], Tensor]) -> TensorList:
+def extended(items: TensorList, count: Size, item_at: Callable[[Tensor], Tensor]) -> TensorList:
     result: TensorList = counted_loop(count, [items], lambda index, done: [done.appended(item_at(index))])[0]
     return result
 
 
 def _mapped(like: TensorList, item_at: Callable[[Tensor], Tensor]) -> TensorList:
-    return _extended(TensorList.of(like.type.dtype, like.type.rank), like.length, item_at)
+    return extended(TensorList.of(like.type.dtype, like.type.rank), like.length, item_at)
 
 
 def zeros_like(items: TensorList) -> TensorList:
@@ -38,7 +37,7 @@ def _set(position: int, grad: TensorList, items: TensorList, index: Tensor, item
 
 
 def _truncate(position: int, grad: TensorList, items: TensorList, length: Tensor) -> TensorList:
-    return _extended(grad, items.length - length, lambda index: basic.zeros_like(items.get(length + index)))
+    return extended(grad, items.length - length, lambda index: basic.zeros_like(items.get(length + index)))
 
 
 def _stack(position: int, grad: Tensor, items: TensorList, *sizes: Tensor) -> TensorList:
@@ -69,38 +68,3 @@ RULES: dict[str, Callable[..., Any]] = {
 
 #: `rule(total, grad, *operands)` adds to the gradient that the list has so far.
 READS: dict[str, Callable[..., Any]] = {"list_get": _get}
-
-
-class Tape:
-    """What a carried value held on each iteration. A list's items are laid end to end, and `ends` says where."""
-
-    def __init__(self, items: TensorList, ends: TensorList | None = None) -> None:
-        self.items, self.ends = items, ends
-
-    @classmethod
-    def empty(cls, type_: Type) -> Tape:
-        assert isinstance(type_, TensorType | ListType)
-        ends = TensorList.of(I64, 0, [0]) if isinstance(type_, ListType) else None
-        return cls(TensorList.of(type_.dtype, type_.rank), ends)
-
-    @classmethod
-    def regrouped(cls, like: Sequence[Tape], values: Sequence[Value]) -> list[Tape]:
-        remaining = map(TensorList, values)
-        return [cls(*(next(remaining) for _ in tape.values)) for tape in like]
-
-    @property
-    def values(self) -> list[Value]:
-        return [self.items.value] if self.ends is None else [self.items.value, self.ends.value]
-
-    def pushed(self, item: Any) -> Tape:
-        if self.ends is None:
-            return Tape(self.items.appended(item))
-        items = _extended(self.items, item.length, item.get)
-        return Tape(items, self.ends.appended(items.length))
-
-    def at(self, iteration: Tensor) -> Any:
-        if self.ends is None:
-            return self.items.get(iteration)
-        start = self.ends.get(iteration)
-        empty = TensorList.of(self.items.type.dtype, self.items.type.rank)
-        return _extended(empty, self.ends.get(iteration + 1) - start, lambda index: self.items.get(start + index))

@@ -13,11 +13,11 @@ from pirx.ops.tensor import building
 
 
 class Rebuilder:
-    """Copies `source` into `builder.program`. While it runs, Tensors emit to `builder`."""
+    """Copies `source` into `builder.program`, by default a new one. While it runs, Tensors emit to `builder`."""
 
-    def __init__(self, source: Program) -> None:
+    def __init__(self, source: Program, builder: Builder | None = None) -> None:
         self.source = source
-        self.builder = Builder(empty_like(source))
+        self.builder = builder or Builder(empty_like(source))
         self.mapping: dict[Value, Value] = {ABSENT: ABSENT}
         """From each value of the source to its latest copy. A loop's body is copied again until its sizes settle."""
         self._varying: dict[Operation, set[Varying]] = {}
@@ -27,12 +27,16 @@ class Rebuilder:
             for value in self.source.inputs:
                 copy = self.mapping[value] = self.builder.add_input(self.input_type(value), value.name)
                 copy.needs_gradient = value.needs_gradient
+            self.begin()
             self.copy_block(self.source.global_block())
             self.builder.program.outputs = [self.mapping[value] for value in self.source.outputs]
         return self.builder.program
 
     def input_type(self, value: Value) -> Type:
         return value.type
+
+    def begin(self) -> None:
+        """Called once the inputs are there, before any op is copied."""
 
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         """Emit what stands for `op`, given its new operands, and return the new results. It never sees `yield`."""

@@ -59,7 +59,7 @@ SINGULAR = np.diag([0.0, 2, 3])
         (lambda x: np.nanmean(np.log(x)), [-1.0, 2], [0, 0.5]),
         (lambda x: np.sum(1 / x, where=x != 0), [0.0, 2], [0, -0.25]),
         (lambda x: np.linalg.det(x), SINGULAR, np.diag([6, 0, 0])),
-        (lambda x: (np.linalg.pinv(x) * WEIGHTS).sum(), np.eye(3), -WEIGHTS.T),
+        (lambda x: (np.linalg.pinv(x) * WEIGHTS).sum(), np.eye(3), -WEIGHTS),
         (lambda x: np.linalg.eigvalsh(x)[0], np.diag([-4.0, 1, 2]), np.diag([1, 0, 0])),
         (lambda x: np.linalg.qr(x)[1][0, 1], np.array([[2.0, 0], [0, 3]]), [[0, 1], [1.5, 0]]),
         (lambda x: np.interp(x, [0.0, 1, 2], [0.0, 2, 4]).sum(), [1.0], [2]),

@@ -38,6 +38,9 @@ def merge(programs):
 
 def assert_close(actual, expected, label=""):
     """Floats may differ by rounding, which is measured against the largest finite element, or 1."""
+    if isinstance(expected, dict):
+        assert list(actual) == list(expected), label
+        actual, expected = list(actual.values()), list(expected.values())
     if isinstance(expected, tuple | list):
         assert len(actual) == len(expected), label
         for index, pair in enumerate(zip(actual, expected, strict=True)):

@@ -15,11 +15,12 @@ from pirx.ir.inference import Operand, Rule
 from pirx.ir.types import BOOL, I64, SHORT_NAMES, Array
 from pirx.ops import basic
 from pirx.ops.basic import cast, masked, select, sum_to_rank
-from pirx.ops.primitive import Primitive, primitive, register, sample
+from pirx.ops.primitive import Linear, Primitive, primitive, register, sample
 from pirx.ops.tensor import Tensor, apply
 
 FLOATS, INTEGERS, NUMBERS, ALL = "f", "iu", "iuf", "biuf"
 _MAX_KNOWN_COEFFICIENT = 2**31  # dimensions never wrap around, so they describe only values far from doing so
+_FINITE_SLOPES = ("add", "subtract", "negative", "minimum", "maximum")
 Derivative = Callable[..., Any]
 """Maps the gradient, the result and the operands to the gradient of one operand."""
 
@@ -77,15 +78,18 @@ class Elementwise(Primitive):
         dtype = rule.same_dtype(*types)
         return TensorType(BOOL if self.gives_bool else dtype, common_shape(rule, types))
 
-    def vjp(self, position: int, grad: Tensor, out: Tensor, *operands: Tensor) -> Tensor | None:
+    def jvp(self, position: int, tangent: Tensor, out: Tensor, *operands: Tensor) -> Tensor | None:
         if not self.derivatives:
             raise UnsupportedError(f"`{self.name}` has no gradient")
-        part = self.derivatives[position](grad, out, *operands)
-        if part is None:
-            return None
-        is_tame = self.is_linear or self.name in ("minimum", "maximum")
-        is_tame |= self.name == "multiply" and _is_finite_constant(operands[1 - position])
-        return sum_to_rank(part if is_tame else masked(grad, part), operands[position])
+        part: Tensor | None = self.derivatives[position](tangent, out, *operands)
+        has_finite_slope = self.name in _FINITE_SLOPES or (
+            self.name == "multiply" and _is_finite_constant(operands[1 - position])
+        )
+        return part if part is None or has_finite_slope else masked(tangent, part)
+
+    def vjp(self, position: int, grad: Tensor, out: Tensor, *operands: Tensor) -> Tensor | None:
+        part = self.jvp(position, grad, out, *operands)  # each element has one slope, whichever way it is applied
+        return None if part is None else sum_to_rank(part, operands[position])
 
 
 class Unary(Elementwise):
@@ -106,9 +110,7 @@ class Binary(Elementwise):
 def _define(name: str, kinds: str, *derivatives: Derivative, kernel: Any = None, gives_bool: bool = False) -> None:
     ufunc = getattr(np, name, None)
     cls = Binary if ufunc is not None and ufunc.nin == 2 else Unary
-    definition = cls(kinds, derivatives, kernel or ufunc, gives_bool)
-    definition.is_linear = ufunc in (np.add, np.subtract, np.negative)
-    register(name, definition)
+    register(name, cls(kinds, derivatives, kernel or ufunc, gives_bool))
 
 
 def _erf(x: Array) -> Array:
@@ -231,10 +233,9 @@ register("checked_power", Checked(_bounded_power))
 
 
 @primitive("where")
-class Where(Primitive):
+class Where(Linear):
     """`x` where `condition` holds, else `y`."""
 
-    is_linear = True
     samples = (
         sample("bool[n,2]", "f32[n,2]", "f32[n,2]"),
         sample("bool[n]", "f64[]", "f64[n]"),

@@ -13,7 +13,7 @@ from pirx.ir.inference import DATA_DEPENDENT, Operand, Rule
 from pirx.ir.types import I64, Array
 from pirx.ops import basic
 from pirx.ops.control import branch
-from pirx.ops.primitive import Primitive, out_of_bounds, primitive, sample, wrap_index
+from pirx.ops.primitive import Linear, Primitive, out_of_bounds, primitive, sample, wrap_index
 from pirx.ops.primitives.elementwise import common_shape
 from pirx.ops.tensor import Size, Tensor, apply
 
@@ -56,11 +56,10 @@ def _check_indices(x: Tensor, indices: Sequence[Tensor], axis: int) -> None:
 
 
 @primitive("gather")
-class Gather(Primitive):
+class Gather(Linear):
     """`x[:, :, i, j]`, where `axis` colons come first. Indices are i64, of one shape or rank 0, and may be negative."""
 
     effect = Effect.MAY_FAULT
-    is_linear = True
     samples = (
         sample("f64[4,n]", np.array([[3, -1], [0, 0]]), axis=0),
         sample("f64[n,3,4]", np.array([2, -3, 2]), np.array([1, 0, 1]), axis=1),
@@ -118,6 +117,9 @@ class Scatter(Primitive):
         else:
             getattr(np, mode).at(result, index, updates)
         return result
+
+    def is_linear(self, **attrs: Any) -> bool:
+        return attrs["mode"] in ("set", "add")
 
     def check_data(self, x: Tensor, updates: Tensor, *indices: Tensor, axis: int, mode: str) -> None:
         _check_indices(x, indices, axis)

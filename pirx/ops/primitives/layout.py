@@ -13,7 +13,7 @@ from pirx.ir.attributes import Ints
 from pirx.ir.inference import Comparison, Operand, Rule
 from pirx.ir.types import Array
 from pirx.ops import basic
-from pirx.ops.primitive import Primitive, primitive, sample
+from pirx.ops.primitive import Linear, primitive, sample
 from pirx.ops.tensor import Size, Tensor, apply
 
 T = TypeVar("T")
@@ -25,12 +25,8 @@ def _per_axis(axes: Sequence[int], items: Sequence[T], count: int) -> Iterator[t
     return ((axis, items[index * count : (index + 1) * count]) for index, axis in enumerate(axes))
 
 
-class Layout(Primitive):
-    is_linear = True
-
-
 @primitive("ensure_shape")
-class EnsureShape(Layout):
+class EnsureShape(Linear):
     """`x`, checked to have these sizes."""
 
     reads_sizes = True
@@ -48,7 +44,7 @@ class EnsureShape(Layout):
 
 
 @primitive("reshape")
-class Reshape(Layout):
+class Reshape(Linear):
     """The elements of `x`, in C order, with these sizes."""
 
     reads_sizes = True
@@ -67,7 +63,7 @@ class Reshape(Layout):
 
 
 @primitive("broadcast_to")
-class BroadcastTo(Layout):
+class BroadcastTo(Linear):
     """`np.broadcast_to`. Whether a size is 1 may be known only at run time."""
 
     reads_sizes = True
@@ -99,7 +95,7 @@ class BroadcastTo(Layout):
 
 
 @primitive("transpose")
-class Transpose(Layout):
+class Transpose(Linear):
     """Axis `i` of the result is axis `perm[i]` of `x`."""
 
     samples = (sample("f64[n,2,3]", perm=(2, 0, 1)), sample("u8[3,n]", perm=(1, 0)), sample("f32[]", perm=()))
@@ -144,7 +140,7 @@ def _window(rank: int, bounds: Sequence[Array], axes: Ints) -> tuple[Any, ...]:
 
 
 @primitive("slice")
-class Slice(Layout):
+class Slice(Linear):
     """A strided part of `x`: a start, a count and a step for each of `axes`. It must lie inside `x`, or be empty."""
 
     reads_sizes = True
@@ -170,7 +166,7 @@ class Slice(Layout):
 
 
 @primitive("update_slice")
-class UpdateSlice(Layout):
+class UpdateSlice(Linear):
     """`x` with the part that `slice` would take replaced by `update`, which has that part's shape or rank 0."""
 
     reads_sizes = True
@@ -202,7 +198,7 @@ class UpdateSlice(Layout):
 
 
 @primitive("concatenate")
-class Concatenate(Layout):
+class Concatenate(Linear):
     """The operands, one after another along `axis`."""
 
     samples = (sample("f64[n,2]", "f64[3,2]", "f64[n,2]", axis=0), sample("i8[2,n]", "i8[2,1]", axis=1))
@@ -226,7 +222,7 @@ class Concatenate(Layout):
 
 
 @primitive("pad")
-class Pad(Layout):
+class Pad(Linear):
     """`x` with the rank-0 `value` around it: an amount before and one after, for each of `axes`."""
 
     reads_sizes = True

@@ -19,7 +19,7 @@ from pirx.ir.types import INDEX, Array
 from pirx.ops.array_list import ArrayList
 from pirx.ops.basic import check
 from pirx.ops.control import TensorList, counted_loop
-from pirx.ops.primitive import Primitive, primitive, sample, wrap_index
+from pirx.ops.primitive import Linear, primitive, sample, wrap_index
 from pirx.ops.primitives.indexing import check_index
 from pirx.ops.tensor import Tensor, apply
 
@@ -60,7 +60,7 @@ def _check_sizes(items: TensorList, wanted: Mapping[int, Tensor]) -> None:
 
 
 @primitive("list_new")
-class ListNew(Primitive):
+class ListNew(Linear):
     """An empty list."""
 
     samples = (sample(dtype="float32", rank=2),)
@@ -75,7 +75,7 @@ class ListNew(Primitive):
 
 
 @primitive("list_append")
-class ListAppend(Primitive):
+class ListAppend(Linear):
     """`items` with `item` at the end."""
 
     samples = (sample(_RAGGED, "f64[n,5]"), sample(["i8[]"], "i8[]"))
@@ -88,7 +88,7 @@ class ListAppend(Primitive):
 
 
 @primitive("list_get")
-class ListGet(Primitive):
+class ListGet(Linear):
     """`items[index]`."""
 
     effect = Effect.MAY_FAULT
@@ -107,7 +107,7 @@ class ListGet(Primitive):
 
 
 @primitive("list_set")
-class ListSet(Primitive):
+class ListSet(Linear):
     """`items` with `item` at `index`."""
 
     effect = Effect.MAY_FAULT
@@ -125,7 +125,7 @@ class ListSet(Primitive):
 
 
 @primitive("list_length")
-class ListLength(Primitive):
+class ListLength(Linear):
     """`len(items)`."""
 
     samples = (sample(_RAGGED),)
@@ -139,7 +139,7 @@ class ListLength(Primitive):
 
 
 @primitive("list_truncate")
-class ListTruncate(Primitive):
+class ListTruncate(Linear):
     """The first `length` items, of which there must be that many."""
 
     effect = Effect.MAY_FAULT
@@ -159,7 +159,7 @@ class ListTruncate(Primitive):
 
 
 @primitive("list_stack")
-class ListStack(Primitive):
+class ListStack(Linear):
     """The items along a new first axis. Each must have these sizes."""
 
     effect = Effect.MAY_FAULT
@@ -183,7 +183,7 @@ class ListStack(Primitive):
 
 
 @primitive("list_concat")
-class ListConcat(Primitive):
+class ListConcat(Linear):
     """The items, one after another along `axis`. Each must have these sizes along its other axes."""
 
     effect = Effect.MAY_FAULT

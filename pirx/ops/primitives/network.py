@@ -37,8 +37,15 @@ def _is_row_used(grad: Tensor, axis: int = -1) -> Tensor:
     return basic.reduce("reduce_any", grad != 0, [axis % grad.ndim], keepdims=True)
 
 
+class Product(Primitive):
+    """It is linear in each of its two operands."""
+
+    def jvp(self, position: int, tangent: Tensor, out: Tensor, a: Tensor, b: Tensor, **attrs: Any) -> Tensor:
+        return apply(self.name, *((a, tangent) if position else (tangent, b)), **attrs)
+
+
 @primitive("matmul")
-class Matmul(Primitive):
+class Matmul(Product):
     """`a @ b`, for ranks from 2 up. `b` is a matrix, or has the same leading sizes as `a`."""
 
     samples = (

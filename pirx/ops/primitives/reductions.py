@@ -34,7 +34,6 @@ class Reduction(Primitive):
     def __init__(self, ufunc: np.ufunc, kinds: str, vjp: Callable[..., Tensor] | None = None) -> None:
         super().__init__()
         self.ufunc, self.kinds, self.vjp = ufunc, kinds, vjp
-        self.is_linear = ufunc is np.add
         size = "n" if ufunc.identity is not None else "n+1"
         self.samples = [sample(f"{name}[n,{size}]", axes=(1,)) for name in _SAMPLE_DTYPES[kinds]]
         first = _SAMPLE_DTYPES[kinds][0]
@@ -49,6 +48,9 @@ class Reduction(Primitive):
 
     def kernel(self, x: Array, *, axes: Ints) -> Any:
         return self.ufunc.reduce(x, axis=axes, dtype=x.dtype)
+
+    def is_linear(self, **attrs: Any) -> bool:
+        return self.ufunc is np.add
 
 
 def _sum_vjp(position: int, grad: Tensor, out: Tensor, x: Tensor, *, axes: Ints) -> Tensor:
@@ -103,6 +105,9 @@ class AlongAxis(Primitive):
 
     def kernel(self, x: Array, *, axis: int) -> Any:
         return self.function(x, axis)
+
+    def is_linear(self, **attrs: Any) -> bool:
+        return self.name == "cumsum"
 
 
 class FindExtreme(AlongAxis):

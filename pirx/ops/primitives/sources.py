@@ -12,7 +12,7 @@ from pirx.ir.attributes import DTypeName, Ints
 from pirx.ir.inference import Operand, Rule, fill_message
 from pirx.ir.types import BOOL, I64, INDEX, PREDICATE, Array, type_of
 from pirx.ops.basic import cast
-from pirx.ops.primitive import Primitive, primitive, sample
+from pirx.ops.primitive import Linear, Primitive, primitive, sample
 from pirx.ops.tensor import Tensor
 
 
@@ -69,10 +69,9 @@ class Iota(Primitive):
 
 
 @primitive("cast")
-class Cast(Primitive):
+class Cast(Linear):
     """`x.astype(dtype)`. As in NumPy, a float that the integer `dtype` cannot hold gives an unspecified value."""
 
-    is_linear = True
     samples = (
         *(sample(f"{source}[n]", dtype=target) for source in ("i64", "u8", "bool") for target in ("int8", "float32")),
         *(sample("f64[n]", dtype=target) for target in ("bool", "float16", "float32")),

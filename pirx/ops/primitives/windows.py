@@ -20,8 +20,8 @@ from pirx.ir.attributes import Ints
 from pirx.ir.inference import Operand, Rule
 from pirx.ir.types import Array
 from pirx.ops import basic
-from pirx.ops.primitive import Primitive, Sample, primitive, sample
-from pirx.ops.primitives.network import finite_unless, widened
+from pirx.ops.primitive import Linear, Primitive, Sample, primitive, sample
+from pirx.ops.primitives.network import Product, finite_unless, widened
 from pirx.ops.tensor import Size, Tensor, apply, from_dim
 
 
@@ -120,7 +120,7 @@ class Windowed(Primitive):
 
 
 @primitive("conv")
-class Conv(Windowed):
+class Conv(Windowed, Product):
     """The cross-correlation of `x` with the filters `w`, which are `[outputs, channels / groups, *window]`."""
 
     samples = (
@@ -162,7 +162,7 @@ class Conv(Windowed):
 
 
 @primitive("conv_transpose")
-class ConvTranspose(Windowed):
+class ConvTranspose(Windowed, Product):
     """The transpose of `conv`, with filters `[channels, outputs / groups, *window]`.
 
     `output_padding` is added after each spatial axis of the result, and then `pads` is cut from it.
@@ -294,7 +294,7 @@ class MaxPool(Pool):
 
 
 @primitive("avg_pool")
-class AvgPool(Pool):
+class AvgPool(Pool, Linear):
     """The mean of each window. Padding is zeros, and counts."""
 
     def kernel(self, x: Array, *, window: Ints, strides: Ints, dilations: Ints, pads: Ints) -> Any:
