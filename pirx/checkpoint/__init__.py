@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from typing import IO, Any
 
-from pirx.checkpoint import tensors
+from pirx.checkpoint import shards, tensors
 from pirx.checkpoint.parts import decoded_program, joined_array  # noqa: F401  (where plain pickle looks for them)
 from pirx.checkpoint.pickler import dump
 from pirx.checkpoint.unpickler import restricted_load
@@ -49,11 +49,16 @@ def _write(obj: Any, file: IO[bytes], name: str, protocol: int) -> None:
 
 
 def load(path: files.PathLike | IO[bytes], classes: Iterable[Any] = ()) -> Any:
-    """What `pirx.save` or `paddle.save` saved. The file may name pirx's own classes, and those in `classes`."""
+    """What `pirx.save` or `paddle.save` saved, or the shards that an `.index.json` lists.
+
+    The file may name pirx's own classes, and those in `classes`.
+    """
     allowed = [classes] if callable(classes) else list(classes)
     if not isinstance(path, str | os.PathLike):
         return _read(path, _name_of(path, "read"), allowed)
     source = files.as_path(path)
+    if source.name.endswith(shards.SUFFIX):
+        return shards.read(source)
     with files.reporting("read", source), source.open("rb") as file:
         return _read(file, str(source), allowed)
 

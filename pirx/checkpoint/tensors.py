@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors
 
 from pirx.errors import ArgumentTypeError, ExistingFileError, FileFormatError
-from pirx.ir.types import Array, as_dtype
+from pirx.interop import bfloat16
+from pirx.ir.types import DTYPES, Array, as_dtype
 from pirx.serialize import files, weights
 
 _CHECKSUM = "pirx_sha256"
+_DTYPES = {name.upper(): dtype.newbyteorder("<") for name, dtype in (DTYPES | {"bf16": bfloat16.BITS}).items()}
 
 
 def _checksum(arrays: Mapping[str, Array]) -> str:
@@ -41,9 +44,20 @@ def encode(state: Any) -> bytes:
     return weights.pack(arrays, {_CHECKSUM: _checksum(arrays)})
 
 
+def _unpacked(data: bytes, name: str) -> dict[str, Array]:
+    if b'"BF16"' not in data[8 : 8 + int.from_bytes(data[:8], "little")]:
+        return weights.unpack(data, name)
+    try:
+        views = safetensors.deserialize(data)  # type: ignore[no-untyped-call]
+        held = {key: np.frombuffer(view["data"], _DTYPES[view["dtype"]]).reshape(view["shape"]) for key, view in views}
+    except (safetensors.SafetensorError, KeyError, ValueError):
+        return weights.unpack(data, name)  # which names the fault
+    return {key: bfloat16.widened(held[key]) if view["dtype"] == "BF16" else held[key] for key, view in views}
+
+
 def decode(data: bytes, name: str) -> dict[str, Array]:
     files.check_start(data, name)
-    arrays = dict(sorted(weights.unpack(data, name).items()))
+    arrays = dict(sorted(_unpacked(data, name).items()))
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     recorded = (header.get("__metadata__") or {}).get(_CHECKSUM)
     if recorded is not None and recorded != _checksum(arrays):

@@ -227,7 +227,7 @@ def restricted_load(file: IO[bytes], name: str, classes: Sequence[Any]) -> Any:
         loaded = _Unpickler(reader, classes).load()
         if not reader.is_intact:
             raise _Refused("is damaged: it does not match its checksum")
-        return parts.restored_state_dict(loaded)
+        return parts.restored_state_dict(loaded, is_foreign=not reader.is_sealed)
     except _Refused as refusal:
         raise FileFormatError(f"{name} {refusal}") from None
     except PirxError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +10,17 @@ import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir.types import Array
+
+
+class AliasedState(dict[str, Any]):
+    """A state dict whose entries have second names. In Paddle's, those are the names that an exported model uses."""
+
+    def __init__(self, entries: Mapping[str, Any], aliases: Mapping[str, str]) -> None:
+        super().__init__(entries)
+        self.aliases = aliases
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OrderedDict, (), None, None, iter(self.items())  # a class that Paddle and older releases can load
 
 
 class Skipped(NamedTuple):
@@ -36,6 +48,8 @@ def fitting_state(
     """Copies of the arrays in `state` that fit `current`, in its dtypes. With `strict`, one error lists all others."""
     if not isinstance(state, Mapping):
         raise ArgumentTypeError(f"a state dict maps names to arrays, but this is a {type(state).__name__}")
+    if isinstance(state, AliasedState) and current.keys().isdisjoint(state):
+        state = {str(state.aliases.get(name, name)): array for name, array in state.items()}
     arrays = {name: np.asarray(state[name]) for name in current if name in state}
     misfits = {name: why for name, array in arrays.items() if (why := _misfit(name, array, current[name]))}
     skipped = Skipped(
