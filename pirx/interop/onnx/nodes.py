@@ -10,7 +10,7 @@ import numpy as np
 from pirx.interop.onnx.dtypes import CODE_OF_DTYPE
 from pirx.interop.onnx.graph import Graph
 from pirx.ir import Dim, Value, dims
-from pirx.ir.types import F32, DType
+from pirx.ir.types import F32, F64, I64, DType
 
 
 class Operand(NamedTuple):
@@ -168,6 +168,12 @@ def _pool(op_type: str, **fixed: Any) -> Writer:
     return write
 
 
+def _random_below(g: Graph, limit: Operand) -> str:
+    drawn = g("Reshape", g("RandomUniform", shape=[1], dtype=CODE_OF_DTYPE[F64]), g.vector([]))
+    size = g("Max", g("Cast", limit.name, to=CODE_OF_DTYPE[F64]), g.constant(0, F64))
+    return g("Cast", g("Mul", drawn, size), to=CODE_OF_DTYPE[I64])
+
+
 def _list_set(g: Graph, items: Operand, index: Operand, item: Operand) -> str:
     at = g("Mod", index.name, g("SequenceLength", items.name))
     return g("SequenceErase", g("SequenceInsert", items.name, item.name, at), g("Add", at, g.constant(1)))
@@ -183,6 +189,7 @@ WRITERS: dict[str, Writer] = {
     "cast": lambda g, x, *, dtype: g("Cast", x.name, to=CODE_OF_DTYPE[np.dtype(dtype)]),
     "dim": _dim,
     "iota": lambda g, count: g("Range", g.constant(0), count.name, g.constant(1)),
+    "random_below": _random_below,
     "minimum": _extreme("Min"),
     "maximum": _extreme("Max"),
     "floor_divide": _floor_divide,

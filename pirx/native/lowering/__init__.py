@@ -5,6 +5,7 @@ from pirx.native.lowering import (  # noqa: F401
     attention,
     control,
     convolution,
+    entropy,
     indexing,
     layout,
     lists,

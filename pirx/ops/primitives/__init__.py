@@ -1,8 +1,30 @@
 """The primitives, by family. Importing this package registers them."""
 
 from pirx.ops.arithmetic import register_ufuncs
-from pirx.ops.primitives import derivatives, elementwise, indexing, layout, lists, network, reductions, sources, windows
+from pirx.ops.primitives import (
+    derivatives,
+    elementwise,
+    entropy,
+    indexing,
+    layout,
+    lists,
+    network,
+    reductions,
+    sources,
+    windows,
+)
 
-__all__ = ["derivatives", "elementwise", "indexing", "layout", "lists", "network", "reductions", "sources", "windows"]
+__all__ = [
+    "derivatives",
+    "elementwise",
+    "entropy",
+    "indexing",
+    "layout",
+    "lists",
+    "network",
+    "reductions",
+    "sources",
+    "windows",
+]
 
 register_ufuncs()
