@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from pirx.errors import ArgumentError, ArgumentTypeError, MissingFileError, UnsupportedError
+from pirx.errors import ArgumentError, ArgumentTypeError, MissingFileError
 from pirx.interop.optional import require
 from pirx.interop.paddle.reader import read_paddle
 from pirx.interop.paddle.writer import write_paddle
@@ -32,7 +32,7 @@ def _model_in(folder: Path) -> Path:
             raise ArgumentError(f"{folder} holds several models ({names}); give the path of one")
         if candidates:
             return candidates.pop()
-    raise MissingFileError(f"the folder {folder} holds no model: no .json or .onnx file")
+    raise MissingFileError(f"the folder {folder} holds no model: no .json, .pdmodel or .onnx file")
 
 
 def _locate(given: PathLike) -> Path:
@@ -48,16 +48,16 @@ def _locate(given: PathLike) -> Path:
 
 
 def load_program(path: PathLike) -> Program:
-    """Open a pirx JSON file, an ONNX model, or a Paddle model by its JSON file, its prefix or its folder.
+    """Open a pirx JSON file, an ONNX model, or a Paddle model by its JSON or .pdmodel file, its prefix or its folder.
 
     Paddle's and ONNX's ops stay foreign ops, so a model opens even if pirx cannot run it.
     """
     path = _locate(path)
     if path.suffix == ".pdmodel":
-        raise UnsupportedError(
-            f"{path} is a Paddle 2 model, and pirx reads the JSON of Paddle 3. Export it again with Paddle 3.0 or "
-            "later, where `paddle.jit.save(layer, prefix)` writes prefix.json and prefix.pdiparams"
-        )
+        require("google.protobuf", f"opening {path}")
+        from pirx.interop.pdmodel.reader import read_pdmodel
+
+        return read_pdmodel(path)
     with reporting("read", path), path.open("rb") as file:
         is_onnx = file.read(1) == ONNX_START
     if is_onnx or path.suffix.lower() == ".onnx":

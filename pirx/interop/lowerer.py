@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 
 from pirx.errors import LimitError, PirxError, UnsupportedError
 from pirx.interop import regions
+from pirx.interop.any_rank import AnyRank
 from pirx.interop.paddle.boundary import overwritten
 from pirx.interop.rules import MAX_READ_INTEGERS, RULES, USER_RULES, Rule, UnsupportedAttributeError
 from pirx.interop.size_folding import SizeFoldingBuilder
@@ -26,13 +28,13 @@ from pirx.ops.tensor import Tensor, as_tensor, building
 from pirx.passes import eliminate_dead_code
 
 NEWEST_OPSET = 29
-_PACKAGES = {"onnx": "onnx", "pd_op": "paddle", "builtin": "paddle"}
+OPSET = "@opset"
+"""The attribute that holds the version of an ONNX op's domain, where that is not the model's."""
+_PACKAGES = {"onnx": "onnx", "pdmodel": "pdmodel", "pd_op": "paddle", "builtin": "paddle"}
 _TERMINATORS = ("yield", "cf.yield")
 _ALWAYS_KNOWN = 64  # elements: sizes, axes and pads, which rules need to know
 _MISSING = object()
 """Stands for the result of an op that could not be lowered."""
-# A rule meets these when a damaged model gives it operands or attributes of the wrong kind.
-_INVALID = (PirxError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError, MemoryError)
 
 
 def lower(program: Program) -> Program:
@@ -44,6 +46,15 @@ def lower(program: Program) -> Program:
     lowered.metadata = {key: item for key, item in lowered.metadata.items() if key not in _PACKAGES.values()}
     assign_names(lowered)
     return lowered
+
+
+def output_ranks(program: Program) -> list[list[int]]:
+    """The ranks that each output may have."""
+    lowerer = Lowerer(program)
+    with gc_paused():
+        lowerer.run()
+    items = (lowerer.items[lowerer.storage(value)] for value in program.outputs)
+    return [list(AnyRank.of(item).by_rank) if isinstance(item, Tensor | AnyRank) else [] for item in items]
 
 
 def _rule_for(op: Operation) -> Rule | None:
@@ -62,7 +73,11 @@ class Node:
     @property
     def opset(self) -> int:
         """For an ONNX op, the version of its domain."""
-        return int(self.lowerer.opsets.get(self.op.name.removeprefix("onnx.").rpartition(".")[0], 0))
+        domain = self.op.name.removeprefix("onnx.").rpartition(".")[0]
+        version = int(self.op.attrs.get(OPSET, self.lowerer.opsets.get(domain, 0)))
+        if version > NEWEST_OPSET:
+            raise UnsupportedError(f"it may mean something else in opset {version}: pirx knows up to {NEWEST_OPSET}")
+        return version
 
     def wants(self, index: int) -> bool:
         return index < len(self.op.results) and self.op.results[index].is_used
@@ -169,16 +184,20 @@ class Lowerer:
                 ) from None
             if self.problems:
                 raise UnsupportedError(self._report())
-            outputs = [self.items[self.storage(value)] for value in self.source.outputs]
-            for value, item in zip(self.source.outputs, outputs, strict=True):
-                if not isinstance(item, Tensor | TensorList):
-                    raise UnsupportedError(f"output {value.name!r} is neither a tensor nor a list of a known type")
-            builder.program.outputs = map(unwrap, outputs)
+            builder.program.outputs = [self._output(value) for value in self.source.outputs]
         for op in builder.program.walk() if builder.read_parameters else ():
             if op.name == "parameter" and op.attrs["name"] in builder.read_parameters:
                 op.name, op.attrs = "constant", {"value": frozen(self.source.parameters[op.attrs["name"]])}
                 op.result().needs_gradient = False
         return builder.program
+
+    def _output(self, value: Value) -> Value:
+        item = self.items[self.storage(value)]
+        if isinstance(item, AnyRank):
+            item = item.narrowed(value.type.rank if isinstance(value.type, TensorType) else None, "an output")
+        if not isinstance(item, Tensor | TensorList):
+            raise UnsupportedError(f"output {value.name!r} is neither a tensor nor a list of a known type")
+        return unwrap(item)
 
     def _report(self) -> str:
         lines = []
@@ -225,7 +244,7 @@ class Lowerer:
                 return results
         except _FailedRegionError:
             self._inspect(op)
-        except _INVALID as error:
+        except regions.INVALID as error:
             if not is_doubtful or isinstance(error, UnsupportedAttributeError):
                 cause = str(error) if isinstance(error, PirxError) else f"{type(error).__name__}: {error}"
                 self.problems.setdefault((op.name, cause), {})[op] = None
@@ -263,7 +282,25 @@ class Lowerer:
         self._foldable -= sum(array.size for array in _known(results) if given and id(array) not in given)
         return results
 
+    def _apply_to_each_rank(self, op: Operation, operands: list[Any], varying: AnyRank) -> list[Any]:
+        def case(tensor: Tensor) -> list[Any]:
+            problems, doubtful = self.problems, self._doubtful
+            self.problems, self._doubtful = {}, set(doubtful)  # what fails for one rank is not the model's problem
+            try:
+                return self._apply(op, _replaced(operands, varying, tensor))
+            except _FailedRegionError:
+                causes = "; ".join(f"{name}: {cause}" for name, cause in self.problems)
+                raise UnsupportedError(causes or "it follows an op that cannot be lowered") from None
+            finally:
+                self.problems, self._doubtful = problems, doubtful
+
+        cases = {rank: functools.partial(case, tensor) for rank, tensor in varying.by_rank.items()}
+        return regions.switch(varying.rank, cases, f"{op.name} does not take an operand of the rank that it was given")
+
     def _apply(self, op: Operation, operands: list[Any]) -> list[Any]:
+        varying = next((item for item in _flattened(operands) if isinstance(item, AnyRank)), None)
+        if varying is not None:
+            return self._apply_to_each_rank(op, operands, varying)
         node = Node(op, self)
         if op.name == "parameter":
             return [node.parameter(op.attrs["name"])]
@@ -281,7 +318,8 @@ class Lowerer:
             returned = rule.function(
                 *operands, **keywords, **{"node": node} if "node" in rule.signature.parameters else {}
             )
-        results = [*(returned if isinstance(returned, tuple) else [returned]), *[_MISSING] * len(op.results)]
+        given = returned if isinstance(returned, tuple) else [returned]  # `...` stands for a result that is left out
+        results = [*(_MISSING if item is ... else item for item in given), *[_MISSING] * len(op.results)]
         for value, item in zip(op.results, results, strict=False):
             if item is _MISSING and value.is_used:
                 raise UnsupportedError(f"its result {value.index} is used, and is not supported")
@@ -312,12 +350,17 @@ class Lowerer:
         return result_structure(program).build(iter(self.run_block(block, traced)))
 
 
-def _known(items: Sequence[Any]) -> Iterator[Array]:
+def _flattened(items: Sequence[Any]) -> Iterator[Any]:
     for item in items:
-        if isinstance(item, list):
-            yield from _known(item)
-        elif isinstance(item, Tensor) and item.array is not None:
-            yield item.array
+        yield from _flattened(item) if isinstance(item, list) else [item]
+
+
+def _replaced(item: Any, old: Any, new: Any) -> Any:
+    return [_replaced(inner, old, new) for inner in item] if isinstance(item, list) else new if item is old else item
+
+
+def _known(items: Sequence[Any]) -> Iterator[Array]:
+    return (item.array for item in _flattened(items) if isinstance(item, Tensor) and item.array is not None)
 
 
 def _as_values(item: Any) -> Any:

@@ -7,7 +7,10 @@ from types import ModuleType
 
 from pirx.errors import MissingDependencyError
 
-_INSTALL = {"onnx": 'pirx\'s `onnx` extra (`pip install ".[onnx]"`, or `pip install onnx`)'}
+_INSTALL = {
+    "onnx": 'pirx\'s `onnx` extra (`pip install ".[onnx]"`, or `pip install onnx`)',
+    "google.protobuf": 'pirx\'s `paddle2` extra (`pip install ".[paddle2]"`, or `pip install protobuf`)',
+}
 
 
 def require(package: str, purpose: str) -> ModuleType:

@@ -65,6 +65,8 @@ class SizeFoldingBuilder(Builder):
         self._elements: dict[Value, Array] = {}
         self.read_parameters: set[str] = set()
         """Those whose content a rule has relied on."""
+        self.turns: list[Tensor] = []
+        """For each open loop, how many turns it has taken."""
 
     def elements(self, value: Value) -> Array:
         """An array of objects: each element as a dimension, or None."""

@@ -9,9 +9,11 @@ from functools import cache
 from itertools import islice
 from typing import Any, Literal
 
+import numpy as np
+
 from pirx.errors import ArgumentTypeError, fault
 
-Kind = Literal["leaf", "constant", "tuple", "list", "dict", "namedtuple", "dataclass", "rows", "either"]
+Kind = Literal["leaf", "constant", "tuple", "list", "dict", "namedtuple", "dataclass", "rows", "either", "labels"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,12 +22,14 @@ class Structure:
 
     Two kinds occur only in results. "rows" is a list of any length: each leaf of its one child holds that part of every
     item. "either" has a leaf of its own, a bool, which picks its first child if true and else its second.
+
+    "labels" is a leaf of integers that a caller sees as an array of strings: positions in `keys`, or -1 for any other.
     """
 
     kind: Kind = "leaf"
     children: tuple[Structure, ...] = ()
     keys: tuple[str | int, ...] = ()
-    """A dict's keys, or a record's fields."""
+    """A dict's keys, a record's fields, or the strings of "labels"."""
     label: str | None = None
     """A record's class name, or a constant: None or a string."""
     cls: type | None = dataclasses.field(default=None, compare=False, repr=False)
@@ -33,11 +37,11 @@ class Structure:
 
     @property
     def leaf_count(self) -> int:
-        return (self.kind in ("leaf", "either")) + sum(child.leaf_count for child in self.children)
+        return (self.kind in ("leaf", "labels", "either")) + sum(child.leaf_count for child in self.children)
 
     def paths(self, prefix: str = "") -> list[str]:
         """A dotted name for each leaf."""
-        if self.kind == "leaf":
+        if self.kind in ("leaf", "labels"):
             return [prefix]
         keyed = zip(self.keys or range(len(self.children)), self.children, strict=True)
         own = [f"{prefix}.which" if prefix else "which"] * (self.kind == "either")
@@ -47,6 +51,11 @@ class Structure:
         """Nest as many of `leaves` as this tree holds."""
         if self.kind == "leaf":
             return next(leaves)
+        if self.kind == "labels":
+            positions = np.asarray(next(leaves))
+            if ((positions < 0) | (positions >= len(self.keys))).any():
+                raise fault("IndexError", "a result is none of the program's labels")
+            return np.array(self.keys, object)[positions]
         if self.kind == "rows":
             columns = list(islice(leaves, self.leaf_count))
             if len({len(column) for column in columns}) > 1:
@@ -77,6 +86,11 @@ class Structure:
         """The leaves of `nested`, which must have this structure. `path` names it in errors."""
         if self.kind == "leaf":
             return [nested]
+        if self.kind == "labels":
+            strings, positions = np.asarray(nested, object), {key: at for at, key in enumerate(self.keys)}
+            if not all(isinstance(item, str) for item in strings.flat):
+                raise ArgumentTypeError(f"`{path}` should be an array of strings")
+            return [np.array([positions.get(item, -1) for item in strings.flat], np.int64).reshape(strings.shape)]
         if self.kind == "constant":
             if type(nested) is not type(self.label) or nested != self.label:
                 raise ArgumentTypeError(f"`{path}` was fixed to {self.label!r} when the program was traced")

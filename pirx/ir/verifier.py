@@ -15,7 +15,7 @@ from pirx.ir.printer import format_op_line, format_value
 from pirx.ir.program import Program
 from pirx.ir.registry import lookup
 from pirx.ir.structure import Structure
-from pirx.ir.types import BOOL, ListType, TensorType, Type, same_kind, shape_of, type_of, within_limits
+from pirx.ir.types import BOOL, I64, ListType, OpaqueType, TensorType, Type, same_kind, shape_of, type_of, within_limits
 
 
 def verify(program: Program) -> None:
@@ -206,6 +206,10 @@ def _check_predicate(value: Value) -> None:
 
 
 def _check_structure(structure: Structure) -> None:
+    if structure.kind == "labels":
+        if structure.children or len({key for key in structure.keys if isinstance(key, str)}) != len(structure.keys):
+            raise OperandError("labels should be distinct strings, and hold no items")
+        return
     is_keyed = structure.kind in ("dict", "namedtuple", "dataclass")
     if len(structure.keys) != len(structure.children) * is_keyed or len(set(structure.keys)) != len(structure.keys):
         raise OperandError(f"a {structure.kind} has {len(structure.children)} items and keys {list(structure.keys)}")
@@ -228,6 +232,10 @@ def _check_leaves(structure: Structure, types: Iterator[Type], depth: int, what:
     """`depth` counts the "rows" around `structure`, each of which takes a list or an axis."""
     if structure.kind in ("rows", "either") and (what == "arguments" or not structure.leaf_count):
         raise OperandError(f"a structure of kind {structure.kind!r} is for results, and holds a value")
+    if structure.kind == "labels":
+        type_ = next(types)
+        if not isinstance(type_, OpaqueType) and (depth or not isinstance(type_, TensorType) or type_.dtype != I64):
+            raise OperandError(f"{type_} cannot stand for labels in the structure of the {what}")
     if structure.kind in ("leaf", "either"):
         type_ = next(types)
         rank = type_.rank + isinstance(type_, ListType) if isinstance(type_, TensorType | ListType) else 0

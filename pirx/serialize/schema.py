@@ -49,7 +49,7 @@ Op = TypedDict(
 class Structure(TypedDict):
     """A container of inputs or outputs. The string "*" stands for one value."""
 
-    kind: Literal["constant", "tuple", "list", "dict", "namedtuple", "dataclass", "rows", "either"]
+    kind: Literal["constant", "tuple", "list", "dict", "namedtuple", "dataclass", "rows", "either", "labels"]
     label: NotRequired[str]
     keys: NotRequired[list[str | int]]
     items: NotRequired[list["Structure | Literal['*']"]]

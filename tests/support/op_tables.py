@@ -66,13 +66,17 @@ def _signature(function):
     return f"{function.__name__}({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
 
 
+_INTERNAL = ("onnx.pirx.", "pdmodel.unassigned")
+
+
 def _foreign_ops(package, *prefixes):
     importlib.import_module(f"pirx.interop.{package}.rules")
     groups = defaultdict(list)
     for name in RULES:
-        if name.startswith(prefixes):
+        if name.startswith(prefixes) and not name.startswith(_INTERNAL):
             shown = name.removeprefix(prefixes[0])
-            groups[shown[0].upper()].append(shown)
+            domain, _, short = shown.rpartition(".")
+            groups[f"`{domain}`" if domain else shown[0].upper()].append(short)
     return f"{sum(map(len, groups.values()))} ops have a rule.\n\n" + _table("", dict(sorted(groups.items())))
 
 
@@ -80,6 +84,7 @@ TABLES = {
     "numpy-functions.md": numpy_functions,
     "onnx-ops.md": lambda: _foreign_ops("onnx", "onnx."),
     "paddle-ops.md": lambda: _foreign_ops("paddle", "pd_op.", "builtin."),
+    "paddle2-ops.md": lambda: _foreign_ops("pdmodel", "pdmodel."),
 }
 
 

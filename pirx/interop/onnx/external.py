@@ -14,7 +14,8 @@ import numpy as np
 import onnx
 
 from pirx.errors import FileFormatError, LimitError, MissingFileError
-from pirx.interop.onnx.dtypes import CODE_OF_DTYPE, DTYPE_OF_CODE
+from pirx.interop import bfloat16
+from pirx.interop.onnx.dtypes import BFLOAT16, CODE_OF_DTYPE, DTYPE_OF_CODE
 from pirx.ir.limits import MAX_EXPANSION, allowance
 from pirx.ir.types import Array
 from pirx.serialize import drafts, files
@@ -23,11 +24,18 @@ _ALIGNMENT = 4096
 _NAME_DIGITS = 12
 
 
+def _store_of(target: Path) -> Path | None:
+    """The root of the download cache that holds `target` as `root/ab/abcdef...`, named after its hash."""
+    is_stored = re.fullmatch(r"[0-9a-f]{40,}", target.name) and target.parent.name == target.name[:2]
+    return target.parent.parent if is_stored else None
+
+
 class ExternalData:
-    """Reads from the model's folder alone. If the model is a symlink, its target's folder counts too."""
+    """Reads from the model's folder alone. If the model is a symlink, its target's folder or store counts too."""
 
     def __init__(self, model: Path) -> None:
         self.folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
+        self.store = _store_of(Path(os.path.realpath(model)))
         self.sizes: dict[Path, int] = {}
         self.checked: set[tuple[Path, str]] = set()
         self.spent = 0
@@ -39,13 +47,16 @@ class ExternalData:
             found = next((candidate for candidate in candidates if os.path.exists(candidate)), None)
             if found is None:
                 raise MissingFileError(f"its external data is missing: there is no {candidates[0]}")
-            if found.is_file() and any(map(Path(os.path.realpath(found)).is_relative_to, self.folders)):
+            target = Path(os.path.realpath(found))
+            is_in_store = self.store is not None and _store_of(target) == self.store
+            if found.is_file() and (is_in_store or any(map(target.is_relative_to, self.folders))):
                 return found
         raise FileFormatError(f"its external data must be a file inside its folder, unlike {location!r:.200}")
 
     def read(self, tensor: onnx.TensorProto) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        path, dtype = self._find(entries.get("location", "")), DTYPE_OF_CODE[tensor.data_type]
+        path, is_bfloat16 = self._find(entries.get("location", "")), tensor.data_type == BFLOAT16
+        dtype = bfloat16.BITS if is_bfloat16 else DTYPE_OF_CODE[tensor.data_type]
         offset, length = int(entries.get("offset", 0)), math.prod(tensor.dims) * dtype.itemsize
         if offset < 0 or int(entries.get("length", length)) not in (0, length):
             raise FileFormatError(f"the offset or the length of tensor {tensor.name!r} does not fit its shape")
@@ -70,7 +81,7 @@ class ExternalData:
                 self.checked.add((path, checksum))
             file.seek(offset)
             flat = np.frombuffer(file.read(length), dtype.newbyteorder("<"))
-        return flat.astype(dtype, copy=False).reshape(tensor.dims)
+        return (bfloat16.widened(flat) if is_bfloat16 else flat.astype(dtype, copy=False)).reshape(tensor.dims)
 
 
 def save(model: onnx.ModelProto, apart: Mapping[str, Array], path: Path) -> None:

@@ -76,6 +76,35 @@ def _erf(x: Tensor) -> Tensor:
     return total * x * xp.exp(-x * x) * (2 / math.sqrt(math.pi))
 
 
+def _logarithm(base: int) -> Formula:
+    """The nearest power of `base` is divided out first, so that its own logarithm is exact."""
+
+    def logarithm(x: Tensor) -> Tensor:
+        limits = np.finfo(x.dtype)
+        ends = limits.smallest_subnormal if base == 2 else limits.smallest_normal, limits.max
+        lowest, highest = (math.log2(end) / math.log2(base) for end in ends)
+        whole = xp.clip(xp.rint(xp.log(x) / math.log(base)), math.ceil(lowest), math.ceil(highest) - 1)
+        return whole + xp.log(x / xp.power(base, whole)) / math.log(base)
+
+    return logarithm
+
+
+def _cbrt(x: Tensor) -> Tensor:
+    """A third is not a float, so a step of Newton's corrects the power, and a whole root is tried as well."""
+    rough = xp.power(abs(x), 1 / 3)
+    root = select((x == 0) | xp.isinf(x), rough, rough - (rough - abs(x) / (rough * rough)) / 3)
+    whole = xp.rint(root)
+    return _copysign(
+        select((whole * whole * whole == abs(x)) & (abs(x) < 2.0 ** np.finfo(x.dtype).nmant), whole, root), x
+    )
+
+
+def _half_exp(x: Tensor) -> Tensor:
+    """`exp(abs(x)) / 2`, also where only the half is finite."""
+    root = xp.exp(abs(x) / 2)
+    return root / 2 * root
+
+
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
     large, small = xp.maximum(abs(x), abs(y)), xp.minimum(abs(x), abs(y))
     ratio = small / select(large == 0, 1, large)
@@ -158,19 +187,19 @@ FORMULAS: dict[str, Formula] = {
     "signbit": _signbit,
     "copysign": _copysign,
     "hypot": _hypot,
-    "cbrt": lambda x: _copysign(xp.power(abs(x), 1 / 3), x),
+    "cbrt": _cbrt,
     "exp2": lambda x: xp.power(2, x),
     "expm1": _expm1,
-    "log2": lambda x: xp.log(x) / math.log(2),
-    "log10": lambda x: xp.log(x) / math.log(10),
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
     "log1p": _log1p,
     "arctan2": _arctan2,
     "tan": _only_for_doubles(lambda x: xp.sin(x) / xp.cos(x)),
     "arctan": _only_for_doubles(_arctan),
     "arcsin": _only_for_doubles(lambda x: _arctan2(x, xp.sqrt((1 - x) * (1 + x)))),
     "arccos": _only_for_doubles(lambda x: _arctan2(xp.sqrt((1 - x) * (1 + x)), x)),
-    "sinh": _only_for_doubles(lambda x: (_expm1(x) - _expm1(-x)) / 2),
-    "cosh": _only_for_doubles(lambda x: (xp.exp(x) + xp.exp(-x)) / 2),
+    "sinh": _only_for_doubles(lambda x: select(abs(x) > 700, xp.sign(x) * _half_exp(x), (_expm1(x) - _expm1(-x)) / 2)),
+    "cosh": _only_for_doubles(lambda x: select(abs(x) > 700, _half_exp(x), (xp.exp(x) + xp.exp(-x)) / 2)),
     "arcsinh": _only_for_doubles(_arcsinh),
     "arccosh": _only_for_doubles(lambda x: _arcsinh(xp.sqrt(x - 1) * xp.sqrt(x + 1))),
     "arctanh": _only_for_doubles(lambda x: (_log1p(x) - _log1p(-x)) / 2),

@@ -1,4 +1,4 @@
-"""Inlines a model's local functions, once it is known how large that makes it."""
+"""Bounds what inlining a model's local functions adds, before that is done."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import onnx
-import onnx.inliner
 from onnx import AttributeProto, FunctionProto, NodeProto
 
 from pirx.errors import LimitError
@@ -17,12 +16,16 @@ Cost: TypeAlias = Counter[str | None]
 """Under None a fixed amount, and under the name of an attribute of the function, how often that is copied."""
 
 
-def inlined(model: onnx.ModelProto, file_bytes: int) -> onnx.ModelProto:
+FunctionKey: TypeAlias = tuple[str, str, str]
+
+
+def check_growth(model: onnx.ModelProto, file_bytes: int) -> None:
+    if not model.functions:
+        return
     if _Growth(model, _op_count).added(model.graph.node, 0)[None] > MAX_INLINED_OPS:
         raise LimitError(f"inlining its local functions would add more than {MAX_INLINED_OPS:,} ops")
     if _Growth(model, lambda part: part.ByteSize()).added(model.graph.node, 0)[None] > allowance(file_bytes):
         raise LimitError(f"inlining its local functions would add more than {MAX_EXPANSION}")
-    return onnx.inliner.inline_local_functions(model)
 
 
 def _nodes_in(part: FunctionProto | AttributeProto) -> list[NodeProto]:
@@ -34,7 +37,7 @@ def _op_count(part: FunctionProto | AttributeProto) -> int:
     return sum(1 + sum(map(_op_count, node.attribute)) for node in _nodes_in(part))
 
 
-def _key(domain: str, name: str, overload: str) -> tuple[str, str, str]:
+def function_key(domain: str, name: str, overload: str) -> FunctionKey:
     return "" if domain == "ai.onnx" else domain, name, overload
 
 
@@ -42,9 +45,9 @@ class _Growth:
     """What inlining adds, by a `measure` of functions and attributes as they are written."""
 
     def __init__(self, model: onnx.ModelProto, measure: Callable[[FunctionProto | AttributeProto], int]) -> None:
-        self.functions = {_key(entry.domain, entry.name, entry.overload): entry for entry in model.functions}
+        self.functions = {function_key(entry.domain, entry.name, entry.overload): entry for entry in model.functions}
         self.measure = measure
-        self.costs: dict[tuple[str, str, str], Cost] = {}
+        self.costs: dict[FunctionKey, Cost] = {}
 
     def whole(self, part: FunctionProto | AttributeProto, depth: int) -> Cost:
         return self.inside(part, depth) + Counter({None: self.measure(part)})
@@ -60,7 +63,7 @@ class _Growth:
             raise LimitError(f"its local functions call themselves, or nest more than {MAX_NESTING} deep")
         total: Cost = Counter()
         for node in nodes:
-            key = _key(node.domain, node.op_type, node.overload)
+            key = function_key(node.domain, node.op_type, node.overload)
             if key not in self.functions:
                 for attribute in node.attribute:
                     total.update(self.inside(attribute, depth))

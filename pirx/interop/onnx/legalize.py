@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pirx.interop import regions
+from pirx.interop.onnx.collecting import collect_on_tapes, is_tape
 from pirx.interop.onnx.formulas import FORMULAS, Formula, as_is
 from pirx.ir import Builder, Operation, Program, TensorType, Value
 from pirx.ir.program import empty_like
@@ -21,6 +22,7 @@ from pirx.ops.composites.rearranging import merge_axes, running
 from pirx.ops.control import TensorList, loop, unwrap, wrap
 from pirx.ops.primitive import definition_of
 from pirx.ops.tensor import Tensor, apply
+from pirx.passes import eliminate_dead_code
 from pirx.passes.rebuild import Rebuilder
 
 _U64 = DTYPES["u64"]
@@ -68,7 +70,7 @@ _UNSIGNED = ("floor_divide", "remainder", "fmod", "power", "left_shift", "right_
 
 
 def legalize(program: Program, opset: int) -> Program:
-    return _Legalizer(program, opset).run()
+    return _Legalizer(eliminate_dead_code(collect_on_tapes(program)), opset).run()
 
 
 class _Legalizer(Rebuilder):
@@ -77,7 +79,7 @@ class _Legalizer(Rebuilder):
         self.builder = _LegalBuilder(empty_like(source), opset)
 
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
-        if op.regions or not op.results or not operands:
+        if op.regions or not op.results or not operands or is_tape(op.operands[0]):
             return self.copy(op, operands)
         return [self.builder.emit(op.name, *operands, **op.attrs)]
 

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto
 
 from pirx.errors import FileFormatError, LimitError, MissingFileError, PirxError, UnsupportedError
 from pirx.interop.inputs import open_sizes, symbols_of
-from pirx.interop.onnx.dtypes import DTYPE_OF_CODE
+from pirx.interop.lowerer import OPSET
+from pirx.interop.onnx import properties
+from pirx.interop.onnx.dtypes import HELD_AS
 from pirx.interop.onnx.external import ExternalData
-from pirx.interop.onnx.inlining import inlined
+from pirx.interop.onnx.inlining import FunctionKey, check_growth, function_key
 from pirx.interop.onnx.ordering import in_order
+from pirx.interop.onnx.signature import declare_signature
 from pirx.ir import (
     ABSENT,
     Block,
@@ -33,13 +40,16 @@ from pirx.ir import (
     dims,
 )
 from pirx.ir.attributes import frozen
-from pirx.ir.limits import MAX_OPS, MAX_RANK
+from pirx.ir.limits import MAX_EXPANSION, MAX_OPS, MAX_RANK, allowance
 from pirx.ir.program import gc_paused
 from pirx.ir.types import Array, is_symbol_name, type_of
 from pirx.serialize.files import ONNX_START, kind_of, read_bytes, reporting
 
 UNDECLARED = OpaqueType("?")
+_STRING = TensorProto.STRING
 Names = MutableMapping[str, Value]
+#: What exporters call any size that they do not know. Two sizes of such a name need not be equal.
+_UNNAMED = re.compile(r"\W*(none|null|nil|nan|unk|unknown|undefined|dyn|dynamic|any|var|variable|-?\d+)?\W*", re.I)
 
 
 def read_onnx(path: Path) -> Program:
@@ -70,10 +80,11 @@ def _read_file(path: Path) -> Program:
         raise FileFormatError(f"{path} {kind or 'is truncated or damaged, or is not an ONNX model'}")
     try:
         with gc_paused():
-            return _read_model(inlined(model, size) if model.functions else model, ExternalData(path))
+            check_growth(model, size)
+            return _read_model(model, ExternalData(path), size)
     except PirxError as error:
         raise type(error)(f"{path}: {error}") from None
-    except (ValueError, TypeError, KeyError, RuntimeError, DecodeError, onnx.checker.ValidationError) as error:
+    except (ValueError, TypeError, LookupError, RuntimeError, DecodeError, onnx.checker.ValidationError) as error:
         raise FileFormatError(f"{path} is a damaged ONNX model: {error}") from None
 
 
@@ -81,15 +92,24 @@ def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {"" if entry.domain == "ai.onnx" else _text(entry.domain): entry.version for entry in imports}
 
 
-def _read_model(model: onnx.ModelProto, external: ExternalData) -> Program:
-    program = Program()
-    program.metadata["onnx"] = {"opsets": opsets_of(model.opset_import)}
+def _read_model(model: onnx.ModelProto, external: ExternalData, file_bytes: int) -> Program:
+    program, opsets = Program(), opsets_of(model.opset_import)
+    program.metadata = {"onnx": {"opsets": opsets}} | properties.read(model, _text)
     block, graph = program.global_block(), model.graph
-    program.outputs = GraphReader(program.parameters, external=external).read(graph, block, {})
+    functions = {function_key(entry.domain, entry.name, entry.overload): entry for entry in model.functions}
+    reader = GraphReader(program.parameters, opsets, functions, external, allowance(file_bytes))
+    program.outputs = reader.read(graph, block, {}, Call())
     taken = symbols_of(block.args)
     for value in block.args:
         value.type = open_sizes(value.type, value.name, taken)
     program.signature = Signature(output_names=tuple(_text(output.name) for output in graph.output))
+    program.verify()
+    strings = {_text(entry.name): entry.type for entry in graph.input if entry.type.tensor_type.elem_type == _STRING}
+    for type_ in strings.values():
+        type_.tensor_type.elem_type = TensorProto.INT64
+    declare_signature(
+        program, {value: _read_type(strings[value.name]) for value in block.args if value.name in strings}
+    )
     program.verify()
     return program
 
@@ -102,19 +122,21 @@ def _read_dim(dim: onnx.TensorShapeProto.Dimension) -> dims.Dim:
     if dim.HasField("dim_value"):
         return max(dim.dim_value, -1)
     name = _text(dim.dim_param)
-    return dims.symbol(name) if is_symbol_name(name) and name not in ("?", "-1") else -1
+    return dims.symbol(name) if is_symbol_name(name) and not _UNNAMED.fullmatch(name) else -1
 
 
 def _read_type(proto: TypeProto) -> Type:
     if proto.HasField("sequence_type"):
         item = _read_type(proto.sequence_type.elem_type)
         return ListType(item.dtype, item.rank) if isinstance(item, TensorType) else OpaqueType("sequence")
+    if proto.HasField("optional_type"):  # a caller always passes it
+        return _read_type(proto.optional_type.elem_type)
     if not proto.HasField("tensor_type"):
         return OpaqueType(proto.WhichOneof("value") or "?")
     tensor = proto.tensor_type
-    if tensor.elem_type not in DTYPE_OF_CODE:
+    if tensor.elem_type not in HELD_AS:
         return OpaqueType(TensorProto.DataType.Name(tensor.elem_type).lower())
-    dtype = DTYPE_OF_CODE[tensor.elem_type]
+    dtype = HELD_AS[tensor.elem_type]
     if not tensor.HasField("shape") or len(tensor.shape.dim) > MAX_RANK:
         return OpaqueType(f"{dtype.name} of any rank")
     return TensorType(dtype, tuple(map(_read_dim, tensor.shape.dim)))
@@ -122,8 +144,9 @@ def _read_type(proto: TypeProto) -> Type:
 
 def _read_tensor(proto: TensorProto, external: ExternalData | None) -> Array | dict[str, Any]:
     """An array, or a description of a tensor whose dtype pirx does not have."""
-    if proto.data_type not in DTYPE_OF_CODE:
-        return {"dtype": TensorProto.DataType.Name(proto.data_type).lower(), "shape": tuple(proto.dims)}
+    if proto.data_type not in HELD_AS:
+        described = {"dtype": TensorProto.DataType.Name(proto.data_type).lower(), "shape": tuple(proto.dims)}
+        return described | ({"strings": tuple(map(_text, proto.string_data))} if proto.data_type == _STRING else {})
     if len(proto.dims) > MAX_RANK:
         raise LimitError(f"tensor {proto.name!r} has rank {len(proto.dims)}; the limit is {MAX_RANK}")
     if any(size < 0 for size in proto.dims):
@@ -131,7 +154,8 @@ def _read_tensor(proto: TensorProto, external: ExternalData | None) -> Array | d
     if external and proto.data_location == TensorProto.EXTERNAL:
         return external.read(proto)
     try:
-        return onnx.numpy_helper.to_array(proto)
+        array: Array = onnx.numpy_helper.to_array(proto)
+        return array.astype(HELD_AS[proto.data_type], copy=False)
     except ValueError as error:
         raise FileFormatError(f"tensor {proto.name!r} is damaged: {error}") from None
 
@@ -151,37 +175,64 @@ def read_attribute(value: Any, external: ExternalData | None = None) -> Any:
     return value
 
 
+class Subgraph(NamedTuple):
+    """A graph attribute, with the surroundings in which it was written."""
+
+    graph: GraphProto
+    names: Names
+    call: Call
+
+
+@dataclass(frozen=True)
+class Call:
+    """What the body of a function sees of the op that calls it."""
+
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    opsets: Mapping[str, int] = field(default_factory=dict)
+    place: str = ""
+
+
+@dataclass
 class GraphReader:
-    """Turns graphs, and the bodies of the standard's functions, into blocks."""
+    """Turns graphs, and the bodies of functions, into blocks. Calls of local functions are inlined."""
 
-    def __init__(
-        self, parameters: dict[str, Array], bound: Mapping[str, Any] | None = None, external: ExternalData | None = None
-    ) -> None:
-        self.parameters, self.external, self.op_count = parameters, external, 0
-        self.bound = bound or {}
-        """In a function's body, the attributes of the op that calls it."""
+    parameters: dict[str, Array] = field(default_factory=dict)
+    opsets: Mapping[str, int] = field(default_factory=dict)
+    functions: Mapping[FunctionKey, FunctionProto] = field(default_factory=dict)
+    external: ExternalData | None = None
+    dense_bytes: int = 0
+    """What sparse tensors may still become."""
+    op_count: int = 0
 
-    def read(self, graph: GraphProto, block: Block, outer: Names) -> list[Value]:
+    def read(self, graph: GraphProto, block: Block, outer: Names, call: Call) -> list[Value]:
         """Fill `block`, and return the graph's outputs."""
-        if graph.sparse_initializer:
-            raise UnsupportedError("sparse initializers are not supported")
         names: Names = ChainMap({}, outer)
-        initialized = {tensor.name for tensor in graph.initializer}
+        tensors = {tensor.name: _read_tensor(tensor, self.external) for tensor in graph.initializer}
+        tensors |= {sparse.values.name: self.dense(sparse) for sparse in graph.sparse_initializer}
         for entry in graph.input:
-            if entry.name not in initialized:
+            if entry.name not in tensors:
                 names[entry.name] = block.add_arg(_read_type(entry.type), _text(entry.name))
-        for tensor in graph.initializer:
-            names[tensor.name] = block.insert(self.initializer(tensor)).result()
-            names[tensor.name].name = _text(tensor.name)
+        for name in list(tensors):
+            names[name] = block.insert(self.initializer(_text(name), tensors.pop(name))).result()
+            names[name].name = _text(name)
         declared = {entry.name: _read_type(entry.type) for entry in (*graph.value_info, *graph.output)}
-        self.read_nodes(graph.node, block, names, declared)
+        self.read_nodes(graph.node, block, names, declared, call)
         return [self.lookup(names, entry.name, "an output") for entry in graph.output]
 
-    def initializer(self, proto: TensorProto) -> Operation:
-        array = _read_tensor(proto, self.external)
+    def dense(self, sparse: SparseTensorProto) -> Array:
+        values, indices = (_read_tensor(part, self.external) for part in (sparse.values, sparse.indices))
+        if isinstance(values, dict) or isinstance(indices, dict):
+            raise UnsupportedError(f"the dtype of the sparse tensor {sparse.values.name!r} is not supported")
+        self.dense_bytes -= abs(math.prod(sparse.dims)) * values.itemsize
+        if self.dense_bytes < 0:
+            raise LimitError(f"its sparse tensors would become more than {MAX_EXPANSION}")
+        array = np.zeros(tuple(sparse.dims), values.dtype)
+        array.put(np.ravel_multi_index(tuple(indices.T), array.shape) if indices.ndim == 2 else indices, values)
+        return array
+
+    def initializer(self, name: str, array: Array | dict[str, Any]) -> Operation:
         if isinstance(array, dict):
             return Operation("onnx.Constant", (), [OpaqueType(array["dtype"])], {"value": array})
-        name = _text(proto.name)
         while name in self.parameters:  # sibling subgraphs may each use a name
             name += f"'{len(self.parameters)}"
         self.parameters[name] = array.copy()
@@ -195,34 +246,62 @@ class GraphReader:
             raise FileFormatError(f"{user} is {name!r}, which nothing defines")
         return names[name]
 
-    def read_nodes(self, nodes: Sequence[NodeProto], block: Block, names: Names, declared: Mapping[str, Type]) -> None:
+    def attributes(self, protos: Iterable[AttributeProto], names: Names, call: Call) -> dict[str, Any]:
+        attrs = {}
+        for proto in protos:
+            name = _text(proto.name)
+            if proto.ref_attr_name:
+                if proto.ref_attr_name in call.attrs:
+                    attrs[name] = call.attrs[proto.ref_attr_name]
+            elif proto.type == AttributeProto.GRAPH:
+                attrs[name] = Subgraph(proto.g, names, call)
+            elif proto.type == AttributeProto.SPARSE_TENSOR:
+                attrs[name] = frozen(self.dense(proto.sparse_tensor))
+            else:
+                attrs[name] = read_attribute(onnx.helper.get_attribute_value(proto), self.external)
+        return attrs
+
+    def read_nodes(
+        self, nodes: Sequence[NodeProto], block: Block, names: Names, declared: Mapping[str, Type], call: Call
+    ) -> None:
         self.op_count += len(nodes)
         if self.op_count > MAX_OPS:
             raise LimitError(f"a file may hold at most {MAX_OPS:,} ops")
         for node in in_order(nodes):
             user = f"an input of {_text(node.op_type)} {node.name!r}"
             operands = [self.lookup(names, name, user) if name else ABSENT for name in node.input]
-            attrs, graphs = {}, {}
-            for attribute in node.attribute:
-                if attribute.ref_attr_name:
-                    if attribute.ref_attr_name in self.bound:
-                        attrs[attribute.name] = self.bound[attribute.ref_attr_name]
-                elif attribute.type == AttributeProto.GRAPH:
-                    graphs[_text(attribute.name)] = attribute.g
-                else:
-                    value = onnx.helper.get_attribute_value(attribute)
-                    attrs[_text(attribute.name)] = read_attribute(value, self.external)
-            order = sorted(graphs, reverse=True)  # `then_branch` comes before `else_branch`
-            regions = [self.region(graphs[name], names) for name in order]
-            domain = "" if node.domain in ("", "ai.onnx") else f"{_text(node.domain)}."
-            types = [declared.get(name, UNDECLARED) for name in node.output]
-            op = Operation(
-                f"onnx.{domain}{_text(node.op_type)}", operands, types, attrs, regions, Location(_text(node.name))
+            attrs, key = (
+                self.attributes(node.attribute, names, call),
+                function_key(node.domain, node.op_type, node.overload),
             )
-            for name, value in zip(node.output, block.insert(op).results, strict=True):
-                names[name], value.name = value, _text(name)
+            place = "/".join(filter(None, (call.place, _text(node.name))))
+            if key in self.functions:
+                results = self.inline(self.functions[key], operands, attrs, block, place)[: len(node.output)]
+            else:
+                domain = _text(key[0])
+                if domain in call.opsets and call.opsets[domain] != self.opsets.get(domain):
+                    attrs[OPSET] = call.opsets[domain]
+                graphs = sorted((name for name in attrs if isinstance(attrs[name], Subgraph)), reverse=True)
+                regions = [self.region(attrs.pop(name)) for name in graphs]  # `then_branch` before `else_branch`
+                name = ".".join(filter(None, ("onnx", domain, _text(node.op_type))))
+                types = [UNDECLARED] * len(node.output)
+                results = list(block.insert(Operation(name, operands, types, attrs, regions, Location(place))).results)
+            for name, value in zip(node.output, results, strict=True):
+                names[name] = value
+                if value is not ABSENT and value not in operands:
+                    value.name, value.type = _text(name), declared.get(name, value.type)
 
-    def region(self, graph: GraphProto, outer: Names) -> Region:
+    def inline(
+        self, function: FunctionProto, operands: Sequence[Value], attrs: Mapping[str, Any], block: Block, place: str
+    ) -> list[Value]:
+        """Add the body of `function` to `block`, and return its outputs."""
+        names = dict.fromkeys(function.input, ABSENT) | dict(zip(function.input, operands, strict=False))
+        opsets = opsets_of(function.opset_import)
+        defaults = self.attributes(function.attribute_proto, names, Call({}, opsets, place))
+        self.read_nodes(function.node, block, names, {}, Call(defaults | dict(attrs), opsets, place))
+        return [names.get(name, ABSENT) for name in function.output]
+
+    def region(self, subgraph: Subgraph) -> Region:
         block = Block()
-        block.insert(Operation("yield", self.read(graph, block, outer)))
+        block.insert(Operation("yield", self.read(subgraph.graph, block, subgraph.names, subgraph.call)))
         return Region(block)

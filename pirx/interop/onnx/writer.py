@@ -11,12 +11,14 @@ from onnx import helper
 
 from pirx.errors import ArgumentError, UnsupportedError
 from pirx.interop.lowerer import lower
-from pirx.interop.onnx import external
+from pirx.interop.onnx import external, properties
+from pirx.interop.onnx.collecting import is_tape
 from pirx.interop.onnx.graph import Graph, prune, value_info
 from pirx.interop.onnx.legalize import legalize
 from pirx.interop.onnx.nodes import WRITERS, Operand
 from pirx.ir import Block, ListType, Operation, Program, Value, assign_names
 from pirx.ir.naming import output_names
+from pirx.ir.structure import Structure
 from pirx.ir.types import INDEX, PREDICATE, Array
 from pirx.ops.primitive import definition_of
 from pirx.ops.primitives.elementwise import Elementwise
@@ -34,6 +36,8 @@ def write_onnx(program: Program, path: Path, opset: int | None = None) -> None:
     if type(opset) is not int or not OLDEST_OPSET <= opset <= onnx.defs.onnx_opset_version():
         raise ArgumentError(f"`opset` should be from {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}, not {opset!r}")
     program.verify()
+    if _has_labels(program):
+        raise UnsupportedError("a program that takes or gives strings cannot be written as ONNX: cut them off first")
     names = output_names(program)
     primitives = simplify(lower(program) if any(op.is_foreign for op in program.walk()) else program)
     legal = eliminate_dead_code(eliminate_common_subexpressions(legalize(primitives, opset)), keeps_faults=False)
@@ -41,7 +45,16 @@ def write_onnx(program: Program, path: Path, opset: int | None = None) -> None:
     graph, arrays = _Writer(legal, opset).write(names)
     imports = [helper.make_opsetid("", opset)]
     version = helper.find_min_ir_version_for(imports)
-    _save(helper.make_model(graph, opset_imports=imports, ir_version=version, producer_name="pirx"), arrays, path)
+    model = helper.make_model(graph, opset_imports=imports, ir_version=version, producer_name="pirx")
+    properties.write(program.metadata, model)
+    _save(model, arrays, path)
+
+
+def _has_labels(program: Program) -> bool:
+    def holds(structure: Structure | None) -> bool:
+        return structure is not None and (structure.kind == "labels" or any(map(holds, structure.children)))
+
+    return holds(program.signature.arguments) or holds(program.signature.result)
 
 
 def _save(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> None:
@@ -102,6 +115,8 @@ class _Writer:
             return self.control_flow(op)
         if op.name == "check":
             return self.check(op)
+        if op.name == "list_stack" and is_tape(op.operands[0]):
+            return [self.names[op.operands[0]]]
         if op.name == "parameter":
             return [g.initializer(op.attrs["name"], self.program.parameters[op.attrs["name"]])]
         if op.name not in WRITERS:
@@ -134,17 +149,20 @@ class _Writer:
             then, otherwise = (self.subgraph(op, block, condition) for block in op.blocks())
             g.add("If", [condition], outputs, then_branch=then, else_branch=otherwise)
         else:
-            inits = [self.names[value] for value in op.operands[1:]] or [g.constant(0)]
-            g.add("Loop", ["", condition, *inits], outputs, body=self.subgraph(op, op.regions[0].block, None))
+            carried, tapes = _carried_and_tapes(op)
+            inits = [self.names[op.operands[1 + at]] for at in carried] or [g.constant(0)]
+            ordered = [*([outputs[at] for at in carried] or [g.name("unused")]), *(outputs[at] for at in tapes)]
+            g.add("Loop", ["", condition, *inits], ordered, body=self.subgraph(op, op.regions[0].block, None))
         return outputs
 
     def subgraph(self, op: Operation, block: Block, condition: str | None) -> onnx.GraphProto:
         """A branch, or with no `condition` a loop's body. One with no results gets a spare, since ONNX needs one."""
         g, inputs, outputs = self.g, [], []
+        carried, tapes = _carried_and_tapes(op)
         if condition is None:
             self.names.update((arg, g.name(arg.name)) for arg in block.args)
             inputs = [value_info(g.name("iteration"), INDEX), value_info(g.name("going"), PREDICATE)]
-            inputs += [value_info(self.names[arg], arg.type) for arg in block.args] or [
+            inputs += [value_info(self.names[arg], arg.type) for arg in block.args if arg.index in carried] or [
                 value_info(g.name("spare"), INDEX)
             ]
         self.anchors.append(condition or inputs[0].name)
@@ -152,12 +170,21 @@ class _Writer:
             self.block(block)
             if condition is None:
                 outputs.append(value_info(g("Identity", self.predicate(block.yielded[0])), PREDICATE))
-            for value, result in zip(block.yielded[condition is None :], op.results, strict=True):
-                outputs.append(value_info(self.copy(value, g.name(value.name), op), result.type))
-            if not op.results:
+            yielded = block.yielded[condition is None :]
+            for value, at in ((yielded[at], at) for at in carried):
+                outputs.append(value_info(self.copy(value, g.name(value.name), op), op.results[at].type))
+            if not carried:
                 outputs.append(value_info(g("Identity", g.constant(0)), INDEX))
+            for item in (append.operands[1] for at in tapes if (append := yielded[at].op)):
+                outputs.append(value_info(self.copy(item, g.name(item.name), op), item.type))
         self.anchors.pop()
         return helper.make_graph(prune(nodes, {output.name for output in outputs}), g.name(op.name), inputs, outputs)
+
+
+def _carried_and_tapes(op: Operation) -> tuple[list[int], list[int]]:
+    """The positions of the results that ONNX's op yields as they are, and of those that are scan outputs."""
+    tapes = [result.index for result in op.results if is_tape(result)]
+    return [result.index for result in op.results if result.index not in tapes], tapes
 
 
 def _without_broadcasts(op: Operation) -> Sequence[Value]:

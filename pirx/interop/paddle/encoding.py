@@ -63,6 +63,10 @@ def decode_type(node: Any) -> Type:
     return OpaqueType(json.dumps(node, sort_keys=True, separators=(",", ":")))
 
 
+def is_bfloat16(type_: Type) -> bool:
+    return isinstance(type_, OpaqueType) and '"0.t_bf16"' in type_.description
+
+
 def encode_type(type_: Type) -> Any:
     if isinstance(type_, TensorType):
         shape = [size if isinstance(size, int) else -1 for size in type_.shape]

@@ -31,12 +31,19 @@ def read_paddle(data: bytes, path: Path) -> Program | None:
         with gc_paused():
             program = reader.read(document)
         program.verify()
-        types = weights.stored_types(program)
+        weights.stored_types(program)  # it fails on a damaged mark
     except PirxError as error:
         raise type(error)(f"{path}: {error}") from None
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else str(error)
         raise FileFormatError(f"{path} is a damaged Paddle program: in {reader.place}, {cause}") from None
+    attach_weights(program, path, data)
+    return program
+
+
+def attach_weights(program: Program, path: Path, data: bytes) -> None:
+    """Give `program`, which was read as `data` from `path`, the weights beside that file, if there are any."""
+    types = weights.stored_types(program)
     home, stored = pair.home_of(path), pair.read_weights(path, data) if types else None
     if types and path.is_file() and read_bytes(path) != data:
         raise FileFormatError(f"{path} was replaced while its weights were read")
@@ -45,7 +52,6 @@ def read_paddle(data: bytes, path: Path) -> Program | None:
     elif types:
         for op in filter(weights.is_stored, program.walk()):
             op.location = dataclasses.replace(op.location, path=str(home))  # for the error, if the model is run
-    return program
 
 
 class _Reader:
@@ -157,7 +163,10 @@ class _Reader:
 
 def _input_type(data: Operation) -> Type:
     """A layout or a level of detail makes the declared type opaque, and means nothing to the ops that pirx runs."""
-    declared, dtypes = data.result().type, {dtype.name: dtype for dtype in DTYPES.values()}
+    declared, dtypes = (
+        data.result().type,
+        {dtype.name: dtype for dtype in DTYPES.values()} | {"bfloat16": DTYPES["f32"]},
+    )
     if isinstance(declared, TensorType) or data.attrs.get("dtype") not in dtypes:
         return declared
     return TensorType(dtypes[data.attrs["dtype"]], tuple(map(operator.index, data.attrs["shape"])))

@@ -9,15 +9,17 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pirx.errors import ArgumentError, FileFormatError
-from pirx.interop.paddle.encoding import RESULT_MARKS
+from pirx.interop import bfloat16
+from pirx.interop.paddle.encoding import RESULT_MARKS, is_bfloat16
 from pirx.ir import Program, TensorType, Type
 from pirx.ir.core import Operation
 from pirx.ir.types import DTYPES, Array, type_of
 from pirx.serialize.files import kind_of
 
-_BFLOAT16 = 22  # kept as its bits, so that such a model opens and is written back
-_CODES = {0: "bool", 1: "i16", 2: "i32", 3: "i64", 4: "f16", 5: "f32", 6: "f64", 20: "u8", 21: "i8", _BFLOAT16: "u16"}
-_DTYPE_CODES = {DTYPES[name]: code for code, name in _CODES.items()}
+BFLOAT16 = 22
+CODES = {0: "bool", 1: "i16", 2: "i32", 3: "i64", 4: "f16", 5: "f32", 6: "f64", 20: "u8", 21: "i8"}
+"""Paddle's numbers for dtypes."""
+_DTYPE_CODES = {DTYPES[name]: code for code, name in CODES.items()}
 _HEADER = struct.Struct("<IQIi")
 
 
@@ -65,13 +67,14 @@ def _read_record(data: bytes, start: int) -> tuple[Array, int]:
         raise ValueError("the file is truncated")
     field, code, *rest = [*_varints(data[start : start + length]), 0]
     shape = rest[2:-1] if rest[:1] == [0x12] else rest[1::2]  # sizes are packed, or each follows a field number
-    if field != 0x08 or code not in _CODES:
+    if field != 0x08 or code not in (*CODES, BFLOAT16):
         raise ValueError(f"its record is damaged, or has the unsupported dtype code {code}")
-    dtype, start = DTYPES[_CODES[code]], start + length
+    dtype, start = bfloat16.BITS if code == BFLOAT16 else DTYPES[CODES[code]], start + length
     end = start + math.prod(shape) * dtype.itemsize
     if end > len(data):
         raise ValueError(f"the file is truncated: {end - len(data)} of its bytes are missing")
-    return np.frombuffer(memoryview(data)[start:end], dtype.newbyteorder("<")).astype(dtype).reshape(shape), end
+    flat = np.frombuffer(memoryview(data)[start:end], dtype.newbyteorder("<"))
+    return (bfloat16.widened(flat) if code == BFLOAT16 else flat.astype(dtype)).reshape(shape), end
 
 
 def decode_weights(data: bytes, types: Mapping[str, Type], source: object) -> dict[str, Array]:
@@ -101,8 +104,10 @@ def encode_weights(arrays: Mapping[str, Array], types: Mapping[str, Type]) -> by
         array = np.asarray(arrays[name])
         if array.dtype not in _DTYPE_CODES or not _fits(array, declared):
             raise ArgumentError(f"parameter {name!r} is {array.dtype}{list(array.shape)}, but is declared {declared}")
+        code = BFLOAT16 if is_bfloat16(declared) else _DTYPE_CODES[array.dtype]
+        array = bfloat16.narrowed(array) if code == BFLOAT16 else array
         sizes = (b"\x10" + _varint(size) for size in array.shape)
-        description = b"".join([b"\x08", _varint(_DTYPE_CODES[array.dtype]), *sizes])
+        description = b"".join([b"\x08", _varint(code), *sizes])
         parts += [_HEADER.pack(0, 0, 0, len(description)), description]
         parts.append(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
     return b"".join(parts)

@@ -16,17 +16,23 @@ from pirx.ops.composites.arguments import (
     as_array,
     as_float,
     as_shape,
+    at_most,
     axes_of,
     axis_of,
     in_common_dtype,
     one_of,
     part,
     product,
+    smaller,
     xp,
 )
+from pirx.ops.composites.rearranging import merge_axes
 from pirx.ops.composites.sorting import descending_order
 from pirx.ops.composites.windows import Sliding, per_axis, per_channel
-from pirx.ops.tensor import Tensor, apply
+from pirx.ops.dispatch import implements
+from pirx.ops.tensor import Size, Tensor, apply
+
+_BLOCK = 16
 
 
 def _floats(x: Any) -> Tensor:
@@ -121,8 +127,29 @@ def top_k(x: Any, k: Any, axis: int = -1, largest: bool = True) -> tuple[Tensor,
     """The `k` largest elements along `axis`, or the smallest, in order, and their positions. Ties keep their order."""
     x = as_array(x)
     axis = axis_of(axis, x.ndim)
-    positions = part(descending_order(x, axis) if largest else xp.argsort(x, axis), axis, 0, k)
+    k, last = basic.as_size(k), x.ndim - 1
+    require((k >= 0) & (k <= x.shape[axis]), "`k` is {}, but the axis has {} elements", k, x.shape[axis])
+    positions = basic.move_axis(_first_ranked(basic.move_axis(x, axis, last), k, largest), last, axis)
     return xp.take_along_axis(x, positions, axis), positions
+
+
+def _first_ranked(x: Tensor, k: Size, largest: bool, levels: int = 2) -> Tensor:
+    """The start of the sorting order along the last axis. It lies in the `k` best blocks, so only those are sorted."""
+    last, size = x.ndim - 1, x.shape[-1]
+    if not levels or x.dtype.kind == "b" or at_most(size, 2 * _BLOCK * k) or at_most(size, 4 * _BLOCK):
+        return part(descending_order(x, last) if largest else xp.argsort(x, last), last, 0, k)
+    is_float, count = x.dtype.kind == "f", (size + _BLOCK - 1) // _BLOCK
+    worst = windows.lowest(x) if largest else np.nan if is_float else np.iinfo(x.dtype).max
+    blocks = basic.reshape(basic.pad(x, {last: (0, count * _BLOCK - size)}, worst), (*x.shape[:-1], count, _BLOCK))
+    if largest or not is_float:
+        best = (xp.max if largest else xp.min)(blocks, -1)
+    else:  # NaN sorts last
+        best = select(xp.all(xp.isnan(blocks), -1), np.nan, xp.min(select(xp.isnan(blocks), np.inf, blocks), -1))
+    chosen = xp.sort(_first_ranked(best, smaller(k, count), largest, levels - 1), last)
+    found = _first_ranked(
+        merge_axes(xp.take_along_axis(blocks, chosen[..., None], last), last, last + 2), k, largest, 0
+    )
+    return xp.take_along_axis(chosen, found // _BLOCK, last) * _BLOCK + found % _BLOCK
 
 
 def stop_gradient(x: Any) -> Tensor:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from pirx.ops import basic
 from pirx.ops.composites.arguments import xp
@@ -15,7 +16,8 @@ Cell = Callable[..., Sequence[Tensor]]
 """Maps one step's projected input and the states to the next states, of which the first is the output."""
 
 
-class Projection(NamedTuple):
+@dataclass(frozen=True)
+class Projection:
     weight: Tensor
     """`[outputs, inputs]`."""
     bias: Tensor | None = None
@@ -30,14 +32,21 @@ def _gates(x: Any, order: str) -> dict[str, Tensor]:
     return dict(zip(order, pieces, strict=True))
 
 
-def simple_cell(hidden: Projection, activation: Activation) -> Cell:
+def simple_cell(hidden: Activation, activation: Activation) -> Cell:
     return lambda x, h: [activation(x + hidden(h))]
 
 
 def lstm_cell(
-    hidden: Projection, order: str, activations: Sequence[Activation], peepholes: Tensor | None = None
+    hidden: Activation,
+    order: str,
+    activations: Sequence[Activation],
+    peepholes: Tensor | None = None,
+    is_coupled: bool = False,
 ) -> Cell:
-    """`order` spells the gates: input, forget, output and cell. `peepholes` are in the order i, o, f."""
+    """`order` spells the gates: input, forget, output and cell. `peepholes` are in the order i, o, f.
+
+    If `is_coupled`, the forget gate is one minus the input gate.
+    """
     gate, candidate, output = activations
     looks = None if peepholes is None else _gates(peepholes, "iof")
 
@@ -47,13 +56,14 @@ def lstm_cell(
         def opened(name: str, state: Tensor) -> Tensor:
             return gate(sums[name] if looks is None else sums[name] + looks[name] * state)
 
-        c = opened("f", c) * c + opened("i", c) * candidate(sums["c"])
+        admitted = opened("i", c)
+        c = (1 - admitted if is_coupled else opened("f", c)) * c + admitted * candidate(sums["c"])
         return [opened("o", c) * output(c), c]
 
     return step
 
 
-def gru_cell(hidden: Projection, order: str, activations: Sequence[Activation], resets_last: bool = True) -> Cell:
+def gru_cell(hidden: Activation, order: str, activations: Sequence[Activation], resets_last: bool = True) -> Cell:
     """`order` spells the gates: reset, z for update, and candidate, which is the last."""
     gate, candidate = activations
 

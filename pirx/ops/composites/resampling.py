@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from pirx.ir.types import F32, I64
@@ -70,10 +71,13 @@ def _inside(positions: Tensor, size: Size, padding: str, align_corners: bool) ->
     return positions if padding == "zeros" else xp.clip(positions, 0, size - 1)
 
 
-def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, align_corners: bool) -> Tensor:
+def grid_sample(
+    x: Tensor, grid: Tensor, mode: str, padding: str, align_corners: bool, rounds_first: bool = False
+) -> Tensor:
     """`[batch, channels, *space]` at the points of `[batch, *any, rank]`, which run from -1 to 1, last axis first.
 
-    `mode` is "nearest", "linear" or "cubic", and `padding` is "zeros", "border" or "reflection".
+    `mode` is "nearest", "linear" or "cubic", and `padding` is "zeros", "border" or "reflection". If
+    `rounds_first`, the nearest position is found before it is reflected, which decides ties.
     """
     space, grid = x.shape[2:], grid if grid.dtype.itemsize > 2 else cast(grid, F32)
     choices = []
@@ -83,12 +87,23 @@ def grid_sample(x: Tensor, grid: Tensor, mode: str, padding: str, align_corners:
         if mode == "cubic":
             choices.append([(_inside(tap, size, padding, align_corners), w) for tap, w in _taps(at, -0.75)])
         else:
-            at = _inside(at, size, padding, align_corners)
+            at = _inside(xp.rint(at) if rounds_first and mode == "nearest" else at, size, padding, align_corners)
             choices.append(_taps(at, None) if mode == "linear" else [(xp.rint(at), cast(1, at.dtype))])
+    return _weighted(x, choices)
+
+
+def sample(x: Tensor, points: Sequence[Tensor]) -> Tensor:
+    """`[batch, channels, *space]` at `points`, a `[batch, *any]` for each axis. It is linear, with zeros around."""
+    return _weighted(x, [_taps(at, None) for at in points])
+
+
+def _weighted(x: Tensor, choices: Sequence[Sequence[tuple[Tensor, Tensor]]]) -> Tensor:
+    """The sum over every choice of one position and weight for each spatial axis."""
+    space, like = x.shape[2:], choices[0][0][0]
     rows = basic.reshape(xp.moveaxis(x, 1, -1), (product((x.shape[0], *space)), x.shape[1]))
     terms = []
     for corner in itertools.product(*choices):
-        index, weight = basic.positions(grid[..., 0], 0), cast(1, grid.dtype)
+        index, weight = basic.positions(like, 0), cast(1, like.dtype)
         for (at, share), size in zip(corner, space, strict=True):
             index, weight = index * size + _clamped(at, size), select((at >= 0) & (at < size), weight * share, 0)
         values = apply("gather", rows, index, axis=0)

@@ -119,14 +119,19 @@ def conv_transpose(
 
 
 def pad_or_crop(x: Tensor, amounts: dict[int, tuple[Size, Size]], mode: str = "constant", value: Any = 0) -> Tensor:
-    """`np.pad`, where a negative amount cuts."""
+    """`np.pad`, where a negative amount cuts. Modes that repeat elements see only those that are left."""
+
+    def cropped(x: Tensor) -> Tensor:
+        for axis, (before, after) in amounts.items():
+            x = part(x, axis, larger(-before, 0), x.shape[axis] + smaller(before, 0) + smaller(after, 0))
+        return x
+
     widths: list[tuple[Size, Size]] = [(0, 0)] * x.ndim
     for axis, (before, after) in amounts.items():
         widths[axis] = larger(before, 0), larger(after, 0)
-    x = xp.pad(x, widths, mode, constant_values=value) if x.ndim else x
-    for axis, (before, after) in amounts.items():
-        x = part(x, axis, larger(-before, 0), x.shape[axis] + smaller(before, 0) + smaller(after, 0))
-    return x
+    if not x.ndim:
+        return x
+    return cropped(xp.pad(x, widths, constant_values=value)) if mode == "constant" else xp.pad(cropped(x), widths, mode)
 
 
 def _pool(name: str, x: Tensor, sliding: Sliding, pads: Pads, extra: Sequence[Size], fill: Any) -> Tensor:

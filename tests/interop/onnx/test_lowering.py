@@ -54,9 +54,7 @@ def test_an_if_that_shapes_decide_folds_away(tmp_path):
     program = agrees(model("float[n, 1] x", "y", body), tmp_path, [(3, 1)])
     assert str(program.outputs[0].type) == "f32[n]"
     assert "if" not in {op.name for op in program.walk()}
-    program = agrees(model("float[n, m] x", "y", body), tmp_path, [(3, 1)])
-    with pytest.raises(pirx.PirxError, match="different ranks"):
-        pirx.Session(program, backend="numpy").run(np.zeros((3, 2), np.float32))
+    agrees(model("float[n, m] x", "y", body), tmp_path, [(3, 1)], [(3, 2)])
 
 
 def test_a_loop_carries_a_growing_value_and_stacks_its_scan_outputs(tmp_path):
@@ -162,8 +160,8 @@ def test_slices_clamp_as_onnx_does(tmp_path):
 
 
 def test_one_error_lists_everything_that_is_refused(tmp_path):
-    body = """a = local.Mystery(x) b = Relu <twice = 1> (x) c = ReduceSum(x, axes) d = StringNormalizer(a)
-        y = If(flag) <then_branch = p () => (float[] u) { u = Cast <to = 16> (x) },
+    body = """a = local.Mystery(x) b = Relu <twice = 1> (x) c = Pad <mode = "mirror"> (x, axes) d = StringNormalizer(a)
+        y = If(flag) <then_branch = p () => (float[] u) { u = Cast <to = 17> (x) },
         else_branch = q () => (float[] v) { v = BitCast <to = 6> (x) }>"""
     program = pirx.load_program(
         save_text(model("float[2] x, int64[1] axes, bool flag", "y", body), tmp_path / "m.onnx")
@@ -173,9 +171,9 @@ def test_one_error_lists_everything_that_is_refused(tmp_path):
     for cause in (
         "onnx.local.Mystery",
         "`twice`",
-        "ReduceSum",
+        "mode='mirror'",
         "StringNormalizer",
-        "data type 16",
+        "data type 17",
         "onnx.BitCast",
     ):
         assert cause in str(caught.value)

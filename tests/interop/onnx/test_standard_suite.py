@@ -47,7 +47,7 @@ def count_right(cases, backend, path):
 
 
 def test_the_interpreter_gets_most_right_and_none_wrong(tmp_path):
-    assert count_right(plain_cases(), "numpy", tmp_path / "m.onnx") >= 0.85 * len(plain_cases())
+    assert count_right(plain_cases(), "numpy", tmp_path / "m.onnx") >= 0.96 * len(plain_cases())
 
 
 def test_native_code_gets_none_wrong(tmp_path):

@@ -135,13 +135,6 @@ def test_any_one_change_gives_a_program_or_a_pirx_error(tmp_path_factory, data, 
         assert "changed.json" in str(error)
 
 
-def test_paddle_2_is_refused_with_a_way_out(tmp_path):
-    (tmp_path / "inference.pdmodel").write_bytes(b"\n")
-    for path in (tmp_path, tmp_path / "inference"):
-        with pytest.raises(pirx.PirxError, match=r"Paddle 2.*paddle\.jit\.save"):
-            pirx.load_program(path)
-
-
 def test_primitives_are_refused_with_a_pointer_to_onnx(tmp_path):
     program = parse_program("program(%x: f32[2]) {\n %y = tanh(%x) : f32[2]\n return %y\n}")
     with pytest.raises(pirx.PirxError, match=r"tanh.*ONNX"):

@@ -13,6 +13,7 @@ from pirx.interop.lowerer import Node
 from pirx.interop.onnx.rules.common import rule
 from pirx.interop.regions import EmptyList
 from pirx.interop.rules import choice, scalar
+from pirx.ir import TensorType
 from pirx.ir.types import BOOL, I64
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast
@@ -29,7 +30,7 @@ def _collecting_loop(go: Tensor, inits: Sequence[Any], count: int, body: Callabl
 
     def step(*carried: Any) -> list[Any]:
         again, *results = body(*carried[: len(inits)])
-        latest[:] = results[len(inits) :]
+        latest[:] = map(regions.of_one_rank, results[len(inits) :])
         lists = (items.appended(item) for items, item in zip(carried[len(inits) :], latest, strict=True))
         return [again, *results[: len(inits)], *lists]
 
@@ -44,13 +45,16 @@ def _loop(limit: Tensor | None = None, condition: Tensor | None = None, *inits: 
         return allowed if limit is None else allowed & (index < scalar(limit))
 
     def body(index: Tensor, *carried: Any) -> list[Any]:
-        wish, *results = node.run_body(index, first, *carried)
+        wish, *results = node.run_body(basic.reshape(index, [1] * ranks[0]), first, *carried)
+        wish = regions.of_one_rank(wish)
         if condition is None:
             message = "the standard and ONNX Runtime differ on whether the body can stop a Loop that has no condition"
             basic.require(scalar(wish) | ~goes_on(index + 1, wish), message, error="NotImplementedError")
         return [goes_on(index + 1, wish), index + 1, *results]
 
-    first = basic.full(() if condition is None else condition.shape, True, BOOL)  # the body runs only while it holds
+    # The counter and the condition have the ranks that the body declares, which are 1 in older models.
+    ranks = [arg.type.rank if isinstance(arg.type, TensorType) else 0 for arg in node.op.regions[0].block.args[:2]]
+    first = basic.full([1] * ranks[1], True, BOOL)  # the body runs only while it holds
     go = goes_on(cast(0, I64), first if condition is None else condition)
     return tuple(_collecting_loop(go, [cast(0, I64), *inits], len(node.op.results) - len(inits), body)[1:])
 
@@ -83,6 +87,15 @@ def _scan(
     collected = [basic.ensure_shape(x, (count, *x.shape[1:])) for x in results[len(inits) :]]
     outputs = zip(collected, scan_output_axes or [0] * stacks, scan_output_directions or [0] * stacks, strict=True)
     return *results[: len(inits)], *(xp.moveaxis(basic.flip(x, [0] * back), 0, axis) for x, axis, back in outputs)
+
+
+@rule("pirx.ByRank")
+def _by_rank(x: Tensor, *, ranks: Sequence[int]) -> tuple[Tensor, ...]:
+    """The leaves of a chain of "either" structures, with one link for each of the ranks that `x` may have."""
+    leaves: list[Tensor] = []
+    for rank in ranks:
+        leaves += [cast(x.ndim == rank, BOOL), x if x.ndim == rank else basic.full([0] * rank, 0, x.dtype)]
+    return *leaves[:-2], leaves[-1]
 
 
 rule("SequenceEmpty", "dtype")(lambda: EmptyList())

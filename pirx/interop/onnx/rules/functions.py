@@ -11,7 +11,7 @@ from pirx.interop.lowerer import Node
 from pirx.interop.onnx.dtypes import CODE_OF_DTYPE
 from pirx.interop.optional import require
 from pirx.interop.rules import Rule, UnsupportedAttributeError
-from pirx.ir import ABSENT, Block, Operation
+from pirx.ir import Block, Operation
 from pirx.ops.tensor import Tensor
 
 
@@ -76,19 +76,13 @@ def _type_proto(operand: Any) -> Any:
 def _expand(*operands: Any, node: Node, **attrs: Any) -> tuple[Any, ...]:
     import onnx
 
-    from pirx.interop.onnx.reader import UNDECLARED, GraphReader, opsets_of
+    from pirx.interop.onnx.reader import UNDECLARED, GraphReader
 
     try:
         function, bound = _body(node, operands, attrs)
     except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise UnsupportedError(f"the standard's function rejects it: {error}") from None
     block = Block([UNDECLARED] * len(operands))
-    names = dict.fromkeys(function.input, ABSENT) | dict(zip(function.input, block.args, strict=False))
-    GraphReader({}, bound).read_nodes(function.node, block, names, {})
-    block.insert(Operation("yield", [names.get(name, ABSENT) for name in function.output[: len(node.op.results)]]))
-    lowerer = node.lowerer
-    outer, lowerer.opsets = lowerer.opsets, {**lowerer.opsets, **opsets_of(function.opset_import)}
-    try:
-        return tuple(lowerer.run_block(block, operands))
-    finally:
-        lowerer.opsets = outer
+    outputs = GraphReader().inline(function, block.args, bound, block, "")
+    block.insert(Operation("yield", outputs[: len(node.op.results)]))
+    return tuple(node.lowerer.run_block(block, operands))

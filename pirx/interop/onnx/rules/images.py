@@ -1,30 +1,32 @@
-"""Resizing, sampling and detection."""
+"""Resizing and sampling."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pirx.interop.lowerer import Node
-from pirx.interop.onnx.rules.common import rule
-from pirx.interop.rules import choice, few, scalar, sizes, stored
+from pirx.interop.onnx.rules.common import arithmetic
+from pirx.interop.rules import choice, few, sizes, stored
 from pirx.ir.types import F32, I64
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
 from pirx.ops.composites import resampling
 from pirx.ops.composites.arguments import as_float, axes_of, xp
-from pirx.ops.composites.sorting import descending_order
-from pirx.ops.control import TensorList, counted_loop, loop
 from pirx.ops.tensor import Size, Tensor, as_tensor
 
-_ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "round_prefer_floor": lambda at: xp.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: xp.floor(at + 0.5),
-    "floor": xp.floor,
-    "ceil": xp.ceil,
-}
+_TIE = 1e-6
+"""How near a half ONNX Runtime takes to be one, since float32 may just miss it."""
+
+
+def _rounded(at: Tensor, mode: str) -> Tensor:
+    if mode in ("floor", "ceil"):
+        return xp.floor(at) if mode == "floor" else xp.ceil(at)
+    below = xp.floor(at)
+    return below + select(abs(at - below - 0.5) <= _TIE, mode == "round_prefer_ceil", at - below > 0.5)
+
+
 _TRANSFORMATIONS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 _TRANSFORMATIONS += ("tf_half_pixel_for_nn", "tf_crop_and_resize")  # type: ignore[assignment]
 
@@ -54,7 +56,7 @@ def _sources(transformation: str, size: Size, count: Size, scale: Tensor, crop: 
         return (at if transformation == "asymmetric" else at + 0.5) / scale
     centred = (at + 0.5) / scale - 0.5
     if transformation == "half_pixel_symmetric":
-        return centred + size / 2 * (1 - count / (scale * size))
+        return cast(size, F32) / 2 * (1 - cast(count, F32) / (scale * cast(size, F32))) + (at + 0.5) / scale - 0.5
     return select(count > 1, centred, 0) if transformation == "pytorch_half_pixel" else centred
 
 
@@ -71,7 +73,7 @@ def _targets(
     return [as_size(cast(xp.floor(scale * size + 0.5), I64)) for size in space], [scale] * len(space)
 
 
-@rule("Resize")
+@arithmetic("Resize")
 def _resize(
     x: Tensor,
     *operands: Any,
@@ -87,13 +89,9 @@ def _resize(
     node: Node,
 ) -> Tensor:
     if node.opset < 11:
-        for scale in _numbers(operands[0]) if mode == "nearest" else ():
-            basic.require(
-                scale >= 1, "opset 10 does not define how to round when shrinking", error="NotImplementedError"
-            )
         operands, coordinate_transformation_mode, nearest_mode = (None, *operands), "asymmetric", "floor"
     transformation = choice("coordinate_transformation_mode", coordinate_transformation_mode, *_TRANSFORMATIONS)
-    rounded = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)]
+    choice("nearest_mode", nearest_mode, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
     cubic_a = cubic_coeff_a if choice("mode", mode, "nearest", "linear", "cubic") == "cubic" else None
     choice("dtype", x.dtype.kind == "f" or mode == "nearest" or x.dtype.name, True)
     (roi, given, wanted), axes = (*operands, None, None)[:3], axes_of(axes, x.ndim)
@@ -101,9 +99,10 @@ def _resize(
     wanted = sizes(wanted)
     counts, scales = _targets([x.shape[axis] for axis in axes], _numbers(given), wanted, keep_aspect_ratio_policy)
     is_outside = as_tensor(False)
+    is_kept = xp.all([x.shape[axis] == count for axis, count in zip(axes, counts, strict=True)])
     for index, (axis, count, scale) in enumerate(zip(axes, counts, scales, strict=True)):
         size, factor = x.shape[axis], 0.0 if scale.array is None else float(scale)
-        if factor == 1 and not crops and transformation != "tf_half_pixel_for_nn":
+        if factor == 1 and not crops:
             continue
         if (
             mode == "nearest"
@@ -119,8 +118,11 @@ def _resize(
         at = _sources(transformation, size, count, scale, crops[index :: len(axes)])
         if crops:
             is_outside = is_outside | basic.expand_dims((at < 0) | (at > size - 1), range(1, x.ndim - axis))
+        else:  # ONNX Runtime copies a tensor whose size does not change, whatever the scales are
+            at, scale = select(is_kept | (scale == 1), cast(basic.iota(count), F32), at), select(is_kept, 1, scale)
         if mode == "nearest":
-            x = resampling.nearest(x, axis, rounded(at))
+            rounded = _rounded(at, nearest_mode)
+            x = resampling.nearest(x, axis, rounded if node.opset > 10 else select(scale < 1, xp.ceil(at), rounded))
         elif antialias or exclude_outside:
             x = resampling.filtered(
                 x, axis, at, cubic_a, xp.minimum(scale, 1) if antialias else 1, bool(exclude_outside)
@@ -130,63 +132,21 @@ def _resize(
     return select(is_outside, extrapolation_value, x) if crops else x
 
 
-@rule("Upsample")
+@arithmetic("Upsample")
 def _upsample(x: Tensor, given: Any = None, *, mode: str = "nearest", scales: Any = None, node: Node) -> Tensor:
     choice("opset", min(node.opset, 11), 7, 8, 9, 10)
     return _resize(x, as_tensor(np.float32(scales)) if given is None else given, mode=mode, node=node)
 
 
-@rule("GridSample")
+@arithmetic("GridSample")
 def _grid_sample(
     x: Tensor, grid: Tensor, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Tensor:
     mode = choice("mode", mode, "nearest", "linear", "cubic", "bilinear", "bicubic").removeprefix("bi")
     padding = choice("padding_mode", padding_mode, "zeros", "border", "reflection")
-    return cast(resampling.grid_sample(as_float(x), grid, mode, padding, bool(align_corners)), x.dtype)
+    return cast(resampling.grid_sample(as_float(x), grid, mode, padding, bool(align_corners), True), x.dtype)
 
 
-@rule("AffineGrid")
+@arithmetic("AffineGrid")
 def _affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
     return resampling.affine_grid(theta, sizes(size)[2:], bool(align_corners))
-
-
-def _overlap(low: Tensor, high: Tensor, best: Tensor, rest: Tensor) -> Tensor:
-    """Intersection over union, of one box with several."""
-    area = xp.prod(high - low, -1)
-    shared = xp.prod(xp.maximum(xp.minimum(high[best], high[rest]) - xp.maximum(low[best], low[rest]), 0), -1)
-    return select(shared > 0, shared / (area[best] + area[rest] - shared), 0)
-
-
-@rule("NonMaxSuppression")
-def _non_max_suppression(
-    boxes: Tensor,
-    scores: Tensor,
-    most: Any = None,
-    overlap: Any = None,
-    floor: Any = None,
-    *,
-    center_point_box: int = 0,
-) -> Tensor:
-    a, b = boxes[..., :2], boxes[..., 2:]
-    low, high = (a - b / 2, a + b / 2) if center_point_box else (xp.minimum(a, b), xp.maximum(a, b))
-    limit, classes = 0 if most is None else scalar(most), scores.shape[1]
-
-    def of_class(number: Tensor, picked: TensorList) -> list[TensorList]:
-        batch, label = number // classes, number % classes
-        order = descending_order(scores[batch, label], 0)
-        order = order if floor is None else order[scores[batch, label][order] > scalar(floor)]
-
-        def take_best(order: Tensor, count: Tensor, picked: TensorList) -> list[Any]:
-            best, rest = order[0], order[1:]
-            rest = rest[_overlap(low[batch], high[batch], best, rest) <= (0 if overlap is None else scalar(overlap))]
-            return [
-                (count + 1 < limit) & (rest.size > 0),
-                rest,
-                count + 1,
-                picked.appended(xp.stack([batch, label, best])),
-            ]
-
-        return loop(xp.logical_and(order.size > 0, limit > 0), [order, cast(0, I64), picked], take_best)[2:]
-
-    picked: TensorList = counted_loop(scores.shape[0] * classes, [TensorList.of(I64, 1)], of_class)[0]
-    return picked.stack([3])

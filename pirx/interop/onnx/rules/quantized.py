@@ -27,7 +27,7 @@ def _spread(factor: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor
     return basic.expand_dims(factor, range(1, x.ndim - axis)) if factor.ndim == 1 else factor
 
 
-def _saturated(x: Tensor, zero: Any, dtype: DType) -> Tensor:
+def saturated(x: Tensor, zero: Any, dtype: DType) -> Tensor:
     return cast(xp.clip(cast(xp.rint(x), F32) + zero, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 
@@ -36,7 +36,7 @@ def _centred(x: Tensor, zero: Tensor | None, axis: int, block_size: int = 0) -> 
 
 
 @rule("QuantizeLinear", "saturate")
-def _quantize(
+def quantize(
     x: Tensor,
     scale: Tensor,
     zero: Any = None,
@@ -49,20 +49,28 @@ def _quantize(
     working = dtype_of(precision) if precision else scale.dtype if scale.dtype.kind == "f" else F32
     steps = cast(x, working) / cast(_spread(scale, x, axis, block_size), working)
     if zero is None:
-        return _saturated(steps, 0, dtype_of(output_dtype or 2))
-    return _saturated(steps, _spread(zero, x, axis, block_size), zero.dtype)
+        return saturated(steps, 0, dtype_of(output_dtype or 2))
+    return saturated(steps, _spread(zero, x, axis, block_size), zero.dtype)
 
 
 @rule("DequantizeLinear")
-def _dequantize(
+def dequantize(
     x: Tensor, scale: Tensor, zero: Any = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Tensor:
     result = cast(_centred(x, zero, axis, block_size), F32) * _spread(scale, x, axis, block_size)
     return cast(result, dtype_of(output_dtype) if output_dtype else scale.dtype)
 
 
+@rule("DynamicQuantizeLinear")
+def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    low, high = xp.min(x, initial=0), xp.max(x, initial=0)
+    scale = basic.select(high == low, 1, (high - low) / 255)
+    zero = saturated(-low / scale, 0, DTYPES["u8"])
+    return quantize(x, scale, zero), scale, zero
+
+
 @rule("MatMulInteger")
-def _matmul_integer(a: Tensor, b: Tensor, a_zero: Any = None, b_zero: Any = None) -> Tensor:
+def matmul_integer(a: Tensor, b: Tensor, a_zero: Any = None, b_zero: Any = None) -> Tensor:
     return _centred(a, a_zero, -2) @ _centred(b, b_zero, -1)
 
 
@@ -71,7 +79,7 @@ def _quantized_matmul(
     a: Tensor, a_scale: Tensor, a_zero: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor, scale: Tensor, zero: Tensor
 ) -> Tensor:
     factor = cast(_spread(a_scale, a, -2), F32) * _spread(b_scale, b, -1) / _spread(scale, a, -2)
-    return _saturated(_matmul_integer(a, b, a_zero, b_zero) * factor, _spread(zero, a, -2), zero.dtype)
+    return saturated(matmul_integer(a, b, a_zero, b_zero) * factor, _spread(zero, a, -2), zero.dtype)
 
 
 @rule("ConvInteger", "kernel_shape")
@@ -94,4 +102,4 @@ def _quantized_conv(
 ) -> Tensor:
     total = _conv_integer(x, w, x_zero, w_zero, **attrs)
     total = total if bias is None else total + _spread(bias, total, 1)
-    return _saturated(total * _spread(x_scale * w_scale / scale, total, 1), _spread(zero, total, 1), zero.dtype)
+    return saturated(total * _spread(x_scale * w_scale / scale, total, 1), _spread(zero, total, 1), zero.dtype)

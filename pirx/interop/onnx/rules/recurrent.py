@@ -3,77 +3,104 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from pirx.interop.onnx.rules.common import rule
-from pirx.interop.rules import RULES, choice
+from pirx.interop.onnx.rules.activations import activations_of
+from pirx.interop.onnx.rules.common import arithmetic
+from pirx.interop.rules import choice
 from pirx.ops import basic
 from pirx.ops.composites import recurrent
 from pirx.ops.composites.arguments import xp
 from pirx.ops.composites.recurrent import Activation, Cell, Projection
 from pirx.ops.tensor import Tensor
 
-_ACTIVATIONS = {name.lower(): name for name in ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus", "HardSigmoid")}
+Weights = Callable[[int, Tensor | None], Activation]
+"""Gives the projection for a direction, with its bias."""
 
 
-def _activation(name: str, clip: float | None) -> Activation:
-    function: Activation = RULES[f"onnx.{_ACTIVATIONS[choice('activations', name.lower(), *_ACTIVATIONS)]}"].function
+def _weights(matrices: Tensor) -> Weights:
+    return lambda direction, bias: Projection(matrices[direction], bias)
+
+
+def _clipped(function: Activation, clip: float | None) -> Activation:
     return function if clip is None else lambda x: function(xp.clip(x, -clip, clip))
 
 
 def _layer(
-    make_cell: Callable[[int, Projection, list[Activation]], Cell],
+    make_cell: Callable[[int, Activation, list[Activation]], Cell],
     defaults: tuple[str, ...],
-    operands: tuple[Any, ...],
-    states: tuple[Any, ...],
-    *,
+    x: Tensor,
+    weights: Sequence[Weights],
+    width: Any,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    *states: Tensor | None,
     activations: Any = None,
+    activation_alpha: Any = (),
+    activation_beta: Any = (),
     clip: float | None = None,
     direction: str = "forward",
     layout: int = 0,
 ) -> tuple[Tensor, ...]:
-    x, w, r, bias, lengths = operands
     turns = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
     turns_taken = turns[choice("direction", direction, *turns)]
-    names = activations or defaults * len(turns_taken)
+    functions = activations_of(activations or defaults * len(turns_taken), activation_alpha, activation_beta)
     swap = functools.partial(xp.swapaxes, axis1=0, axis2=layout)
     x, runs = swap(x), []
+    if lengths is not None:
+        basic.require((lengths >= 0) & (lengths <= x.shape[0]), "a sequence's length is negative or too large")
     for index, is_reversed in enumerate(turns_taken):
         biases: Any = (None, None) if bias is None else xp.split(bias[index], 2)
-        zeros = basic.full((x.shape[1], r.shape[2]), 0, x.dtype)
-        own = names[index * len(defaults) :][: len(defaults)]
+        inward, hidden = (made(index, part) for made, part in zip(weights, biases, strict=True))
+        own = functions[index * len(defaults) :][: len(defaults)]
         # The activation of an LSTM's output is never clipped.
-        functions = [_activation(name, clip if position < 2 else None) for position, name in enumerate(own)]
-        cell = make_cell(index, Projection(r[index], biases[1]), functions)
-        inits = [zeros if state is None else swap(state)[index] for state in states]
-        runs.append(recurrent.run_cell(cell, Projection(w[index], biases[0])(x), inits, lengths, is_reversed))
-    outputs, *finals = zip(*runs, strict=True)
-    return swap(xp.stack(outputs, 1 + layout)), *(swap(xp.stack(final)) for final in finals)
+        cell = make_cell(index, hidden, [*(_clipped(function, clip) for function in own[:2]), *own[2:]])
+        inits = [basic.full((x.shape[1], width), 0, x.dtype) if s is None else swap(s)[index] for s in states]
+        output, *finals = recurrent.run_cell(cell, inward(x), inits, lengths, is_reversed)
+        if lengths is not None:  # as in ONNX Runtime, an empty sequence ends in zeros, not in its first state
+            finals = [basic.select((lengths > 0)[:, None], final, 0) for final in finals]
+        runs.append([output, *finals])
+    outputs, *last = zip(*runs, strict=True)
+    return swap(xp.stack(outputs, 1 + layout)), *(swap(xp.stack(final)) for final in last)
 
 
-@rule("RNN", "hidden_size")
+@arithmetic("RNN", "hidden_size")
 def _rnn(x: Tensor, w: Tensor, r: Tensor, bias: Any = None, lengths: Any = None, h: Any = None, **attrs: Any) -> Any:
-    def cell(index: int, hidden: Projection, activations: list[Activation]) -> Cell:
+    def cell(index: int, hidden: Activation, activations: list[Activation]) -> Cell:
         return recurrent.simple_cell(hidden, *activations)
 
-    return _layer(cell, ("Tanh",), (x, w, r, bias, lengths), (h,), **attrs)
+    return _layer(cell, ("Tanh",), x, [_weights(w), _weights(r)], r.shape[2], bias, lengths, h, **attrs)
 
 
-@rule("GRU", "hidden_size")
-def _gru(*operands: Any, linear_before_reset: int = 0, **attrs: Any) -> Any:
-    def cell(index: int, hidden: Projection, activations: list[Activation]) -> Cell:
+@arithmetic("GRU", "hidden_size")
+def _gru(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Any = None,
+    lengths: Any = None,
+    h: Any = None,
+    *,
+    linear_before_reset: int = 0,
+    **attrs: Any,
+) -> Any:
+    def cell(index: int, hidden: Activation, activations: list[Activation]) -> Cell:
         return recurrent.gru_cell(hidden, "zrc", activations, bool(linear_before_reset))
 
-    operands += (None,) * (6 - len(operands))
-    return _layer(cell, ("Sigmoid", "Tanh"), operands[:5], operands[5:], **attrs)
+    return _layer(cell, ("Sigmoid", "Tanh"), x, [_weights(w), _weights(r)], r.shape[2], bias, lengths, h, **attrs)
 
 
-@rule("LSTM", "hidden_size")
-def _lstm(*operands: Any, input_forget: int = 0, **attrs: Any) -> Any:
-    def cell(index: int, hidden: Projection, activations: list[Activation]) -> Cell:
-        return recurrent.lstm_cell(hidden, "iofc", activations, None if operands[7] is None else operands[7][index])
+def lstm(x: Tensor, weights: Sequence[Weights], width: Any, *rest: Any, input_forget: int = 0, **attrs: Any) -> Any:
+    *operands, peepholes = (*rest, *[None] * 5)[:5]
 
-    choice("input_forget", input_forget, 0)
-    operands += (None,) * (8 - len(operands))
-    return _layer(cell, ("Sigmoid", "Tanh", "Tanh"), operands[:5], operands[5:7], **attrs)
+    def cell(index: int, hidden: Activation, activations: list[Activation]) -> Cell:
+        looks = None if peepholes is None else peepholes[index]
+        return recurrent.lstm_cell(hidden, "iofc", activations, looks, is_coupled=bool(input_forget))
+
+    return _layer(cell, ("Sigmoid", "Tanh", "Tanh"), x, weights, width, *operands, **attrs)
+
+
+@arithmetic("LSTM", "hidden_size")
+def _lstm(x: Tensor, w: Tensor, r: Tensor, *rest: Any, **attrs: Any) -> Any:
+    return lstm(x, [_weights(w), _weights(r)], r.shape[2], *rest, **attrs)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pirx.interop.onnx.rules.common import rule
-from pirx.interop.rules import choice, integers, sizes
+from pirx.interop.axes import for_axes
+from pirx.interop.onnx.rules.common import arithmetic, rule
+from pirx.interop.rules import choice, sizes
 from pirx.ops import basic
 from pirx.ops.basic import cast
 from pirx.ops.composites import linalg, network, rearranging
-from pirx.ops.composites.arguments import as_float, at_most, axes_of, axis_of, xp
+from pirx.ops.composites.arguments import as_float, at_most, axis_of, xp
 from pirx.ops.tensor import Tensor
 
 
@@ -57,14 +58,12 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 
 
 def _register_reduction(name: str, reduce: Callable[..., Tensor]) -> None:
-    @rule(f"Reduce{name}")
+    @arithmetic(f"Reduce{name}")
     def lowered(
         x: Tensor, given: Any = None, *, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0
-    ) -> Tensor:
-        listed = integers(axes if given is None else given)
-        return cast(
-            reduce(x, axes_of(listed if listed or noop_with_empty_axes else None, x.ndim), bool(keepdims)), x.dtype
-        )
+    ) -> Any:
+        listed = sizes(axes if given is None else given) or ([] if noop_with_empty_axes else list(range(x.ndim)))
+        return for_axes(listed, x.ndim, lambda axes: cast(reduce(x, axes, bool(keepdims)), x.dtype))
 
 
 def _register_search(name: str, find: Callable[..., Tensor]) -> None:
@@ -76,9 +75,9 @@ def _register_search(name: str, find: Callable[..., Tensor]) -> None:
 
 
 def _register_scan(name: str) -> None:
-    @rule(name)
-    def lowered(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
-        return rearranging.scan(name.lower(), x, integers(axis)[0], exclusive, reverse)
+    @arithmetic(name)
+    def lowered(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False) -> Any:
+        return for_axes(axis, x.ndim, lambda axes: rearranging.scan(name.lower(), x, axes[0], exclusive, reverse))
 
 
 for _name, _reduce in _REDUCTIONS.items():
@@ -87,8 +86,8 @@ _register_search("ArgMax", xp.argmax)
 _register_search("ArgMin", xp.argmin)
 _register_scan("CumSum")
 _register_scan("CumProd")
-rule("Einsum")(lambda *xs, equation: xp.einsum(equation, *xs))
-rule("Det")(linalg.det)
+arithmetic("Einsum")(lambda *xs, equation: xp.einsum(equation, *xs))
+arithmetic("Det")(linalg.det)
 
 
 @rule("TopK", "sorted")
@@ -96,8 +95,8 @@ def _top_k(x: Tensor, given: Any = None, *, axis: int = -1, largest: int = 1, k:
     return network.top_k(x, sizes(k if given is None else given)[0], axis, bool(largest))
 
 
-@rule("Gemm")
-def _gemm(
+@arithmetic("Gemm")
+def gemm(
     a: Tensor, b: Tensor, c: Any = None, *, alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0
 ) -> Tensor:
     result = (xp.matrix_transpose(a) if transA and a.ndim > 1 else a) @ basic.transpose(b, (1, 0) if transB else (0, 1))
@@ -107,7 +106,7 @@ def _gemm(
     return cast(result, a.dtype)
 
 
-@rule("LpNormalization")
+@arithmetic("LpNormalization")
 def _lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     norm = linalg.vector_norm(x, axis=axis_of(axis, x.ndim), keepdims=True, ord=choice("p", p, 1, 2))
     return basic.select(norm == 0, 0, x / norm)

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import UnsupportedError
+from pirx.interop import regions
+from pirx.interop.axes import MAX_CHOICES, by_axis, for_axes
 from pirx.interop.lowerer import Node
 from pirx.interop.onnx.rules.common import dtype_of, rule
-from pirx.interop.rules import UnsupportedAttributeError, choice, coordinates, integers, keeping_zeros, scalar, sizes
-from pirx.ir.types import F32, I64
+from pirx.interop.rules import UnsupportedAttributeError, choice, coordinates, keeping_zeros, scalar, sizes
+from pirx.ir.types import BOOL, F32, F64, I64
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
 from pirx.ops.composites import rearranging, windows
-from pirx.ops.composites.arguments import along, at_most, axes_of, axis_of, larger, pick, product, smaller, xp
+from pirx.ops.composites.arguments import along, at_most, axis_of, larger, pick, product, smaller, xp
 from pirx.ops.composites.rearranging import element_indices, open_slice, scattered
 from pirx.ops.composites.shapes import inferred_shape
-from pirx.ops.composites.subscripts import window_of
+from pirx.ops.composites.subscripts import FAR, window_of
 from pirx.ops.tensor import Tensor, as_tensor
 
 _CONSTANTS = {"value": None, "value_float": F32, "value_floats": F32, "value_int": I64, "value_ints": I64}
@@ -46,9 +48,7 @@ def _range(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     bounds = [scalar(bound) for bound in (start, limit, delta)]
     if start.dtype.kind != "f":
         return xp.arange(*bounds, dtype=start.dtype)
-    first, last, step = (cast(bound, np.promote_types(start.dtype, F32)) for bound in bounds)
-    count = larger(as_size(cast(xp.ceil((last - first) / step), I64)), 0)
-    return cast(first + cast(basic.iota(count), step.dtype) * step, start.dtype)
+    return cast(xp.arange(*(cast(bound, F64) for bound in bounds), dtype=F64), start.dtype)
 
 
 @rule("EyeLike")
@@ -71,7 +71,6 @@ rule("Transpose")(lambda x, *, perm=None: xp.transpose(x, perm))
 rule("Concat")(lambda *xs, axis: xp.concatenate(xs, axis))
 rule("Tile")(lambda x, repeats: xp.tile(x, sizes(repeats)))
 rule("Expand")(lambda x, shape: basic.broadcast_to(x, basic.broadcast_shapes(x.shape, sizes(shape))))
-rule("Unsqueeze")(lambda x, given=None, *, axes=None: xp.expand_dims(x, integers(axes if given is None else given)))
 rule("Gather")(lambda x, indices, *, axis=0: pick(x, indices, axis_of(axis, x.ndim)))
 rule("GatherElements")(lambda x, indices, *, axis=0: x[element_indices(indices, axis)])
 rule("Compress")(lambda x, condition, *, axis=None: xp.compress(condition, x, axis))
@@ -79,8 +78,27 @@ rule("NonZero")(lambda x: xp.transpose(xp.argwhere(x)))
 
 
 @rule("Squeeze")
-def _squeeze(x: Tensor, given: Tensor | None = None, *, axes: Any = None) -> Tensor:
-    return xp.squeeze(x, integers(axes if given is None else given) or None)
+def _squeeze(x: Tensor, given: Tensor | None = None, *, axes: Any = None) -> Any:
+    if listed := sizes(axes if given is None else given):
+        return for_axes(listed, x.ndim, lambda axes: xp.squeeze(x, axes))
+    dynamic = [axis for axis, size in enumerate(x.shape) if basic.sizes_equal(size, 1) is None]
+    if 2 ** len(dynamic) > MAX_CHOICES:
+        raise UnsupportedError(f"squeezing {len(dynamic)} dynamic sizes has too many outcomes: name the axes")
+
+    def squeezed(ones: list[int], undecided: list[int]) -> list[Any]:
+        if not undecided:
+            return [xp.squeeze(x, ones)]
+        axis, *rest = undecided
+        is_kept = cast(x.shape[axis] != 1, BOOL)
+        return regions.branch(is_kept, lambda: squeezed(ones, rest), lambda: squeezed([*ones, axis], rest))
+
+    return squeezed([axis for axis, dim in enumerate(x.dims) if dim == 1], dynamic)[0]
+
+
+@rule("Unsqueeze")
+def _unsqueeze(x: Tensor, given: Tensor | None = None, *, axes: Any = None) -> Any:
+    listed = sizes(axes if given is None else given)
+    return for_axes(listed, x.ndim + len(listed), lambda axes: basic.expand_dims(x, axes))
 
 
 @rule("Reshape")
@@ -97,12 +115,16 @@ def _flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 def _slice(x: Tensor, *bounds: Any, starts: Any = None, ends: Any = None, axes: Any = None) -> Tensor:
     starts, ends, axes, steps = (*bounds, None, None)[:4] if bounds else (starts, ends, axes, None)
     starts = sizes(starts)
-    axes = range(len(starts)) if axes is None else axes_of(integers(axes), x.ndim)
+    rows = list(zip(starts, sizes(ends), sizes(steps) or [1] * len(starts), strict=True))
     taken = {}
-    for axis, start, end, step in zip(axes, starts, sizes(ends), sizes(steps) or [1] * len(starts), strict=True):
+    for axis, (start, end, step) in by_axis(
+        [*range(len(rows))] if axes is None else axes, x.ndim, rows, (0, FAR, 1)
+    ).items():
         size = x.shape[axis]
         if not at_most(0, step) and not at_most(0, start):  # going backwards, ONNX moves a start before 0 to 0
             start = larger(start, -size)
+        if not at_most(0, step):  # as in ONNX Runtime, the largest integer is an open end either way
+            end = as_size(select((step < 0) & ((end == 2**31 - 1) | (end == 2**63 - 1)), -FAR, end))
         taken[axis] = window_of(open_slice(start, end, step), size)
     return basic.take_window(x, taken)
 
@@ -130,15 +152,12 @@ def _pad(
     value: float = 0.0,
 ) -> Tensor:
     choice("mode", mode, "constant", "reflect", "edge", "wrap")
-    padded = range(x.ndim) if axes is None else axes_of(integers(axes), x.ndim)
     amounts = sizes(pads if given is None else given)
-    by_axis = dict(zip(padded, zip(amounts[: len(padded)], amounts[len(padded) :], strict=True), strict=True))
-    if mode != "constant":
-        for amount in amounts:
-            basic.require(
-                amount >= 0, f"negative amounts are not supported in the mode {mode}", error="NotImplementedError"
-            )
-    return windows.pad_or_crop(x, by_axis, mode, value if fill is None else scalar(fill))
+    pairs = list(zip(amounts[: len(amounts) // 2], amounts[len(amounts) // 2 :], strict=True))
+    rows = by_axis([*range(x.ndim)] if axes is None else axes, x.ndim, pairs, (0, 0))
+    return windows.pad_or_crop(
+        x, {axis: (row[0], row[1]) for axis, row in rows.items()}, mode, value if fill is None else scalar(fill)
+    )
 
 
 @rule("Trilu")
@@ -154,18 +173,25 @@ def _gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return x[(*(basic.positions(points[0], axis) for axis in range(batch_dims)), *points)]
 
 
+def _scattered(x: Tensor, index: Any, updates: Tensor, reduction: str) -> Tensor:
+    if choice("reduction", reduction, "mean", *_REDUCTIONS) != "mean":
+        return scattered(x, index, updates, _REDUCTIONS[reduction])
+    wide = F64 if x.dtype.kind == "f" else x.dtype if x.dtype.itemsize == 8 else I64
+    total = scattered(cast(x, wide), index, cast(updates, wide), "add")
+    count = scattered(xp.ones_like(total), index, cast(1, wide), "add")
+    return cast(total / count if x.dtype.kind == "f" else total // count, x.dtype)
+
+
 @rule("ScatterND")
 def _scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     if indices.dims[-1] == 0:
         raise UnsupportedError("indices with no coordinates are not supported")
-    return scattered(x, coordinates(indices), updates, _REDUCTIONS[choice("reduction", reduction, *_REDUCTIONS)])
+    return _scattered(x, coordinates(indices), updates, reduction)
 
 
 @rule("ScatterElements Scatter")
 def _scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none") -> Tensor:
-    return scattered(
-        x, element_indices(indices, axis), updates, _REDUCTIONS[choice("reduction", reduction, *_REDUCTIONS)]
-    )
+    return _scattered(x, element_indices(indices, axis), updates, reduction)
 
 
 @rule("TensorScatter")

@@ -2,7 +2,20 @@
 
 from __future__ import annotations
 
-from pirx.interop.paddle.rules import control, elementwise, images, indexing, network, reductions, tensors  # noqa: F401
+from pirx.interop.paddle.rules import (  # noqa: F401
+    boxes,
+    control,
+    decoding,
+    elementwise,
+    images,
+    indexing,
+    network,
+    random,
+    reductions,
+    signals,
+    suppression,
+    tensors,
+)
 from pirx.interop.rules import RULES, USER_RULES, Rule
 from pirx.ir import Operation
 

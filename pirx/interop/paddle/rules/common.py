@@ -19,7 +19,7 @@ _DTYPE_NAMES = [dtype.name for dtype in DTYPES.values()]
 def dtype_of(name: str, default: DType | None = None) -> DType:
     if default is not None and name.startswith("Undefined"):
         return default
-    return as_dtype(choice("dtype", name, *_DTYPE_NAMES))
+    return as_dtype("float32" if name == "bfloat16" else choice("dtype", name, *_DTYPE_NAMES))
 
 
 def numbers(values: Any, dtype: DType) -> Tensor:

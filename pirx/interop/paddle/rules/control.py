@@ -34,8 +34,6 @@ def _parameter(*, name: str, node: Node) -> Tensor | None:
     if name not in node.lowerer.source.parameters:
         missing = node.op.location.path or "its .pdiparams file"
         raise UnsupportedError(f"the model has no weights: {missing} was missing when it was opened")
-    if node.lowerer.source.parameters[name].dtype == "uint16":  # the bits of a bfloat16
-        raise UnsupportedError("bfloat16 is not supported")
     return node.parameter(name)
 
 

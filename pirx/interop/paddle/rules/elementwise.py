@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pirx.interop.bfloat16 import rounded_to_bfloat16
 from pirx.interop.paddle.rules.common import channels_first, dtype_of, rule
 from pirx.interop.rules import binary, choice, divide, scalar, unary
 from pirx.ops.basic import cast, select
@@ -18,7 +19,7 @@ _SAME_NAME = """abs ceil floor trunc sign square isnan isinf isfinite logical_no
 _FLOATING = (
     """exp expm1 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh reciprocal"""
 )
-_BINARY = """add subtract multiply maximum minimum fmax fmin floor_divide remainder atan2 heaviside copysign nextafter
+_BINARY = """add subtract multiply maximum minimum fmax fmin floor_divide remainder atan2 copysign nextafter
 equal not_equal less_equal greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"""
 
 
@@ -36,12 +37,13 @@ for _name in _BINARY.split():
 rule("less_than")(binary(xp.less))
 rule("greater_than")(binary(xp.greater))
 rule("elementwise_pow")(binary(xp.power))
+rule("heaviside")(lambda x, y: cast(xp.heaviside(x, y), x.dtype))
 rule("divide")(divide)
 rule("pow")(lambda x, *, y: x ** (int(y) if x.dtype.kind != "f" else y))
 rule("rsqrt")(lambda x: 1 / xp.sqrt(x))
 rule("round")(lambda x, *, decimals=0: xp.round(x, decimals))
 rule("erf")(network.erf)
-rule("cast")(lambda x, *, dtype: cast(x, dtype_of(dtype)))
+rule("cast")(lambda x, *, dtype: rounded_to_bfloat16(x) if dtype == "bfloat16" else cast(x, dtype_of(dtype)))
 rule("where")(lambda condition, x, y: select(condition, x, y))
 rule("masked_fill")(lambda x, mask, value: select(mask, cast(value, x.dtype), x))
 rule("lerp")(lambda x, y, weight: x + weight * (y - x))
@@ -61,7 +63,7 @@ rule("tanh_shrink")(lambda x: x - xp.tanh(x))
 rule("hardswish")(lambda x: x * xp.clip(x + 3, 0, 6) / 6)
 rule("hardsigmoid")(lambda x, *, slope, offset: xp.clip(x * slope + offset, 0, 1))
 rule("hardtanh")(lambda x, *, t_min, t_max: xp.clip(x, t_min, t_max))
-rule("hardshrink")(lambda x, *, threshold: select(abs(x) <= threshold, 0, x))
+rule("hardshrink")(lambda x, *, threshold: x * (abs(x) >= threshold))
 rule("softshrink")(lambda x, *, threshold: x - xp.clip(x, -threshold, threshold))
 rule("thresholded_relu")(lambda x, *, threshold, value=0.0: select(x > threshold, x, value))
 rule("leaky_relu")(lambda x, *, negative_slope: network.leaky_relu(x, negative_slope))

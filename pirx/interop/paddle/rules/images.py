@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from pirx.errors import UnsupportedError
 from pirx.interop.paddle.rules.common import channels_first, rule
 from pirx.interop.rules import choice, few, sizes
 from pirx.ir.types import F32, F64, I64
@@ -27,6 +29,17 @@ def _ratio(size: Size, count: Size, scale: Tensor | None, align_corners: bool) -
     return cast(size, F32) / count if scale is None else cast(1 / cast(scale, F64), F32)
 
 
+def _targets(
+    space: Sequence[Size], out_size: Any, size_vector: Any, scale_tensor: Any, scale: Any, fixed: list[int]
+) -> tuple[list[Size], list[Any]]:
+    """The new sizes, from the first of Paddle's ways to give them that is used, and the scales if there are any."""
+    few(scale_tensor is not None and scale_tensor.size, "the list of scales")
+    given = [] if size_vector else as_list(scale if scale_tensor is None else xp.ravel(scale_tensor))
+    scales: list[Any] = [cast(factor, F32) for factor in given * len(space)][: len(space)] or [None] * len(space)
+    counts = sizes(size_vector) or sizes(out_size) or (list(map(_scaled, space, scales)) if given else [])
+    return counts or sizes(fixed[-len(space) :]), scales
+
+
 @rule("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
 def _interpolate(
     x: Tensor,
@@ -48,11 +61,7 @@ def _interpolate(
 
     def resized(x: Tensor) -> Tensor:
         space = x.shape[2:]
-        few(scale_tensor is not None and scale_tensor.size, "the list of scales")
-        given = [] if size_vector else as_list(scale if scale_tensor is None else xp.ravel(scale_tensor))
-        scales: list[Any] = [cast(factor, F32) for factor in given * len(space)][: len(space)] or [None] * len(space)
-        counts = sizes(size_vector) or sizes(out_size) or (list(map(_scaled, space, scales)) if given else [])
-        counts = counts or sizes([out_d, out_h, out_w][-len(space) :])
+        counts, scales = _targets(space, out_size, size_vector, scale_tensor, scale, [out_d, out_h, out_w])
         is_kept = xp.all(xp.array(space) == xp.array(counts))  # Paddle copies then, whatever the scales are
         for axis, (size, count, factor) in enumerate(zip(space, counts, scales, strict=True), 2):
             ratio = select(is_kept, 1, _ratio(size, count, factor, align_corners))
@@ -72,6 +81,38 @@ def _interpolate(
                 x = xp.repeat(x, int(factor), axis)
             else:
                 x = resampling.nearest(x, axis, at + 0.5 if align_corners else at)
+        return x
+
+    if method == "nearest" or x.dtype.kind == "f":
+        return channels_first(data_format, x, resized)
+    raise UnsupportedError(f"{method} resizing of {x.dtype} is not supported: Paddle's rounding of it is not defined")
+
+
+@rule("interp_antialias", "out_d align_mode")
+def _antialiased(
+    x: Tensor,
+    out_size: Tensor | None,
+    size_vector: Any,
+    scale_tensor: Tensor | None,
+    *,
+    data_format: str,
+    out_h: int,
+    out_w: int,
+    scale: Any,
+    interp_method: str,
+    align_corners: bool,
+) -> Tensor:
+    cubic_a = -0.5 if choice("interp_method", interp_method, "bilinear", "bicubic") == "bicubic" else None
+    choice("dtype", x.dtype.kind == "f" or x.dtype.name, True)
+
+    def resized(x: Tensor) -> Tensor:
+        counts, scales = _targets(x.shape[2:], out_size, size_vector, scale_tensor, scale, [out_h, out_w])
+        is_kept = xp.all(xp.array(x.shape[2:]) == xp.array(counts))
+        for axis, (size, count, factor) in enumerate(zip(x.shape[2:], counts, scales, strict=True), 2):
+            ratio = select(is_kept, 1, _ratio(size, count, factor, align_corners))
+            ratio = select((count > 1) | (not align_corners), ratio, 0)
+            at = ratio * (cast(basic.iota(count), F32) + 0.5) - 0.5
+            x = resampling.filtered(x, axis, at, cubic_a, 1 / xp.maximum(ratio, 1), True)
         return x
 
     return channels_first(data_format, x, resized)

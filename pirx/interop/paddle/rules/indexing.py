@@ -9,7 +9,7 @@ from pirx.interop.paddle.rules.common import numbers, rule
 from pirx.interop.rules import choice, coordinates, integers, sizes
 from pirx.ops import basic
 from pirx.ops.basic import Window, as_size, cast
-from pirx.ops.composites.arguments import axis_of, by_sign, flat, pick, xp
+from pirx.ops.composites.arguments import axis_of, by_sign, flat, part, pick, xp
 from pirx.ops.composites.rearranging import element_indices, open_slice, scattered
 from pirx.ops.composites.subscripts import spread, window_of
 from pirx.ops.tensor import Size, Tensor
@@ -85,6 +85,7 @@ def _embedding(ids: Tensor, table: Tensor, *, padding_idx: int) -> Tensor:
 @rule("scatter")
 def _scatter(x: Tensor, index: Tensor, updates: Tensor, *, overwrite: bool) -> Tensor:
     index = _as_vector(index)
+    updates = part(updates, 0, 0, index.size) if index.ndim else updates  # spare ones are not read
     if overwrite:
         return scattered(x, index, updates, "set")
     return scattered(scattered(x, index, cast(0, x.dtype), "set"), index, updates, "add")

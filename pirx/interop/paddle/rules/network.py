@@ -13,14 +13,14 @@ from pirx.interop.rules import choice, few, integers, sizes
 from pirx.ops import basic
 from pirx.ops.basic import cast
 from pirx.ops.composites import network, recurrent, windows
-from pirx.ops.composites.arguments import axis_of, product, resized, smaller, xp
+from pirx.ops.composites.arguments import at_most, axis_of, product, resized, smaller, xp
 from pirx.ops.composites.rearranging import merge_axes
 from pirx.ops.composites.recurrent import Cell, Projection
 from pirx.ops.composites.windows import Pads, Sliding
 from pirx.ops.tensor import Size, Tensor
 
 
-def _geometry(
+def geometry(
     space: Sequence[Size], window: Sequence[Size], strides: Any, paddings: Any, dilations: Any, algorithm: str
 ) -> tuple[Sliding, Pads]:
     rank = len(space)
@@ -48,8 +48,8 @@ def _conv(
     data_format: str,
 ) -> Tensor:
     def convolved(x: Tensor) -> Tensor:
-        geometry = _geometry(x.shape[2:], w.shape[2:], strides, paddings, dilations, padding_algorithm)
-        return windows.conv(x, w, None, *geometry, groups)
+        sliding, pads = geometry(x.shape[2:], w.shape[2:], strides, paddings, dilations, padding_algorithm)
+        return windows.conv(x, w, None, sliding, pads, groups)
 
     return channels_first(data_format, x, convolved)
 
@@ -70,7 +70,7 @@ def _conv_transpose(
     output_size: Any = None,
 ) -> Tensor:
     def convolved(x: Tensor) -> Tensor:
-        sliding, pads = _geometry(x.shape[2:], w.shape[2:], strides, paddings, dilations, padding_algorithm)
+        sliding, pads = geometry(x.shape[2:], w.shape[2:], strides, paddings, dilations, padding_algorithm)
         extra = output_padding or (0,) * len(pads)
         if wanted := sizes(output_size if given_size is None else given_size):
             rows = zip(wanted, x.shape[2:], strides, sliding.extents, pads, strict=True)
@@ -78,6 +78,12 @@ def _conv_transpose(
         return windows.conv_transpose(x, w, None, sliding, pads, extra, groups)
 
     return channels_first(data_format, x, convolved)
+
+
+def _max_pool(x: Tensor, sliding: Sliding, pads: Pads, overhang: Sequence[Size]) -> Tensor:
+    """Rounding up can put a whole window in the padding, which gives the lowest finite number."""
+    largest = windows.max_pool(x, sliding, pads, overhang)
+    return largest if all(at_most(more, 0) for more in overhang) else xp.maximum(largest, np.finfo(x.dtype).min)
 
 
 @rule("pool2d pool3d")
@@ -103,12 +109,10 @@ def _pool(
         space = x.shape[2:]
         if global_pooling or adaptive:
             return windows.adaptive_pool(x, [1] * len(space) if global_pooling else sizes(given), is_max)
-        sliding, pads = _geometry(space, integers(given, "a window's size"), strides, paddings, None, padding_algorithm)
+        sliding, pads = geometry(space, integers(given, "a window's size"), strides, paddings, None, padding_algorithm)
         extra = sliding.overhang(space, pads, must_start_inside=False) if ceil_mode else [0] * len(space)
         if is_max:
-            largest = windows.max_pool(x, sliding, pads, extra)
-            # Rounding up can put a whole window in the padding.
-            return xp.maximum(largest, np.finfo(x.dtype).min) if ceil_mode else largest
+            return _max_pool(x, sliding, pads, extra)
         # Where padding counts, Paddle counts as much of it after an axis as there is before.
         counted = [(before, smaller(before, after + more)) for (before, after), more in zip(pads, extra, strict=True)]
         rest = [after + more - kept for (_, after), more, (_, kept) in zip(pads, extra, counted, strict=True)]
@@ -132,12 +136,12 @@ def _max_pool_with_index(
     space = x.shape[2:]
     if adaptive or global_pooling:
         return (windows.adaptive_pool(x, [1] * len(space) if global_pooling else kernel_size, True),)
-    sliding, pads = _geometry(space, kernel_size, strides, paddings, None, "EXPLICIT")
+    sliding, pads = geometry(space, kernel_size, strides, paddings, None, "EXPLICIT")
     pooling = sliding, pads, sliding.overhang(space, pads, must_start_inside=False) if ceil_mode else [0] * len(space)
     if not node.wants(1):
-        return (windows.max_pool(x, *pooling),)
+        return (_max_pool(x, *pooling),)
     numbers = basic.broadcast_to(basic.reshape(basic.iota(product(space)), space), x.shape)
-    return windows.max_pool(x, *pooling), cast(windows.max_pool_positions(x, numbers, *pooling), "int32")
+    return _max_pool(x, *pooling), cast(windows.max_pool_positions(x, numbers, *pooling), "int32")
 
 
 @rule("unfold")
@@ -169,8 +173,10 @@ def _lp_pool(
         choice(name, flag, False)
 
     def pooled(x: Tensor) -> Tensor:
-        geometry = _geometry(x.shape[2:], kernel_size, strides, paddings, None, padding_algorithm)
-        return (windows.avg_pool(x**norm_type, *geometry) * product(kernel_size)) ** (1 / norm_type)
+        sliding, pads = geometry(x.shape[2:], kernel_size, strides, paddings, None, padding_algorithm)
+        if norm_type == np.inf:
+            return windows.max_pool(x, sliding, pads)
+        return (windows.avg_pool(x**norm_type, sliding, pads) * product(kernel_size)) ** (1 / norm_type)
 
     return channels_first(data_format, x, pooled)
 

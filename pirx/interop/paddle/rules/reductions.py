@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from pirx.interop import regions
 from pirx.interop.paddle.rules.common import dtype_of, reduced_axes, rule
 from pirx.interop.rules import binary, choice, integers, sizes, unary
 from pirx.ir.types import I64
@@ -129,14 +130,34 @@ def _cross(x: Tensor, y: Tensor, *, axis: int) -> Tensor:
 rule("bmm mv")(binary(xp.matmul))
 rule("dot")(binary(xp.vecdot))
 rule("kron")(binary(xp.kron))
-rule("addmm baddbmm")(lambda added, x, y, *, beta, alpha: beta * added + alpha * (x @ y))
 rule("einsum")(lambda xs, *, equation: xp.einsum(equation, *xs))
 rule("inverse")(unary(linalg.inv))
 rule("det")(unary(linalg.det))
 rule("cholesky")(lambda x, *, upper: linalg.cholesky(x, upper=upper))
 
 
-rule("solve")(binary(linalg.solve))
+@rule("addmm baddbmm")
+def _add_product(added: Tensor, x: Tensor, y: Tensor, *, beta: float, alpha: float) -> Tensor:
+    """As in BLAS, a term whose factor is zero is not read."""
+    scaled = alpha * (x @ y) if alpha else basic.zeros_like(x @ y)
+    return beta * added + scaled if beta else scaled
+
+
+@rule("solve")
+def _solve(a: Tensor, b: Tensor) -> Any:
+    """As in NumPy 1, `b` holds vectors if it has the shape of `a` less its last axis."""
+
+    def for_vectors() -> list[Tensor]:
+        return [linalg.solve(a, b[..., None])[..., 0]]
+
+    if b.ndim == 1:
+        return for_vectors()[0]
+    if b.ndim != a.ndim - 1:
+        return linalg.solve(a, b)
+    is_batch = cast(xp.all([p == q for p, q in zip(a.shape, b.shape, strict=False)]), I64)
+    return regions.switch(is_batch, {1: for_vectors, 0: lambda: [linalg.solve(a, b)]}, "the sizes do not fit")[0]
+
+
 rule("matrix_power")(lambda x, *, n: linalg.matrix_power(x, n))
 rule("multi_dot")(lambda xs: functools.reduce(xp.matmul, xs))
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from pirx.interop.lowerer import Node
 from pirx.interop.paddle.rules.common import channels_first, dtype_of, numbers, rule
 from pirx.interop.rules import choice, few, integers, keeping_zeros, scalar, sizes
 from pirx.ir import TensorType
-from pirx.ir.types import F64, I64
+from pirx.ir.types import F32, F64, I64
 from pirx.ops import basic
 from pirx.ops.basic import cast
 from pirx.ops.composites import network, rearranging, windows
-from pirx.ops.composites.arguments import at_most, axis_of, by_sign, flat, xp
+from pirx.ops.composites.arguments import at_most, axis_of, by_sign, flat, larger, xp
 from pirx.ops.composites.shapes import inferred_shape
 from pirx.ops.tensor import Size, Tensor
 
@@ -53,7 +55,12 @@ rule("diagonal")(lambda x, *, offset, axis1, axis2: xp.diagonal(x, offset, axis1
 
 @rule("arange")
 def _arange(start: Tensor, end: Tensor, step: Tensor, *, dtype: str) -> Tensor:
-    return xp.arange(scalar(start), scalar(end), scalar(step), dtype_of(dtype, start.dtype))
+    wanted = dtype_of(dtype, start.dtype)
+    if wanted.kind != "f":
+        return xp.arange(scalar(start), scalar(end), scalar(step), wanted)
+    first, last, stride = (cast(scalar(bound), np.promote_types(wanted, F32)) for bound in (start, end, step))
+    count = larger(basic.as_size(cast(xp.ceil((last - first) / stride), I64)), 0)
+    return cast(first + cast(basic.iota(count), stride.dtype) * stride, wanted)
 
 
 @rule("linspace")
