@@ -29,7 +29,6 @@ from pirx.ops.composites.arguments import (
 from pirx.ops.composites.rearranging import merge_axes
 from pirx.ops.composites.sorting import descending_order
 from pirx.ops.composites.windows import Sliding, per_axis, per_channel
-from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Size, Tensor, apply
 
 _BLOCK = 16
