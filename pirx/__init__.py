@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pirx import flags, inspector, interop, legacy, nn, passes, static, testing
     from pirx.api.debugging import debug
     from pirx.api.formats import export, load_program
-    from pirx.api.gradients import grad
+    from pirx.api.gradients import grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap
     from pirx.api.saving import deserialize_program, serialize_program
     from pirx.api.tracing import jit, trace
     from pirx.checkpoint import load, save
@@ -39,9 +39,12 @@ __all__ = [
     "export",
     "flags",
     "grad",
+    "hessian",
     "inspector",
     "interop",
+    "jacobian",
     "jit",
+    "jvp",
     "legacy",
     "load",
     "load_program",
@@ -54,6 +57,9 @@ __all__ = [
     "static",
     "testing",
     "trace",
+    "value_and_grad",
+    "vjp",
+    "vmap",
     "while_loop",
 ]
 
@@ -61,7 +67,7 @@ __all__ = [
 _HOMES = {
     "api.debugging": ("debug",),
     "api.formats": ("export", "load_program"),
-    "api.gradients": ("grad",),
+    "api.gradients": ("grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap"),
     "api.saving": ("deserialize_program", "serialize_program"),
     "api.tracing": ("jit", "trace"),
     "checkpoint": ("load", "save"),

@@ -18,15 +18,22 @@ from pirx.passes.dependence import active_values, holds_floats
 from pirx.passes.derived import add_argument, returned_values, with_targets
 
 
-def differentiate(program: Program, wrt: Sequence[str] | None = None) -> Program:
-    """A program of the same inputs that returns `(loss, {name: gradient})`."""
-    types = [value.type for value in returned_values(program)]
+def differentiate(program: Program, wrt: Sequence[str] | None = None, has_aux: bool = False) -> Program:
+    """A program of the same inputs that returns `(loss, {name: gradient})`.
+
+    With `has_aux`, the loss is the first of several results, which all take its place.
+    """
+    types = [value.type for value in returned_values(program)[: 1 if has_aux else None]]
     if len(types) != 1 or not isinstance(types[0], TensorType) or types[0].dtype.kind != "f" or types[0].size != 1:
         returned = ", ".join(map(str, types)) or "nothing"
         raise ArgumentError(
             f"a gradient is of one float, the loss, but the program returns {returned}; return a sum or a mean"
         )
-    return _pulled_back(program, wrt, LEAF, lambda _, losses: [basic.full(losses[0].shape, 1, losses[0].dtype)])
+
+    def one(builder: Builder, outputs: Sequence[Tensor]) -> list[Tensor]:
+        return [basic.full(outputs[0].shape, 1, outputs[0].dtype)]
+
+    return _pulled_back(program, wrt, result_structure(program) if has_aux else LEAF, one, count=1)
 
 
 def vjp(program: Program, wrt: Sequence[str] | None = None) -> Program:
@@ -46,10 +53,12 @@ def _pulled_back(
     wrt: Sequence[str] | None,
     structure: Structure,
     seeds: Callable[[Builder, Sequence[Tensor]], Sequence[Tensor]],
+    count: int | None = None,
 ) -> Program:
+    """`seeds` gives the gradients of the floats among the first `count` results, which have `structure`."""
     source, targets = with_targets(program, wrt)
     returned = returned_values(source)
-    outputs: list[Value] = list(filter(holds_floats, returned))
+    outputs: list[Value] = list(filter(holds_floats, returned[:count]))
     differentiator = Differentiator(source, active_values(targets.values(), outputs))
     result = differentiator.run()
     with building(differentiator.builder):

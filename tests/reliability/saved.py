@@ -139,9 +139,7 @@ KINDS = {
     "compressed npz": arrays_kind("m.npz", lambda number, path: np.savez_compressed(path, x=weights(number))),
     "package archive": Kind("m.tar.gz", save_package, number_of_archive),
     "package folder": Kind("m", save_package, number_of_folder),
-    "HTML": Kind(
-        "m.html", lambda n, path: show(Overview(program(n)), f"model {n}", path, True), number_of_page
-    ),
+    "HTML": Kind("m.html", lambda n, path: show(Overview(program(n)), f"model {n}", path, True), number_of_page),
 }
 
 

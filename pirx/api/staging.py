@@ -1,0 +1,116 @@
+"""How a transform of a function runs: the function is traced, its program is transformed, and the result is called.
+
+Every call traces afresh, so nothing that the function reads can be stale. Only a program not seen lately is transformed
+and compiled.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from pirx.api.tracing import trace
+from pirx.errors import ArgumentTypeError, TraceError, UnsupportedError
+from pirx.ir import Program, Structure
+from pirx.ir.structure import flatten
+from pirx.ir.types import Array
+from pirx.passes.inlining import with_parameters_as_inputs
+from pirx.runtime import Session, as_primitives
+from pirx.tracing.state import active_trace
+
+Step = Callable[[Program], Program]
+"""A transform with its options. Equal ones must do the same, since they are part of the cache's key."""
+_KEPT_SESSIONS = 32
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """The arguments of one call, as their structures and their arrays and numbers in order."""
+
+    positional: tuple[Structure, ...]
+    named: Structure
+    leaves: Sequence[Any]
+
+    @classmethod
+    def of(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+        if active_trace() is not None:
+            raise TraceError(
+                "a derivative or a `vmap` of a function cannot be called from traced code\n"
+                "Call it from plain Python, or transform the traced program with `pirx.grad` or `pirx.passes`."
+            )
+        structure, leaves = flatten((tuple(args), dict(kwargs)))
+        for leaf in leaves:
+            if not isinstance(leaf, np.ndarray | np.generic | int | float):
+                raise ArgumentTypeError(
+                    f"an argument holds a {type(leaf).__name__}: pass arrays and numbers, and close over all else. "
+                    "To train a Layer, give `pirx.grad` its traced program."
+                )
+        return cls(structure.children[0].children, structure.children[1], leaves)
+
+    def positions(self, argument: int) -> range:
+        """Which of the leaves belong to one positional argument."""
+        first = sum(structure.leaf_count for structure in self.positional[:argument])
+        return range(first, first + self.positional[argument].leaf_count)
+
+
+class Transform(Protocol):
+    def __call__(self, arguments: Arguments, /) -> tuple[Arguments, Step]:
+        """The arguments to trace the function with, and what then to do to its program."""
+
+
+class Transformed:
+    """What `grad`, `vmap` and their kin make of a function. Each of them takes one in turn."""
+
+    def __init__(self, function: Callable[..., Any], transform: Transform) -> None:
+        if not callable(function):
+            raise ArgumentTypeError(f"expected a function to transform, not a {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.transform = function, transform
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments = Arguments.of(args, kwargs)
+        return stage(self, arguments).run(arguments.leaves)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A traced function, and the steps from its program to the one that is wanted."""
+
+    traced: Program = field(compare=False)
+    """It takes the leaves of the arguments, and then `hidden`."""
+    hidden: Sequence[Array] = field(compare=False)
+    """The outer arrays that the function reads."""
+    key: tuple[Any, ...]
+    steps: tuple[Step, ...] = ()
+
+    def then(self, step: Step) -> Staged:
+        return Staged(self.traced, self.hidden, self.key, (*self.steps, step))
+
+    def run(self, leaves: Sequence[Any], *added: Any) -> Any:
+        """`added` are the arguments that the steps have added."""
+        return _session(Staged(self.traced, (), self.key, self.steps)).run(*leaves, *self.hidden, *added)
+
+
+def stage(function: Callable[..., Any], arguments: Arguments) -> Staged:
+    if isinstance(function, Transformed):
+        inner, step = function.transform(arguments)
+        return stage(function.function, inner).then(step)
+    leaves = iter(arguments.leaves)
+    args = [structure.build(leaves) for structure in arguments.positional]
+    program = as_primitives(trace(function, *args, **arguments.named.build(leaves)))
+    if program.signature.updates:
+        name = program.inputs[program.signature.updates[0]].name
+        raise UnsupportedError(
+            f"a function that writes to its argument `{name}` cannot be transformed: write to a copy"
+        )
+    traced = with_parameters_as_inputs(program)
+    return Staged(traced, list(program.parameters.values()), (str(traced), traced.signature))
+
+
+@functools.lru_cache(_KEPT_SESSIONS)
+def _session(staged: Staged) -> Session:
+    return Session(functools.reduce(lambda program, step: step(program), staged.steps, staged.traced))

@@ -1,0 +1,93 @@
+"""Finite differences and Python loops are the oracle."""
+
+import numpy as np
+import pytest
+
+import pirx
+from pirx.errors import TraceError
+
+P = np.array([0.7, 0.2])
+
+
+def orbit(p):
+    state, now = np.array([1.0, 0.0]), 0.0
+    while now < 1 + p[0] ** 2:
+        state = state + 0.13 * np.array([state[1], -p[0] * np.sin(state[0]) - p[1] * state[1]])
+        now += 0.13
+    return state
+
+
+def misfit(p):
+    return (orbit(p) ** 2).sum()
+
+
+def differences(function, x, step=1e-5):
+    return np.stack([(function(x + nudge) - function(x - nudge)) / (2 * step) for nudge in np.eye(len(x)) * step], -1)
+
+
+def assert_close(got, want):
+    np.testing.assert_allclose(got, want, 1e-4, 1e-5, strict=True)
+
+
+def test_derivatives_through_a_loop_whose_length_depends_on_the_data():
+    value, gradient = pirx.value_and_grad(misfit)(P)
+    assert_close(np.array([value, *gradient]), np.array([misfit(P), *differences(misfit, P)]))
+    assert_close(pirx.hessian(misfit)(P), differences(lambda p: differences(misfit, p), P))
+    jacobian, way = differences(orbit, P), np.array([1.0, -2.0])
+    assert_close(pirx.jvp(orbit, (P,), (way,))[1], jacobian @ way)
+    assert_close(pirx.vjp(orbit, P)[1](way)[0], way @ jacobian)
+
+
+def test_per_item_gradients_of_loops_of_different_lengths():
+    batch = np.random.default_rng(0).standard_normal((4, 2))
+    assert_close(pirx.vmap(pirx.grad(misfit))(batch), np.stack([differences(misfit, p) for p in batch]))
+
+
+def test_derivatives_have_the_structure_of_their_arguments():
+    def loss(x, weights, scale):
+        return (x @ weights["w"] + weights["b"]) * scale, {"count": x.size}
+
+    (of_weights, of_x), aux = pirx.grad(loss, (1, 0), has_aux=True)(P, {"w": 2 * P, "b": 0.5}, scale=3)
+    np.testing.assert_equal((of_weights, of_x, aux), ({"w": 3 * P, "b": 3}, 6 * P, {"count": 2}))
+    blocks = pirx.jacobian(lambda a, b: {"y": a[:, None] * b}, (0, 1))(P, np.arange(3.0))
+    assert [block.shape for block in blocks["y"]] == [(2, 3, 2), (2, 3, 3)]
+    assert_close(blocks["y"][1], P[:, None, None] * np.eye(3))
+
+
+def test_vmap_takes_axes_by_structure_and_nests():
+    def scaled(pair, factor):
+        return pair["a"] * pair["b"] * factor
+
+    outer = pirx.vmap(pirx.vmap(scaled, ({"a": None, "b": 0}, None)), ({"a": -1, "b": None}, None), out_axes=1)
+    assert_close(outer({"a": P, "b": np.arange(3.0)}, 2), 2 * np.outer(np.arange(3.0), P))
+
+
+def test_each_call_sees_the_outer_arrays_as_they_are_and_a_pull_back_as_they_were():
+    weights = P.copy()
+
+    def weighted(x):
+        return (x * weights).sum()
+
+    gradient, pull_back = pirx.grad(weighted), pirx.vjp(weighted, P)[1]
+    assert_close(gradient(P), P)
+    weights[0] = 5
+    assert_close(gradient(P), weights)
+    assert_close(pull_back(1.0)[0], P)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: pirx.grad(np.sum)(np.arange(3)), TypeError, "argument 0 holds int64"),
+        (lambda: pirx.grad(lambda x: x * 2)(P), ValueError, r"returns f64\[2\]; return a sum"),
+        (lambda: pirx.grad(misfit, 1)(P), ValueError, "the call has 1 arguments"),
+        (lambda: pirx.grad(misfit, has_aux=True)(P), ValueError, "should return a pair"),
+        (lambda: pirx.vmap(lambda a, b: a + b)(P, np.ones(3)), ValueError, r"one batch size, but have \[2, 3\]"),
+        (lambda: pirx.vmap(lambda a, b: a + b, (0,))(P, P), ValueError, "does not match the structure"),
+        (lambda: pirx.grad(misfit)(pirx.nn.Linear(1, 1)), TypeError, "an argument holds a Linear"),
+        (lambda: pirx.trace(lambda p: pirx.grad(misfit)(p), P), TraceError, "cannot be called from traced code"),
+    ],
+)
+def test_misuse_says_why(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
