@@ -167,18 +167,21 @@ def is_dense(node: Node, shape: Shape, order: Order | None = None) -> bool:
     return all(a == b or size == 1 for a, b, size in zip(node.strides, dense_strides(shape, order), shape, strict=True))
 
 
-def natural_order(node: Node, shape: Shape) -> list[int]:
-    """The order in which the fullest view under `node` lies. Axes along which that does not move keep their place."""
+def fullest_axes(node: Node, shape: Shape) -> list[int]:
+    """The axes along which the view under `node` that has the most of them moves, outermost first."""
 
     def moving(view: View) -> list[int]:
-        return [axis for axis, size in enumerate(shape) if size != 1 and view.strides[axis] != 0]
+        axes = (axis for axis, size in enumerate(shape) if size != 1 and view.strides[axis] != 0)
+        return sorted(axes, key=lambda axis: -abs(estimate(view.strides[axis])))
 
-    order = list(range(len(shape)))
-    fullest = max(views(node), key=lambda view: len(moving(view)), default=None)
-    if fullest is not None:
-        places = moving(fullest)
-        for place, axis in zip(places, sorted(places, key=lambda a: -abs(estimate(fullest.strides[a]))), strict=True):
-            order[place] = axis
+    return max(map(moving, views(node)), key=len, default=[])
+
+
+def natural_order(node: Node, shape: Shape) -> list[int]:
+    """The order in which the fullest view under `node` lies. Axes along which that does not move keep their place."""
+    order, axes = list(range(len(shape))), fullest_axes(node, shape)
+    for place, axis in zip(sorted(axes), axes, strict=True):
+        order[place] = axis
     return order
 
 

@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given, settings
 
 import pirx
+from pirx import ops
 from pirx.ops import basic
 from pirx.ops.primitive import all_primitives
 from pirx.ops.tensor import Tensor, apply, building
 from pirx.passes.rebuild import Rebuilder
+from tests.support.native import build
 from tests.support.programs import input_sets, programs, random_program
 from tests.support.samples import sample_cases
 from tests.support.sampling import RUN_ALL
@@ -158,6 +160,28 @@ def test_a_branch_not_taken_adds_no_nan(backend):
 
     derived = pirx.grad(pirx.trace(function, pirx.Spec(["n"], "float64")))
     assert pirx.Session(derived, backend).run(np.array([-1.0, 0.0]))[1]["x"].tolist() == [-2, 0]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x, w: ops.conv(x, w, padding=[(1, 0), (2, 1)], groups=2),
+        lambda x, w: ops.conv(x, w, stride=(2, 1), dilation=(1, 2), padding=3, groups=2),
+        lambda x, w: ops.max_pool(x, (2, 3), padding=1) * w.sum(),
+        lambda x, w: ops.avg_pool(x, (4, 2), padding=(1, 0)) * w.sum(),
+    ],
+)
+def test_images_of_any_size_and_layout(layer):
+    def loss(x, w):
+        return (layer(np.transpose(x, (0, 3, 1, 2)), w) ** 3).sum()
+
+    program, rng = build(loss, "f64[n,h,k,4]", "f64[6,2,2,3]"), np.random.default_rng(0)
+    for value in program.inputs:
+        value.stop_gradient = False
+    sets = [
+        [rng.normal(size=(n, h, k, 4)), rng.normal(size=(6, 2, 2, 3))] for n, h, k in ((2, 9, 10), (0, 3, 4), (1, 4, 3))
+    ]
+    assert_matches_differences(program, sets, BACKENDS)
 
 
 def test_a_gradient_saves_loads_and_differentiates_again(tmp_path):

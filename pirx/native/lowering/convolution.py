@@ -18,6 +18,7 @@ from pirx.native.nodes import Apply, Node, Shape, View
 _WINOGRAD_CHANNELS, _WINOGRAD_FILTERS, _WINOGRAD_PIXELS = 16, 384 * 384, 100
 _TAP_GROUP_PIXELS = 40  # what four tiles cost from untransformed weights, in pixels of a direct convolution
 _MAX_PLANAR_FILTERS = 7
+_LARGEST_USUAL_WINDOW = 49
 _MAX_DEPTHWISE_ROWS = 64  # as in csrc/kernels.h
 _CACHED_IMAGE_ELEMENTS = 4096
 _KERNEL_FILES = {
@@ -42,12 +43,23 @@ def is_depthwise(op: Operation) -> bool:
     return is_one_each and filters.dtype == F32 and is_short
 
 
+def _sums_over_images(op: Operation) -> bool:
+    """Whether the window of this `conv` is larger than its result, as in the gradient of filters."""
+    window, space = (dims.product(value.tensor_type.shape[2:]) for value in (op.operands[1], op.result()))
+    return nodes.estimate(window) > max(nodes.estimate(space), _LARGEST_USUAL_WINDOW)
+
+
 def suits_planes(op: Operation) -> bool:
     """Whether this `conv` has so few filters that vectors should run along the image instead."""
     filters = op.operands[1].tensor_type
     is_plain = filters.dtype == F32 and filters.rank <= 4 and op.attrs["groups"] == max(op.attrs["strides"]) == 1
     has_window = dims.product(filters.shape[2:]) != 1  # or there is too little work to pay for the planes
-    return is_plain and has_window and dims.less_equal(filters.shape[0], _MAX_PLANAR_FILTERS) is True
+    return (
+        is_plain
+        and has_window
+        and not _sums_over_images(op)
+        and dims.less_equal(filters.shape[0], _MAX_PLANAR_FILTERS) is True
+    )
 
 
 def _winograd_layout(op: Operation) -> str | None:
@@ -208,25 +220,29 @@ def _as_product(g: Generator, op: Operation) -> Node:
     """The windows of the padded image are, as they lie, the rows of a matrix."""
     (x, w), result, groups = op.operands[:2], op.result().tensor_type, op.attrs["groups"]
     node, order = scalars.widened(g.node(x)), _channels_last(result.rank)
+    # Filters as large as an image are no cheaper to rearrange, so the sum then follows the layout that both have.
+    keeps_layout = w not in g.fixed and _sums_over_images(op)
+    depth = list(range(1, result.rank)) if keeps_layout else order[1:]
     if any(op.attrs["pads"]):
-        image = with_padding(g, node, g.shape(x), op.attrs["pads"], scalars.literal(0, node.dtype), order)
-    elif dims.less_equal(x.tensor_type.size, _CACHED_IMAGE_ELEMENTS):  # any layout is quick to read
+        layout = nodes.natural_order(node, g.shape(x)) if keeps_layout else order
+        image = with_padding(g, node, g.shape(x), op.attrs["pads"], scalars.literal(0, node.dtype), layout)
+    elif keeps_layout or dims.less_equal(x.tensor_type.size, _CACHED_IMAGE_ELEMENTS):  # any layout is quick to read
         image = g.memory.in_memory(node, g.shape(x))
     elif isinstance(node, View) and (node.strides[1] == 1 or g.shape(x)[1] == 1):
         image = node
     else:
         image = g.memory.dense(node, g.shape(x), order)
-    _, channels, *window = g.shape(w)
     between, within = window_steps(image, op.attrs)
-    steps = (image.strides[1] * channels, image.strides[0], *between, *within, image.strides[1])
-    shape = (groups, result.shape[0], *result.shape[2:], *window, channels)
+    summed = (0, image.strides[1], *within)  # by axis of the filters
+    steps = (image.strides[1] * g.shape(w)[1], image.strides[0], *between, *(summed[axis] for axis in depth))
+    shape = (groups, result.shape[0], *result.shape[2:], *(g.shape(w)[axis] for axis in depth))
     columns = dims.floor_divide(result.shape[1], groups)
     if w in g.fixed and groups == 1 and node.dtype == result.dtype:
         b: View | str = g.weight(w, "filters")
     else:
         filters, sizes = _grouped(g, w, groups)
-        filters = g.memory.dense(filters, sizes, [0, *range(3, len(sizes)), 2, 1])
-        b = nodes.rearranged(filters, (0, 2, 1))
+        filters = g.memory.dense(filters, sizes, [0, *(axis + 1 for axis in depth), 1])
+        b = nodes.rearranged(filters, (0, depth[-1] + 1, 1))
     fused = epilogue(g, op, order)
     output = g.memory.allocate(node.dtype, result.shape, order)
     c = View(output.buffer, (columns, result.shape[1], 1))

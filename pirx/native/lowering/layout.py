@@ -47,7 +47,13 @@ def _order_for_reshape(node: Node, old: Shape, new: Shape) -> Order | None:
         groups[-1].append(axis)
     natural = nodes.natural_order(node, old)
     moving = [axis for axis in natural if old[axis] != 1 and any(view.strides[axis] != 0 for view in nodes.views(node))]
-    groups.sort(key=lambda group: max((natural.index(axis) for axis in group if axis in moving), default=-1))
+    fullest = nodes.fullest_axes(node, old)
+
+    def place(group: list[int]) -> int:
+        axes = [axis for axis in group if axis in fullest] or [axis for axis in group if axis in moving]
+        return max(map(natural.index, axes), default=-1)
+
+    groups.sort(key=place)
     order = [axis for group in groups for axis in group]
     return order if nodes.reshaped(nests.position(nodes.dense_strides(old, order)), old, new) else None
 

@@ -124,9 +124,9 @@ def _power(x: Array, y: Array) -> Any:
     return np.where((y == 0.5) & (np.isinf(x) | (x == 0)), np.abs(x), result) if x.dtype.kind == "f" else result
 
 
-def _share(g: Tensor, out: Tensor, own: Tensor, other: Tensor) -> Tensor:
-    """The gradient of `maximum` or `minimum`: a tie splits it."""
-    return select(own == out, select(other == out, g * 0.5, g), 0)
+def _share(g: Tensor, high: Tensor, low: Tensor) -> Tensor:
+    """The gradient of an extreme, for the operand that wins where `high > low`. A tie splits it."""
+    return select(high > low, g, select(high == low, g * 0.5, 0))
 
 
 def _over_square(x: Tensor, y: Tensor) -> Tensor:
@@ -152,8 +152,8 @@ _define("floor_divide", NUMBERS, _flat, _flat)
 _define("remainder", NUMBERS, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 _define("fmod", NUMBERS, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.trunc(x / y))
 _define("power", NUMBERS, _power_base, _power_exponent, kernel=_power)
-_define("minimum", NUMBERS, _share, lambda g, out, x, y: _share(g, out, y, x))
-_define("maximum", NUMBERS, _share, lambda g, out, x, y: _share(g, out, y, x))
+_define("minimum", NUMBERS, lambda g, out, x, y: _share(g, y, x), lambda g, out, x, y: _share(g, x, y))
+_define("maximum", NUMBERS, lambda g, out, x, y: _share(g, x, y), lambda g, out, x, y: _share(g, y, x))
 _define("arctan2", FLOATS, lambda g, _, x, y: g * _over_square(y, x), lambda g, _, x, y: -g * _over_square(x, y))
 _define("hypot", FLOATS, lambda g, out, x, y: g * masked(out, x / out), lambda g, out, x, y: g * masked(out, y / out))
 _define("copysign", FLOATS, lambda g, out, x, y: g * np.sign(x) * np.sign(out), _flat)

@@ -28,7 +28,7 @@ def _as_matrix(x: Tensor) -> Tensor:
     return basic.reshape(x, (from_dim(dims.product(x.dims[:-1])), x.shape[-1]))
 
 
-def finite_unless(is_used: Tensor, factor: Tensor) -> Tensor:
+def _finite_unless(is_used: Tensor, factor: Tensor) -> Tensor:
     """A factor of a sum of products, with no infinity or NaN where only gradients of zero multiply it."""
     return basic.select(is_used | (abs(factor) < np.inf), factor, 0)
 
@@ -70,8 +70,8 @@ class Matmul(Product):
         if position == 0:
             rows = range(grad.ndim - 1) if b.ndim == 2 else [grad.ndim - 2]
             is_used = basic.reduce("reduce_any", grad != 0, rows, keepdims=b.ndim > 2)
-            return apply("matmul", grad, _swapped(finite_unless(is_used, b)))
-        a = finite_unless(_is_row_used(grad), a)
+            return apply("matmul", grad, _swapped(_finite_unless(is_used, b)))
+        a = _finite_unless(_is_row_used(grad), a)
         if b.ndim == 2:
             a, grad = _as_matrix(a), _as_matrix(grad)
         return apply("matmul", _swapped(a), grad)

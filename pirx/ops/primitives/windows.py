@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,9 @@ from pirx.ir.attributes import Ints
 from pirx.ir.inference import Operand, Rule
 from pirx.ir.types import Array
 from pirx.ops import basic
+from pirx.ops.control import branch
 from pirx.ops.primitive import Linear, Primitive, Sample, primitive, sample
-from pirx.ops.primitives.network import Product, finite_unless, widened
+from pirx.ops.primitives.network import Product, widened
 from pirx.ops.tensor import Size, Tensor, apply, from_dim
 
 
@@ -91,23 +92,40 @@ def _swap_channels(w: Tensor, groups: int) -> Tensor:
 def _filter_gradient(
     x: Tensor, grad: Tensor, w: Tensor, strides: Ints, dilations: Ints, pads: Ints, groups: int
 ) -> Tensor:
-    """For `conv(x, w)` with the gradient `grad`: one product of `grad` with the patches of `x`."""
-    batch, counts, window = x.shape[0], grad.shape[2:], w.shape[2:]
-    patches = basic.pad(x, _pad_amounts(pads))
-    for axis in reversed(range(len(window))):
-        taps, starts = basic.iota(window[axis]) * dilations[axis], basic.iota(counts[axis]) * strides[axis]
-        patches = apply("gather", patches, basic.expand_dims(starts, [1]) + taps, axis=2 + axis)
-    space = range(2, patches.ndim, 2)
-    patches = basic.transpose(patches, (1, *(axis + 1 for axis in space), 0, *space))
-    length = from_dim(dims.product(grad.dims[2:])) * batch
-    columns = basic.reshape(patches, (groups, from_dim(dims.product(w.dims[1:])), length))
-    rows = basic.reshape(basic.move_axis(grad, 0, 1), (groups, w.shape[0] // groups, length))
-    return basic.reshape(apply("matmul", rows, basic.transpose(columns, (0, 2, 1))), w.shape)
+    """For `conv(x, w)` with the gradient `grad`: a `conv` with `grad` as the filters, which sums over the batch."""
+    batch, channels, space = x.shape[0], w.shape[1], x.shape[2:]
+    images = basic.transpose(basic.reshape(x, (batch, groups, channels, *space)), (2, 1, 0, *range(3, x.ndim + 1)))
+    images = basic.reshape(images, (channels, batch * groups, *space))
+    geometry = {"strides": dilations, "dilations": strides, "pads": pads, "groups": groups}
+    swapped = apply("conv", images, basic.move_axis(grad, 0, 1), **geometry)
+    return basic.move_axis(_unpadded(swapped, w.shape[2:], (0,) * len(strides)), 0, 1)
 
 
-def _is_spoilt(grad: Tensor, out: Tensor) -> Tensor:
-    """Whether an infinity or NaN among the operands reaches a result that has a gradient."""
-    return basic.reduce("reduce_any", (grad != 0) & ~(abs(out) < np.inf), range(out.ndim))
+def _image_gradient(
+    x: Tensor, grad: Tensor, w: Tensor, strides: Ints, dilations: Ints, pads: Ints, groups: int
+) -> Tensor:
+    """For `conv(x, w)` with the gradient `grad`. With no stride it is a `conv` too, whose kernels are quicker."""
+    reach = [(size - 1) * dilation for size, dilation in zip(w.shape[2:], dilations, strict=True)] * 2
+    if max(strides) == 1 and all(isinstance(most, int) and pad <= most for pad, most in zip(pads, reach, strict=True)):
+        rest = [most - pad for pad, most in zip(pads, reach, strict=True)]
+        filters = basic.flip(_swap_channels(w, groups), range(2, w.ndim))
+        return apply("conv", grad, filters, strides=strides, dilations=dilations, pads=rest, groups=groups)
+    spare = tuple(stride - 1 for stride in strides)  # the last window may stop short of the padded input's end
+    geometry = {"strides": strides, "dilations": dilations, "pads": (0,) * len(pads), "groups": groups}
+    return _unpadded(apply("conv_transpose", grad, w, output_padding=spare, **geometry), x.shape[2:], pads)
+
+
+def _sum_of_products(function: Callable[[Tensor, Tensor], Tensor], grad: Tensor, factor: Tensor) -> Tensor:
+    """`function(grad, factor)`, in which an infinity or NaN of `factor` counts only where `grad` is not zero."""
+    is_finite = abs(factor) < np.inf
+    total = function(grad, basic.select(is_finite, factor, 0))
+
+    def spoilt() -> list[Tensor]:
+        meetings = function(basic.cast(grad != 0, grad.dtype), basic.cast(~is_finite, grad.dtype))
+        return [basic.select(meetings > 0.5, np.nan, total)]
+
+    result: Tensor = branch(basic.reduce("reduce_all", is_finite, range(factor.ndim)), lambda: [total], spoilt)[0]
+    return result
 
 
 def _filter_sample(x: str, w: str, **changed: Any) -> Sample:
@@ -149,16 +167,10 @@ class Conv(Windowed, Product):
         result = widened(w).reshape(groups, len(w) // groups, depth) @ columns
         return result.reshape(len(x), len(w), *counts).astype(x.dtype, copy=False)
 
-    def vjp(
-        self, position: int, grad: Tensor, out: Tensor, x: Tensor, w: Tensor, *, pads: Ints, **attrs: Any
-    ) -> Tensor:
+    def vjp(self, position: int, grad: Tensor, out: Tensor, x: Tensor, w: Tensor, **attrs: Any) -> Tensor:
         if position == 1:
-            return _filter_gradient(finite_unless(_is_spoilt(grad, out), x), grad, w, pads=pads, **attrs)
-        # The last window may stop short of the padded input's end, by less than a stride.
-        spare = tuple(stride - 1 for stride in attrs["strides"])
-        w = finite_unless(_is_spoilt(grad, out), w)
-        spread = apply("conv_transpose", grad, w, pads=(0,) * len(pads), output_padding=spare, **attrs)
-        return _unpadded(spread, x.shape[2:], pads)
+            return _sum_of_products(lambda g, image: _filter_gradient(image, g, w, **attrs), grad, x)
+        return _sum_of_products(functools.partial(_image_gradient, x, **attrs), grad, w)
 
 
 @primitive("conv_transpose")
@@ -233,9 +245,9 @@ class ConvTranspose(Windowed, Product):
         self, position: int, grad: Tensor, out: Tensor, x: Tensor, w: Tensor, *, output_padding: Ints, **attrs: Any
     ) -> Tensor:
         if position == 1:
-            return _filter_gradient(grad, finite_unless(_is_spoilt(grad, out), x), w, **attrs)
-        w = finite_unless(_is_spoilt(grad, out), w)
-        return _unpadded(apply("conv", grad, w, **attrs), x.shape[2:], (0,) * len(output_padding))
+            return _sum_of_products(functools.partial(_filter_gradient, w=w, **attrs), grad, x)
+        gathered = _sum_of_products(functools.partial(apply, "conv", **attrs), grad, w)
+        return _unpadded(gathered, x.shape[2:], (0,) * len(output_padding))
 
 
 class Pool(Windowed):
@@ -256,6 +268,21 @@ class Pool(Windowed):
 
 def _lowest(dtype: Any) -> Any:
     return -np.inf if dtype.kind == "f" else np.iinfo(dtype).min
+
+
+def _as_tiles(x: Tensor) -> Tensor:
+    """With a size of 1 after each spatial axis, for the position within a window."""
+    return basic.expand_dims(x, range(3, 2 * x.ndim - 2, 2))
+
+
+def _untiled(tiles: Tensor, x: Tensor, pads: Ints) -> Tensor:
+    """The gradient of `x`, from that of each element of each window, where windows lie side by side."""
+    covered = [count * size for count, size in zip(tiles.shape[2::2], tiles.shape[3::2], strict=True)]
+    missed = (apply("maximum", size + pad - own, 0) for size, pad, own in zip(x.shape[2:], pads, covered, strict=False))
+    whole = basic.pad(
+        basic.reshape(tiles, (*x.shape[:2], *covered)), {axis: (0, n) for axis, n in enumerate(missed, 2)}
+    )
+    return _unpadded(whole, x.shape[2:], pads)
 
 
 def _add_to_window(total: Tensor, tap: dict[int, basic.Window], part: Tensor) -> Tensor:
@@ -286,8 +313,16 @@ class MaxPool(Pool):
     ) -> Tensor:
         """The first largest element of a window takes its gradient."""
         padded = basic.pad(x, _pad_amounts(pads), _lowest(x.dtype))
+        taps = list(_taps(window, out.shape[2:], strides, dilations))
+        if window == strides and max(dilations) == 1:
+            winner = basic.cast(-1, "float32")  # a float has the width of the elements, so the loop vectorizes
+            for number, tap in reversed(list(enumerate(taps))):
+                winner = basic.select(basic.take_window(padded, tap) == out, number, winner)
+            numbers = np.arange(len(taps), dtype="float32").reshape([n for size in window for n in (1, size)])
+            tiles = basic.select(_as_tiles(winner) == numbers, _as_tiles(grad), 0)
+            return _untiled(tiles, x, pads)
         total = basic.zeros_like(padded)
-        for tap in _taps(window, out.shape[2:], strides, dilations):
+        for tap in taps:
             won = basic.take_window(padded, tap) == out
             total, grad = _add_to_window(total, tap, basic.select(won, grad, 0)), basic.select(won, 0, grad)
         return _unpadded(total, x.shape[2:], pads)
@@ -313,6 +348,9 @@ class AvgPool(Pool, Linear):
         dilations: Ints,
         pads: Ints,
     ) -> Tensor:
+        if window == strides and max(dilations) == 1:
+            shape = [size for pair in zip(out.shape[2:], window, strict=True) for size in pair]
+            return _untiled(basic.broadcast_to(_as_tiles(grad / math.prod(window)), (*out.shape[:2], *shape)), x, pads)
         weights = basic.full((1, 1, *window), 1 / math.prod(window), x.dtype)
         planes = basic.reshape(grad, (from_dim(x.dims[0] * x.dims[1]), 1, *grad.shape[2:]))
         spare = tuple(stride - 1 for stride in strides)
