@@ -209,6 +209,21 @@ def _python_ints(function: Callable[..., Any], a: Tensor, b: Tensor | None = Non
     return apply(checked if checked in REGISTRY else ufunc.__name__, a, b)
 
 
+def _compare_int_with_float(name: str, numbers: Sequence[Any]) -> Tensor:
+    """Python compares them exactly, though past 2**53 an int may round to a float that it is not equal to."""
+    rounded = [convert(number, F64) for number in numbers]
+    result = apply(name, *rounded)
+    if any(number.known is not None if isinstance(number, Tensor) else abs(number) < 2**53 for number in numbers):
+        return result
+    if any(type(number) is int and not -(2**63) <= number < 2**63 for number in numbers):
+        raise fault("OverflowError", "a traced Python int has 64 bits; write this one as a float")
+    # The float 2**63 is above every int that rounds to it.
+    signs = [cast(as_tensor(number).dtype == F64, I64) for number in numbers]
+    whole = apply(name, *(cast(number, I64) for number in numbers))
+    exact = select(rounded[0] == 2.0**63, apply(name, *signs), whole)
+    return select(rounded[0] == rounded[1], exact, result)
+
+
 def _python_operator(function: Callable[..., Any], operands: Sequence[Any]) -> Tensor:
     numbers = [item.array.item() if isinstance(item, Tensor) and item.array is not None else item for item in operands]
     if not any(isinstance(number, Tensor) for number in numbers):
@@ -218,7 +233,9 @@ def _python_operator(function: Callable[..., Any], operands: Sequence[Any]) -> T
             pass  # the check below faults only if its region runs
     kinds = {np.dtype(_kind(number)).kind for number in numbers}
     is_negative_power = function is operator.pow and not isinstance(numbers[1], Tensor) and numbers[1] < 0
-    if "f" in kinds or function is operator.truediv or is_negative_power:
+    if kinds >= {"i", "f"} and OPERATOR_UFUNCS[function] in COMPARISONS:
+        result = _compare_int_with_float(OPERATOR_UFUNCS[function].__name__, numbers)
+    elif "f" in kinds or function is operator.truediv or is_negative_power:
         result = _python_floats(function, [convert(number, F64) for number in numbers])
     elif OPERATOR_UFUNCS[function] in COMPARISONS or (kinds == {"b"} and function in _BITWISE):
         result = call_ufunc(OPERATOR_UFUNCS[function], *numbers)

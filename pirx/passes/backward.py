@@ -20,6 +20,7 @@ from pirx.ops.control import Item, TensorList, branch, counted_loop, loop, unwra
 from pirx.ops.primitive import definition_of
 from pirx.ops.tensor import Tensor, apply, from_dim
 from pirx.passes import gradient_lists
+from pirx.passes.dependence import is_unrepeatable
 from pirx.passes.rebuild import Rebuilder
 from pirx.passes.tapes import Tape, UndoLog, write_chain
 
@@ -74,6 +75,8 @@ class Differentiator(Rebuilder):
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         if op.name == "check" and self.is_recomputing:
             return ()
+        if self.is_recomputing and is_unrepeatable(op):
+            raise UnsupportedError(f"a branch or a loop with `{op.name}` in it has no gradient: it would draw again")
         if op.name == "parameter":  # wherever it was read, its gradient is summed in one place
             return [self.builder.parameter(op.attrs["name"], self.source.parameters[op.attrs["name"]])]
         links = [result for result in op.results if result in self._links]

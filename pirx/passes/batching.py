@@ -21,7 +21,7 @@ from pirx.ops.control import TensorList, branch, counted_loop, unwrap, wrap
 from pirx.ops.tensor import Size, Tensor, building, from_dim
 from pirx.passes.batching_rules import RULES, Batched
 from pirx.passes.dead_code import eliminate_dead_code
-from pirx.passes.dependence import downstream
+from pirx.passes.dependence import downstream, is_unrepeatable
 from pirx.passes.rebuild import Rebuilder
 
 Axes = int | Sequence[int | None] | Mapping[str, int]
@@ -111,7 +111,7 @@ class _Batcher(Rebuilder):
         inputs = [value for value in self.source.inputs if value in self.varying]
         while True:  # the results of a looped op all vary, which may call for more loops
             before = len(self.looped)
-            if not self._plan(block):
+            if any(map(is_unrepeatable, block.walk())) or not self._plan(block):  # each item makes its own draws
                 return self._per_item(inputs, self.source.outputs, lambda: self.copy_block(block))
             if len(self.looped) == before:
                 break

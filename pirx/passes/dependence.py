@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from pirx.ir import ListType, TensorType, Value
+from pirx.ir import Effect, ListType, Operation, TensorType, Value
 from pirx.ir.core import fed_by, sources
+from pirx.ir.registry import lookup
 
 
 def downstream(starts: Iterable[Value], admits: Callable[[Value], bool]) -> set[Value]:
@@ -28,6 +29,11 @@ def _closure(
                 found.add(value)
                 pending.append(value)
     return found
+
+
+def is_unrepeatable(op: Operation) -> bool:
+    """Whether running `op` again on the same operands may give other results, as a random draw does."""
+    return bool(op.results) and not op.regions and lookup(op.name).effect is Effect.EFFECTFUL
 
 
 def holds_floats(value: Value) -> bool:

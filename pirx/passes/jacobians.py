@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pirx.errors import ArgumentTypeError
+from pirx.errors import ArgumentTypeError, UnsupportedError
 from pirx.ir import Builder, Program, Signature, TensorType, assign_names, dims
 from pirx.ir.program import empty_like
 from pirx.ops import basic
@@ -12,7 +12,7 @@ from pirx.ops.composites.arguments import xp
 from pirx.ops.tensor import Tensor, building
 from pirx.passes.batching import vmap
 from pirx.passes.dead_code import eliminate_dead_code
-from pirx.passes.dependence import holds_floats
+from pirx.passes.dependence import holds_floats, is_unrepeatable
 from pirx.passes.gradient import vjp
 from pirx.passes.inlining import inline
 from pirx.passes.tangents import jvp
@@ -23,6 +23,8 @@ def jacobian(program: Program, wrt: Sequence[str]) -> Program:
     for value in program.outputs:
         if not isinstance(value.type, TensorType) or not holds_floats(value):
             raise ArgumentTypeError(f"a Jacobian is of arrays of floats, but one result is {value.type}")
+    for op in filter(is_unrepeatable, program.walk()):
+        raise UnsupportedError(f"a program with `{op.name}` in it has no Jacobian: each direction would draw again")
     builder = Builder(empty_like(program))
     with building(builder):
         inputs = {value.name: Tensor(builder.add_input(value.type, value.name)) for value in program.inputs}

@@ -15,6 +15,7 @@ from pirx.ops.dispatch import FUNCTIONS
 from pirx.ops.interpreter import interpret
 from pirx.ops.primitive import all_primitives
 from pirx.ops.tensor import Tensor, as_tensor, building, is_weak
+from tests.support.native import build
 from tests.support.samples import random_array
 
 NUMBERS = (True, 0, 2, -3, 300, 0.5, -2.0)
@@ -95,3 +96,15 @@ def test_a_power_of_one_half_follows_numpy_at_minus_infinity(dtype):
 
     x = np.array([-np.inf, -0.0, 4], dtype)
     pirx.check(roots, pirx.trace(roots, x), [x], backend="numpy")
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.lt, operator.ge])
+def test_a_python_int_and_a_float_compare_exactly(compare):
+    def both_ways(whole, real):
+        whole, real = (Tensor(tensor.content, weak=True) for tensor in (whole, real))
+        return compare(whole, real), compare(real, whole)
+
+    session = pirx.Session(build(both_ways, "i64[]", "f64[]"), "numpy")
+    for whole in (3, 2**53 + 1, -(2**53) - 1, 2**63 - 1, -(2**63)):
+        for real in (float(whole), 2.5, float("nan"), float("inf")):
+            assert session.run(whole, real) == (compare(whole, real), compare(real, whole))

@@ -145,6 +145,17 @@ def test_transforms_take_and_give_the_structures_that_they_promise(tmp_path):
     np.testing.assert_equal(backward.run([1, 2], ([1, 0], 5.0)), (([3, 6], 3), {"x0": [8, 5], "w": 1}))
 
 
+def test_each_item_draws_for_itself_and_a_gradient_never_draws_again():
+    def scaled(x):
+        return x * apply("random_below", 2**40)
+
+    assert len(set(interpret(passes.vmap(build(scaled, "f64[]")), [np.ones(3)])[0])) == 3
+    value, gradient = interpret(pirx.grad(build(scaled, "f64[]"), ["x0"]), [np.float64(1)])
+    assert value == gradient
+    with pytest.raises(pirx.errors.UnsupportedError, match="it would draw again"):
+        pirx.grad(build(lambda x: branch(x > 0, lambda: [scaled(x)], lambda: [x]), "f64[]"), ["x0"])
+
+
 def written(a, value, *indices):
     return apply("scatter", a, value, *indices, axis=0, mode="set")
 
