@@ -2,18 +2,26 @@
 
 const found = { lines: [], rows: new Set() };
 
+// A quoted name is also found without its quotes.
 function searchText(row) {
-  const unquoted = row.parts.map((part) => (typeof part === "number" ? `%${values[part].bare}` : partText(part))).join("");
-  const texts = [row.parts.map(partText).join(""), unquoted, placeOf(row), row.op === "yield" || row.region ? "" : sourceOf(row)];
-  return [...new Set(texts), ...row.notes.map(partText), ...(row.attributes ?? []).flat()].join("\n").toLowerCase();
+  let [spelt, unquoted] = ["", ""];
+  for (const part of row.parts) {
+    spelt += partText(part);
+    unquoted += typeof part === "number" ? `%${values[part].bare}` : partText(part);
+  }
+  const extras = row.notes.length || row.attributes ? [...row.notes.map(partText), ...(row.attributes ?? []).flat()].join("\n") : "";
+  const source = row.op === "yield" || row.region ? "" : sourceOf(row);
+  return `${spelt}\n${unquoted === spelt ? "" : unquoted}\n${placeOf(row)}\n${source}\n${extras}`.toLowerCase();
 }
 
 // A query that ends in a whole name means that value: `%1` is not `%10`.
 function findRows(query) {
-  const endsIn = (name) => query.endsWith(name.toLowerCase());
-  const named = new Set(query.includes("%") ? [...values.keys()].filter((id) => endsIn(values[id].name) || endsIn(`%${values[id].bare}`)) : []);
-  const matches = (row) => (row.text ??= searchText(row)).includes(query) && (!named.size || row.parts.some((part) => named.has(part)));
-  return new Set(query ? [...rows.keys()].filter((index) => matches(rows[index])) : []);
+  if (!query) return new Set();
+  const last = query.slice(query.lastIndexOf("%"));
+  const isLast = (name) => name.length === last.length && name.toLowerCase() === last;
+  const named = new Set([...values.keys()].filter((id) => isLast(values[id].name) || isLast(`%${values[id].bare}`)));
+  const matches = (row) => (!named.size || row.parts.some((part) => named.has(part))) && (row.text ??= searchText(row)).includes(query);
+  return new Set([...rows.keys()].filter((index) => matches(rows[index])));
 }
 
 function findLines(query) {
