@@ -72,8 +72,7 @@ def check(
         args, kwargs = arguments_of(sample)
         inputs = flat_inputs(program, Binder(program).flatten(args, kwargs))
         record = record_run(program, inputs, (), _MAX_STEPS if samples is None else None, sources)
-        ran = [*(block.parent_op for block in record.entries), *record.replay.trips]
-        for index in (record.describer.indices[op] for op in dict.fromkeys(ran) if op):
+        for index in record.decided:
             now = [region for region in record.never_entered if region.site.index == index]
             missed[index] = [region for region in missed.get(index, now) if region in now]
         want = None if record.stopped else _outcome(fn, args, kwargs, Exception)

@@ -22,6 +22,10 @@ class Describer:
         self.indices = {op: index for index, op in enumerate(self.ops)}
         self._sites: dict[Operation, record.Site] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Ops can only be copied as parts of their program."""
+        return Describer, (self.listing.program, self.sources)
+
     def site(self, op: Operation) -> record.Site:
         if op not in self._sites:
             text, source = self.listing.op_text(op), self.sources.line(op.location)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from pirx.errors import ArgumentError, RunError
 from pirx.inspector.replay import Replay
 from pirx.inspector.values import Stats, stats_of, to_json
 from pirx.inspector.view import View
-from pirx.ir import Block, Program
+from pirx.ir import Program
 from pirx.ops.array_list import own_copy
 
 if TYPE_CHECKING:
@@ -147,8 +147,8 @@ class RunRecord(View):
     loops: list[Loop] = field(default_factory=list)
     never_entered: list[Unentered] = field(default_factory=list)
     watched: dict[str, list[Watched]] = field(default_factory=dict)
-    entries: Mapping[Block, int] = field(default_factory=dict)
-    """How often each region was entered, if at all."""
+    decided: list[int] = field(default_factory=list)
+    """The place in `program.walk()` of each `if` and `while` that ran."""
     times: list[LineTime] = field(default_factory=list)
 
     @property

@@ -130,17 +130,21 @@ class _Recorder(RunFollower):
             kept = self.passes[op].items(), series.items(lead_up.get(series, ()))
             yield record.Loop(self.describer.site(op), carried, *counts, *kept)
 
+    def decided(self) -> list[Operation]:
+        """The `if` and `while` ops that ran."""
+        ran = {*self.trips, *(block.parent_op for block in self.entries)}
+        return [op for op in self.describer.ops if op in ran]
+
     def never_entered(self) -> Iterator[record.Unentered]:
         site = self.describer.site
-        for op in self.describer.ops:
-            if op.regions and (op in self.trips or any(map(self.entries.__contains__, op.blocks()))):
-                for index, block in enumerate(op.blocks()):
-                    if block in self.entries:
-                        continue
-                    if op.name == "while" or is_written(op, self.describer.sources):
-                        yield record.Unentered(site(op), region_label(op, index), site(block.ops[0]))
-                    elif work := first_work(block):
-                        yield record.Unentered(site(op), "code", site(work))
+        for op in self.decided():
+            for index, block in enumerate(op.blocks()):
+                if block in self.entries:
+                    continue
+                if op.name == "while" or is_written(op, self.describer.sources):
+                    yield record.Unentered(site(op), region_label(op, index), site(block.ops[0]))
+                elif work := first_work(block):
+                    yield record.Unentered(site(op), "code", site(work))
 
 
 def record_run(
@@ -170,7 +174,8 @@ def record_run(
     lead_up = birth.details.lead_up if birth else {}
     if birth:
         run.first_nonfinite = record.NonFinite(birth.kind, describer.moment(*birth.details[:3]), reaches_outputs)
-    run.entries, run.branches = recorder.entries, describer.branches(recorder.entries)
+    run.decided = [describer.indices[op] for op in recorder.decided()]
+    run.branches = describer.branches(recorder.entries)
     run.loops, run.never_entered = list(recorder.loops(lead_up)), list(recorder.never_entered())
     for name, values in recorder.watches.items():
         series = [recorder.watched[value] for value in values if value in recorder.watched]

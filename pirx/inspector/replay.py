@@ -53,6 +53,14 @@ class Replay:
         self.events = 0
         self.trips: dict[Operation, TripCounts] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Ops can only be copied as parts of their program, so they go by position."""
+        return self.__dict__ | {"trips": list(map(self.trips.get, self.program.walk()))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        pairs = zip(state["program"].walk(), state["trips"], strict=True)
+        self.__dict__ = state | {"trips": {op: counts for op, counts in pairs if counts}}
+
     def run(self, follower: RunFollower) -> None:
         if _checksums(self.parameters) != self._checksums:
             raise ArgumentError("a weight was written to after this run was recorded; call `pirx.debug` again")

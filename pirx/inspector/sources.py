@@ -41,6 +41,9 @@ class Sources:
         self.program, self.folders = program, list(folders)
         self._files: dict[tuple[str, str], SourceFile] = {}
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Sources, (self.program, self.folders)
+
     def file(self, location: Location) -> SourceFile:
         if not location.line:
             return _NO_FILE

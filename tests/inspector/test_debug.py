@@ -1,4 +1,6 @@
+import copy
 import json
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -328,3 +330,10 @@ def test_a_page_holds_a_bounded_share_of_nested_loops(monkeypatch):
     (outer,) = page_data(pirx.debug(square, 1.0, 25))["run"]["root"]["runs"]
     kept = {frame["index"]: [inner["index"] for inner in frame["runs"][0]["frames"]] for frame in outer["frames"]}
     assert kept[0] == kept[24] and len(kept[0]) < 5 and kept[0][-1] == 24 and {11, 12, 13} < set(kept[11])
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda run: pickle.loads(pickle.dumps(run))])
+def test_a_copy_of_a_record_can_still_run_again(copied):
+    run = pirx.debug(nested, 1, 4)
+    other = copied(run)
+    assert (str(other), str(other.at(2, 1)), page_data(other)) == (str(run), str(run.at(2, 1)), page_data(run))
