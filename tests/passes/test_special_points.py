@@ -1,6 +1,8 @@
 """Gradients where the pieces of a function are singular or skipped, and the function is not."""
 
 import collections
+import itertools
+import math
 
 import numpy as np
 import pytest
@@ -104,3 +106,55 @@ def test_a_primitive_with_no_rule_is_an_error(monkeypatch):
     monkeypatch.setattr(definition_of("cumsum"), "vjp", None)
     with pytest.raises(UnsupportedError, match="`cumsum` has no gradient"):
         gradient(lambda x: x.cumsum().sum(), np.ones(2))
+
+
+MATH = (
+    "acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh degrees erf erfc exp exp2 expm1 fabs fmod hypot "
+    "lgamma log log10 log1p log2 pow radians sin sinh sqrt tan tanh"
+)
+NUMBERS = [0.0, 1.0, 2.0, 3.0, -1.0, -2.5, 0.3, 40.0, -120.0]
+
+
+def slope_along(function, point, way):
+    return slopes.slope(lambda step: function((point + step * way).tolist()))
+
+
+def assert_slopes(function, program, points):
+    """Wherever `function` of Python floats is smooth, along one direction."""
+    session, compared = pirx.Session(pirx.grad(program), "numpy"), 0
+    for point in map(np.array, points):
+        way = np.linspace(1, 0.6, point.size)
+        try:
+            want, *along_axes = (slope_along(function, point, each) for each in (way, *np.eye(point.size)))
+        except (ValueError, OverflowError):
+            continue
+        if None not in (want, *along_axes):
+            assert next(iter(session.run(point)[1].values())) @ way == pytest.approx(want[0], 1e-4, 1e-6), point
+            compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize("name", MATH.split())
+def test_a_function_of_math(name):
+    chosen, count = getattr(math, name), 1 + (name in ("atan2", "copysign", "fmod", "hypot", "pow"))
+
+    def function(x):
+        return chosen(*x)
+
+    program = pirx.trace(function, pirx.Spec([count], "float64"))
+    assert_slopes(function, program, itertools.product(NUMBERS, repeat=count))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *(ops.elu, ops.gelu, ops.leaky_relu, ops.sigmoid, ops.silu, ops.softplus, ops.softmax, ops.log_softmax),
+        *(ops.logsumexp, ops.layer_norm, ops.rms_norm, lambda x: ops.cross_entropy(x, 1)),
+    ],
+)
+def test_a_layer_of_a_network(layer):
+    def function(x):
+        return np.sum(layer(np.array(x)) * WEIGHTS[0])
+
+    points = [[number, other, number] for number in NUMBERS for other in (number, 1.5, -800.0)]
+    assert_slopes(function, pirx.trace(function, pirx.Spec([3], "float64")), points)

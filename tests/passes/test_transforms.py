@@ -10,6 +10,7 @@ from pirx.ops.control import branch, counted_loop, loop
 from pirx.ops.interpreter import interpret
 from pirx.ops.tensor import apply
 from tests.passes.test_gradient import CASES, sample_arguments
+from tests.support import transformed_functions
 from tests.support.native import assert_agrees, build
 from tests.support.programs import input_sets, random_program
 from tests.support.samples import sample_cases
@@ -95,6 +96,16 @@ def test_generated_programs(seed):
 @pytest.mark.parametrize("seed", range(6, 60))
 def test_more_generated_programs(seed):
     check_generated(seed)
+
+
+def test_traced_functions():
+    assert {transformed_functions.judge(seed) for seed in range(4)} == {"right"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seeds", "backend"), [(range(4, 50), "numpy"), (range(2), "native")])
+def test_more_traced_functions(seeds, backend):
+    assert {transformed_functions.judge(seed, backend) for seed in seeds} <= {"right", "skipped"}
 
 
 def halved_until_small(x):

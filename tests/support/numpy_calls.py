@@ -180,9 +180,9 @@ BY_LAPACK = {
 }
 """What they make of NaN, infinities and badly scaled matrices depends on the BLAS."""
 PLAIN_MEANING = re.compile(
-    "Cannot cast array data|is not iterable|has no len|has no attribute|missing 1 required|indices must be inte"
+    "Cannot cast|is not iterable|has no len|has no attribute|missing 1 required|indices must be inte"
     "|too large to convert to C|signed integer is|kind='table'|only supported for booleans|ufunc 'positive'"
-    "|not enough values to unpack|not broadcastable to correct shape|into shape .*newaxis"
+    "|not enough values to unpack|not broadcastable to correct shape|into shape .*newaxis|too many indices for array"
 )
 """NumPy minds the type of an argument or meets a limit of its own, where the meaning is not in doubt."""
 
@@ -214,7 +214,7 @@ def _parameters(function):
 
 def draw_call(function, draws, has_corners=True):
     name, args, kwargs = function.name.rpartition(".")[2], [], {}
-    draws.has_corners = has_corners and name not in BY_LAPACK
+    draws.has_corners = has_corners and name not in {*BY_LAPACK, "unique_all", "unique_inverse"}  # NaNs tie
     table, optional = PARAMETERS | OWN_PARAMETERS.get(name, {}), []
     for parameter in _parameters(function):
         if parameter.kind is parameter.VAR_POSITIONAL:
@@ -305,7 +305,7 @@ def outcome(function, seed, backend="numpy"):
         )
     except Exception:
         return "rejected" if isinstance(want, Exception) else "refused"
-    if isinstance(want, Exception) and PLAIN_MEANING.search(str(want)):
+    if isinstance(want, Exception) and "casting" not in kwargs and PLAIN_MEANING.search(str(want)):
         return "rejected"
     if isinstance(want, Exception):
         problem = f"a result, not {want!r}"

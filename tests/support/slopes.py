@@ -105,15 +105,15 @@ class Loss:
         return builder.program
 
 
-def _slope(along):
+def slope(along):
     """The slope and the curvature of `along(step)` at zero. None if it has a kink, a jump or a pole nearby."""
     centre, estimates = along(0), []
     for step in (1e-4, 2e-5):
         ahead, behind = along(step), along(-step)
         estimates.append(((ahead - behind) / (2 * step), (ahead - 2 * centre + behind) / step**2))
-    (slope, curvature), (closer, sharper) = estimates
+    (first, curvature), (closer, sharper) = estimates
     noise = 1e-15 * (abs(centre) + 1) / 2e-5
-    if not (abs(slope - closer) < 1e-6 * (1 + abs(slope)) and noise < 1e-5 * (1 + abs(slope))):
+    if not (abs(first - closer) < 1e-6 * (1 + abs(first)) and noise < 1e-5 * (1 + abs(first))):
         return None
     return (closer, curvature) if abs(curvature - sharper) < 1e-2 * (1 + abs(curvature)) + 4 * noise / 2e-5 else None
 
@@ -139,7 +139,7 @@ def outcome(function, point, seed):
         try:
             loss = Loss(function, args, kwargs)
             directions = [draws.rng.uniform(-1, 1, np.shape(x)) for x in loss.point]
-            want = _slope(lambda step: loss([x + step * way for x, way in zip(loss.point, directions, strict=True)]))
+            want = slope(lambda step: loss([x + step * way for x, way in zip(loss.point, directions, strict=True)]))
             program = loss.program()
             (value,) = interpret(program, loss.point)
         except Exception:

@@ -159,7 +159,7 @@ def place(arr: Any, mask: Any, vals: Any) -> Tensor:
 @implements(np.copyto, aliasing="writes")
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Tensor:
     dst, src = as_array(dst), as_tensor(src)
-    if not np.can_cast(result_type(dst, src) if src.weak else src.dtype, dst.dtype, casting):
+    if not np.can_cast(result_type(dst, src) if src.weak and src.dtype != BOOL else src.dtype, dst.dtype, casting):
         raise ArgumentTypeError(f"cannot cast {src.dtype} to {dst.dtype} according to the rule {casting!r}")
     value = basic.broadcast_to(spread(convert(src, dst.dtype), dst.shape), dst.shape)
     return value if where is True else basic.select(as_mask(where, dst.shape), value, dst)
@@ -182,6 +182,8 @@ def fill_diagonal(a: Any, val: Any) -> Tensor:
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
     positions, sizes = cast(as_index(indices), I64), as_shape(shape)
+    for size in sizes:
+        require(size >= 0, "negative size {}", size)
     require((positions >= 0) & (positions < product(sizes)), "an index is out of bounds for the shape to unravel")
     return tuple(unravel(positions, sizes))
 

@@ -12,7 +12,6 @@ from pirx.ir import dims
 from pirx.ops import basic
 from pirx.ops.basic import as_size, known_size, require, sizes_equal
 from pirx.ops.composites.arguments import (
-    along,
     as_array,
     as_list,
     as_shape,
@@ -208,7 +207,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     shifts, axes = as_list(shift), as_list(axis)
     count = max(len(shifts), len(axes))
     for amount, given in zip(*(side * count if len(side) == 1 else side for side in (shifts, axes)), strict=True):
-        x, position = along(x, given)
+        position = axis_of(given, x.ndim)
         size = x.shape[position]
         x = pick(x, (basic.iota(size) - apply("remainder", as_size(amount), size)) % size, position)
     return x

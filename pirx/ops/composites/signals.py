@@ -57,7 +57,8 @@ def diff(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any = 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
     earlier, later = _neighbours(flat(as_array(ary)), 0)
     steps = later - earlier
-    return xp.concatenate([item for item in (to_begin, steps, to_end) if item is not None], None, dtype=steps.dtype)
+    parts = [as_array(item) for item in (to_begin, steps, to_end) if item is not None]
+    return xp.concatenate(parts, None, dtype=steps.dtype)
 
 
 @implements(np.unwrap)

@@ -141,6 +141,9 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
             raise ArgumentError("cov takes arrays of at most 2 dimensions")
         return xp.transpose(x) if x.ndim == 2 and not rowvar else xp.atleast_2d(x)
 
+    if y is not None and not rowvar and as_array(y).ndim == 2:
+        rows, columns = as_array(y).shape
+        require((rows != 1) | (columns == 1), "NumPy does not transpose a `y` of one row", error="NotImplementedError")
     if ddof is not None:
         require(ddof % 1 == 0, "ddof must be integer")
     x = xp.concatenate([variables(item) for item in (m, y) if item is not None])
