@@ -29,6 +29,7 @@ def assert_close(got, want):
     np.testing.assert_allclose(got, want, 1e-4, 1e-5, strict=True)
 
 
+@pytest.mark.slow
 def test_derivatives_through_a_loop_whose_length_depends_on_the_data():
     value, gradient = pirx.value_and_grad(misfit)(P)
     assert_close(np.array([value, *gradient]), np.array([misfit(P), *differences(misfit, P)]))

@@ -171,7 +171,8 @@ def test_a_branch_not_taken_adds_no_nan(backend):
         lambda x, w: ops.avg_pool(x, (4, 2), padding=(1, 0)) * w.sum(),
     ],
 )
-def test_images_of_any_size_and_layout(layer):
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("native", marks=pytest.mark.slow)])
+def test_images_of_any_size_and_layout(layer, backend):
     def loss(x, w):
         return (layer(np.transpose(x, (0, 3, 1, 2)), w) ** 3).sum()
 
@@ -181,7 +182,7 @@ def test_images_of_any_size_and_layout(layer):
     sets = [
         [rng.normal(size=(n, h, k, 4)), rng.normal(size=(6, 2, 2, 3))] for n, h, k in ((2, 9, 10), (0, 3, 4), (1, 4, 3))
     ]
-    assert_matches_differences(program, sets, BACKENDS)
+    assert_matches_differences(program, sets, [backend])
 
 
 def test_a_gradient_saves_loads_and_differentiates_again(tmp_path):

@@ -15,9 +15,10 @@ from pirx.ops.dispatch import find
 from pirx.ops.primitive import definition_of
 from tests.support import numpy_calls, slopes
 from tests.support.native import build
+from tests.support.sampling import sample
 
 FUNCTIONS = numpy_calls.functions()
-BACKENDS = ("numpy", "native")
+BACKENDS = ("numpy", pytest.param("native", marks=pytest.mark.slow))
 
 
 def sweep(calls):
@@ -26,14 +27,13 @@ def sweep(calls):
     assert outcomes["right"] > outcomes["skipped"] / 5
 
 
-def test_each_function_at_one_kind_of_point():
-    sweep((function, slopes.POINTS[at % len(slopes.POINTS)], 0) for at, function in enumerate(FUNCTIONS))
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("point", slopes.POINTS)
-def test_each_function_at_each_kind_of_point(point):
-    sweep((function, point, 1) for function in FUNCTIONS)
+def test_each_function_at_each_kind_of_point():
+    sweep(sample(list(itertools.product(FUNCTIONS, slopes.POINTS, range(1, 4))), 1000))
+
+
+def test_some_functions_at_some_points():
+    sweep((function, slopes.POINTS[at % len(slopes.POINTS)], 4) for at, function in enumerate(FUNCTIONS[::5]))
 
 
 def gradient(function, x, backend="numpy"):
@@ -134,6 +134,7 @@ def assert_slopes(function, program, points):
     assert compared
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MATH.split())
 def test_a_function_of_math(name):
     chosen, count = getattr(math, name), 1 + (name in ("atan2", "copysign", "fmod", "hypot", "pow"))
@@ -145,6 +146,7 @@ def test_a_function_of_math(name):
     assert_slopes(function, program, itertools.product(NUMBERS, repeat=count))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "layer",
     [

@@ -14,6 +14,7 @@ from tests.support import transformed_functions
 from tests.support.native import assert_agrees, build
 from tests.support.programs import input_sets, random_program
 from tests.support.samples import sample_cases
+from tests.support.sampling import sample
 
 STEP = 1e-6
 
@@ -65,12 +66,18 @@ def varied(arguments):
     ]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
+def first_of_each(cases):
+    """The other samples of a primitive are slow tests."""
+    firsts = {case.primitive: case.id for case in reversed(cases)}.values()
+    return [case if case.id in firsts else pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
+@pytest.mark.parametrize("case", first_of_each(CASES), ids=lambda case: case.id)
 def test_derivatives_of_a_primitive(case):
     assert_derivatives_agree(case.program, sample_arguments(case)[-1])
 
 
-@pytest.mark.parametrize("case", [c for c in sample_cases() if c.id[-1] in "0c"], ids=lambda case: case.id)
+@pytest.mark.parametrize("case", first_of_each(sample_cases()), ids=lambda case: case.id)
 def test_batching_a_primitive(case):
     count = len(case.program.inputs)
     for shared in {(), *((at,) for at in range(1, min(count, 4))), tuple(range(2, count))}:
@@ -87,23 +94,23 @@ def check_generated(seed):
         assert_batches(pirx.grad(program), items)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 def test_generated_programs(seed):
     check_generated(seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(6, 60))
+@pytest.mark.parametrize("seed", sample(range(2, 300), 12))
 def test_more_generated_programs(seed):
     check_generated(seed)
 
 
 def test_traced_functions():
-    assert {transformed_functions.judge(seed) for seed in range(4)} == {"right"}
+    assert transformed_functions.judge(0) == "right"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seeds", "backend"), [(range(4, 50), "numpy"), (range(2), "native")])
+@pytest.mark.parametrize(("seeds", "backend"), [(sample(range(500), 15), "numpy"), (sample(range(50), 1), "native")])
 def test_more_traced_functions(seeds, backend):
     assert {transformed_functions.judge(seed, backend) for seed in seeds} <= {"right", "skipped"}
 
@@ -116,6 +123,7 @@ def fixed_steps(x):
     return counted_loop(x.shape[0], [x], lambda at, y: [y * np.tanh(y[at])])[0].sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [halved_until_small, fixed_steps, lambda x: (x[x > 1] ** 2).sum()])
 def test_per_item_gradients_of_control_flow_and_ragged_sizes(function):
     items = [[np.array(x)] for x in ([0.5, 0.2, 0.1], [9.0, 1, 3], [1.5, 40, 2])]

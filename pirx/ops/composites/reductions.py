@@ -107,7 +107,7 @@ def _in_turn(ufunc: np.ufunc, a: Any, axis: Any) -> Tensor:
 
 
 def _last_in_turn(ufunc: np.ufunc, a: Any, axis: Any, *, keepdims: bool = False) -> Tensor:
-    x, position = along(a, axis)
+    x, position = along(with_rank(a, "subtract.reduce", 0, 1) if ufunc is np.subtract and axis is None else a, axis)
     if ufunc.identity is None:
         basic.require(x.shape[position] > 0, f"zero-size array to reduction operation {ufunc.__name__}")
     totals = _in_turn(ufunc, x, position)

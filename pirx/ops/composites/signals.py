@@ -157,13 +157,10 @@ def _interpolated(x: Tensor, knots: Tensor, values: Tensor, left: Any, right: An
     x0, x1, y0, y1 = knots[before], knots[after], values[before], values[after]
     slope = (y1 - y0) / select(before == after, 1, x1 - x0)
     result = slope * (x - x0) + y0
+    result = select((x == x0) & xp.isnan(result), y0, result)
     # Beside an infinite value, NumPy tries the other end of the segment too.
     result = select(xp.isnan(result), slope * (x - x1) + y1, result)
-    result = select(
-        ((x == x0) & ~xp.isfinite(slope)) | (xp.isnan(result) & (y0 == y1) & (~xp.isnan(x) | (knots.size == 1))),
-        y0,
-        result,
-    )
+    result = select(xp.isnan(result) & (y0 == y1) & (~xp.isnan(x) | (knots.size == 1)), y0, result)
     result = select(x < knots[0], values[0] if left is None else cast(left, F64), result)
     return select(x > knots[-1], values[-1] if right is None else cast(right, F64), result)
 

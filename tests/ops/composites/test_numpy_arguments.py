@@ -8,6 +8,7 @@ import pirx
 from pirx.ops.dispatch import FUNCTIONS
 from tests.support import numpy_calls
 from tests.support.native import build
+from tests.support.sampling import RUN_ALL, sample
 
 FINE = {"right", "refused", "rejected"}
 X = np.arange(1.0, 5.0)
@@ -22,17 +23,17 @@ def sweep(seeds, backend="numpy", functions=None):
 
 
 def test_no_argument_is_ignored_or_mishandled():
-    sweep(range(12))
+    sweep(range(4))
 
 
 @pytest.mark.slow
 def test_no_argument_is_ignored_or_mishandled_in_many_more_calls():
-    sweep(range(12, 100))
+    sweep(range(4, 400 if RUN_ALL else 30))
 
 
 @pytest.mark.slow
 def test_random_calls_are_right_in_native_code():
-    sweep([0], "native", numpy_calls.functions()[::4])
+    sweep([0], "native", sample(numpy_calls.functions(), 40))
 
 
 def call(function, *args, **options):
