@@ -6,14 +6,15 @@ import dataclasses
 from collections.abc import Sequence
 
 from pirx.errors import ArgumentError
-from pirx.ir import Builder, Program, Structure, TensorType, Value, dims
+from pirx.ir import Builder, Operation, Program, Structure, TensorType, Value, dims
 from pirx.ir.structure import LEAF
 from pirx.ir.types import shape_of
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor
 from pirx.passes.dead_code import remove_dead_code
 from pirx.passes.dependence import holds_floats
-from pirx.passes.rebuild import rebuild
+from pirx.passes.rewriting import Rewriter, rewrite
+from pirx.passes.simplification import constant_of
 
 
 def returned_values(program: Program) -> list[Value]:
@@ -21,11 +22,28 @@ def returned_values(program: Program) -> list[Value]:
     return program.outputs[: len(program.outputs) - len(program.signature.updates)]
 
 
+@rewrite("multiply", "power")
+def _square_a_root_smoothly(op: Operation, b: Builder) -> Value | None:
+    """The square of a norm is smooth at zero, where the norm has a kink. There it is the sum under the root."""
+    x, other = op.operands
+    exponent = constant_of(other)
+    if not (x is other if op.name == "multiply" else exponent is not None and exponent.shape == () and exponent == 2):
+        return None
+    choice = x.produced_by("where")  # as a norm has, to give its kink a slope of zero
+    root = (choice.operands[2] if choice else x).produced_by("sqrt")
+    if root is None or root.operands[0].type != x.type:
+        return None
+    if choice and not ((test := choice.operands[0].produced_by("equal")) and test.operands[0] is root.operands[0]):
+        return None
+    total = Tensor(root.operands[0])
+    return basic.select((total == 0) & (Tensor(x) == 0), total + 0.0, Tensor(op.result())).value
+
+
 def with_targets(program: Program, wrt: Sequence[str] | None) -> tuple[Program, dict[str, Value]]:
     """A copy with no dead code, and in it the inputs and parameters that `wrt` names."""
     if not program.trainable:
         raise ArgumentError("the program was saved with trainable=False, which drops what gradients need")
-    source = rebuild(program)
+    source = Rewriter(program, [_square_a_root_smoothly]).run()
     parameters = {op.attrs["name"]: op.result() for op in source.walk() if op.name == "parameter"}
     named = parameters | {value.name: value for value in source.inputs}
     floats = {name: value for name, value in named.items() if holds_floats(value)}

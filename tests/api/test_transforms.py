@@ -55,6 +55,10 @@ def test_derivatives_have_the_structure_of_their_arguments():
     assert_close(blocks["y"][1], P[:, None, None] * np.eye(3))
 
 
+def test_the_square_of_a_norm_has_its_curvature_at_zero():
+    assert_close(pirx.hessian(lambda x: np.linalg.norm(x) ** 2 / 2)(np.zeros(2)), np.eye(2))
+
+
 def test_vmap_takes_axes_by_structure_and_nests():
     def scaled(pair, factor):
         return pair["a"] * pair["b"] * factor

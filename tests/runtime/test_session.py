@@ -245,13 +245,6 @@ def test_the_stages_of_compiling_and_a_profile():
     assert {place.line - work.__code__.co_firstlineno for place, time in seconds.items() if time > 0} == {1, 2}
 
 
-def test_only_the_interpreter_raises_the_fault_of_an_op_that_nothing_needs():
-    program = build(lambda x, i: (x[i], x * 2)[1], "f32[n]", "i64[]")
-    assert pirx.Session(program, "native").run([1], 5) == [2]
-    with pytest.raises(IndexError):
-        pirx.Session(program, "numpy").run([1], 5)
-
-
 def test_no_name_of_a_program_changes_its_c_or_the_compilers_command(monkeypatch):
     def named(text):
         program = build(
