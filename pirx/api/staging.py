@@ -20,7 +20,8 @@ from pirx.ir.structure import flatten
 from pirx.ir.types import Array
 from pirx.passes.inlining import with_parameters_as_inputs
 from pirx.runtime import Session, as_primitives
-from pirx.tracing.state import active_trace
+from pirx.tracing.core.registry import Family, model
+from pirx.tracing.core.trace import active_trace
 
 Step = Callable[[Program], Program]
 """A transform with its options. Equal ones must do the same, since they are part of the cache's key."""
@@ -114,3 +115,6 @@ def stage(function: Callable[..., Any], arguments: Arguments) -> Staged:
 @functools.lru_cache(_KEPT_SESSIONS)
 def _session(staged: Staged) -> Session:
     return Session(functools.reduce(lambda program, step: step(program), staged.steps, staged.traced))
+
+
+model(Family("call", Transformed))(lambda transformed, /, *args, **kwargs: transformed(*args, **kwargs))  # it refuses

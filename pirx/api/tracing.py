@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import sys
-import threading
-import warnings
 import weakref
-from collections.abc import Callable, Collection, Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, overload
 
 import numpy as np
 
 from pirx import flags
-from pirx.errors import ArgumentError, ArgumentTypeError, PirxError, PirxWarning
-from pirx.ir import Program
+from pirx.errors import ArgumentError, ArgumentTypeError
+from pirx.ir import Operation, Program
+from pirx.ir.program import result_structure
 from pirx.ir.source_digests import record_sources
-from pirx.ir.structure import flatten
-from pirx.runtime import Session
-from pirx.runtime.session import Backend
-from pirx.tracing import Fixed, Spec, capture, runtime
-from pirx.tracing.lifting import NUMBERS
-from pirx.tracing.state import active_trace
-from pirx.tracing.watch import Watch
-
-_MANY_RETRACES = 8
+from pirx.ir.types import type_of
+from pirx.passes.rebuild import rebuild
+from pirx.runtime.session import Backend, Session, require_backend
+from pirx.tracing import capture
+from pirx.tracing.core.registry import Family, model
+from pirx.tracing.core.trace import call
+from pirx.tracing.dispatch import Dispatcher, Runners
+from pirx.tracing.environment.inputs import Input
 
 
 def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
@@ -43,116 +41,108 @@ def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
     return from_pir(program)
 
 
-@dataclass
-class _Traces:
-    sessions: dict[Hashable, tuple[Program, Session, Watch]] = field(default_factory=dict)
-    retraced: int = 0
-    latest: Program | None = None
-    lock: threading.Lock = field(default_factory=threading.Lock)
+def _compile(backend: Backend, program: Program, classes: Sequence[type]) -> Runners:
+    session = Session(program, backend)
+    return Runners(session._exact_entry(classes), session.run)
 
 
-class Jitted:
+def _standalone(traced: Program, inputs: Sequence[Input], hidden: Sequence[Any]) -> Program:
+    """`traced` with its `hidden` inputs built in: arrays as parameters, and numbers as constants."""
+    program = copy.copy(traced)
+    block, program.parameters = program.global_block(), {}
+    program.outputs = program.outputs[: result_structure(traced).leaf_count + len(traced.signature.updates)]
+    built_in = [value for value, entry in zip(block.args, inputs, strict=True) if entry.is_hidden]
+    for value, given in reversed(list(zip(built_in, hidden, strict=True))):
+        array = np.array(given, value.tensor_type.dtype, order="C")
+        if isinstance(given, np.ndarray):
+            program.parameters = {value.name: array} | program.parameters
+            op = Operation(
+                "parameter", (), [type_of(array)], {"name": value.name, "dtype": array.dtype, "shape": array.shape}
+            )
+        else:
+            op = Operation("constant", (), [type_of(array)], {"value": array})
+        op.result().name, op.result().needs_gradient = value.name, value.needs_gradient
+        value.replace_uses(block.insert(op, next(iter(block.ops), None)).result())
+    block.args = block.args[: len(block.args) - len(built_in)]
+    return rebuild(program)
+
+
+class Jitted(Dispatcher):
     """A function that is traced on its first call with each mix of dtypes and ranks, and then runs natively."""
 
-    def __init__(self, function: Callable[..., Any], static: Collection[str], backend: Backend) -> None:
+    def __init__(
+        self, function: Callable[..., Any], static: Collection[str], backend: Backend, is_method: bool = False
+    ) -> None:
         if not callable(function):
             raise ArgumentTypeError(f"expected a function to compile, not a {type(function).__name__}")
+        require_backend(backend)
         functools.update_wrapper(self, function, updated=())
-        self._function, self._static, self._backend = function, frozenset(static), backend
-        self._signature = inspect.signature(getattr(function, "forward", function))
-        if unknown := self._static - self._signature.parameters.keys():
-            raise ArgumentError(f"`static` names {sorted(unknown)}, but the parameters are {self._signature}")
-        self._traces = _Traces()
-        self._by_instance: dict[int, tuple[_Traces, Any]] = {}
+        if static and (
+            unknown := set(static)
+            - (signature := inspect.signature(getattr(function, "forward", function))).parameters.keys()
+        ):
+            raise ArgumentError(f"`static` names {sorted(unknown)}, but the parameters are {signature}")
+        super().__init__(
+            function, frozenset(static), functools.partial(_compile, backend), backend == "auto", is_method
+        )
+        self._options = static, backend
+        self._as_method = self if is_method else Jitted(function, static, backend, is_method=True)
+        self._shown: weakref.WeakValueDictionary[int, Program] = weakref.WeakValueDictionary()
 
     @property
     def program(self) -> Program | None:
         """The trace that the latest call used."""
-        return self._traces.latest
+        return self._program_at(0)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Jitted:
-        """As a method, it is traced for each instance, whose arrays become the parameters."""
-        if instance is None:
-            return self
-        if id(instance) not in self._by_instance:
-            can_forget = hasattr(instance, "__weakref__")  # any other is kept alive, so that its id stays its own
-            self._by_instance[id(instance)] = _Traces(), None if can_forget else instance
-            if can_forget:
-                weakref.finalize(instance, self._by_instance.pop, id(instance), None)
-        bound = Jitted(self._function.__get__(instance, owner), self._static, self._backend)
-        bound._traces = self._by_instance[id(instance)][0]
-        return bound
+    def _program_at(self, key: int) -> Program | None:
+        if not self.latest(key):
+            return None
+        trace, *hidden = self.latest(key)
+        program: Program = _standalone(trace.program, trace.inputs, hidden)
+        shown = self._shown.get(id(trace))
+        if (
+            shown is not None
+            and shown.structurally_equal(program)
+            and all(shown.parameters[name].tobytes() == array.tobytes() for name, array in program.parameters.items())
+        ):
+            return shown
+        self._shown[id(trace)] = program
+        return program
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        """As a method, one trace serves every object of a class, whose arrays are read at each call."""
+        return self if instance is None else _JittedMethod(self._as_method, instance)
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
         is_decorator = getattr(sys.modules.get(self.__module__), name, None) is self
-        return name if is_decorator else (Jitted, (self._function, self._static, self._backend))
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if active_trace() is not None:
-            return runtime.call(self._function, *args, **kwargs)
-        try:
-            bound = self._signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise ArgumentTypeError(f"{getattr(self, '__name__', 'the function')}{self._signature}: {error}") from None
-        bound.apply_defaults()
-        positional = [name for name, p in self._signature.parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        names = [*positional, *(f"args{number}" for number in range(len(bound.args) - len(positional))), *bound.kwargs]
-        arguments = dict(zip(names, [*bound.args, *bound.kwargs.values()], strict=True))
-        kinds = {name: self._kind(name, value) for name, value in arguments.items()}
-        inputs = {name: value for name, value in arguments.items() if kinds[name][0] == "input"}
-        traces, key = self._traces, tuple(kinds.items())
-        changed = traces.sessions[key][2].changed() if key in traces.sessions else None
-        if changed or key not in traces.sessions:
-            with traces.lock:
-                watch = Watch()
-                program = self._trace(arguments, inputs, len(bound.args), watch)
-                traces.sessions[key] = program, Session(program, backend=self._backend), watch
-                traces.retraced += bool(changed)
-            if changed and traces.retraced == _MANY_RETRACES:
-                message = f"the function is traced again each time that `{changed}` changes: pass it as an argument"
-                warnings.warn(message, PirxWarning, stacklevel=2)
-        traces.latest, session, _ = traces.sessions[key]
-        return session.run(*inputs.values())
-
-    def _kind(self, name: str, value: Any) -> tuple[Any, ...]:
-        """What of this argument selects a trace."""
-        if name in self._static or value is None or isinstance(value, str):
-            if not isinstance(value, Hashable):
-                raise ArgumentTypeError(
-                    f"the static argument `{name}` should be hashable, not a {type(value).__name__}"
-                )
-            return "fixed", type(value), value, repr(value)
-        structure, leaves = flatten(value)
-        for leaf in leaves:
-            if not isinstance(leaf, (np.ndarray, *NUMBERS)) or isinstance(leaf, np.matrix | np.ma.MaskedArray):
-                if value is getattr(self._signature.parameters.get(name), "default", None):
-                    return ("default",)
-                way_out = "pass plain arrays and numbers, or name it in `static=`"
-                raise ArgumentTypeError(f"`{name}` holds a {type(leaf).__name__}: {way_out}")
-        return (
-            "input",
-            structure,
-            *((type(leaf), getattr(leaf, "dtype", None), getattr(leaf, "ndim", 0)) for leaf in leaves),
-        )
-
-    def _trace(self, arguments: Mapping[str, Any], inputs: Collection[str], positional: int, watch: Watch) -> Program:
-        specs = {}
-        for name, value in arguments.items():
-            structure, leaves = flatten(value if name in inputs else None)
-            specs[name] = structure.build(map(_spec_like, leaves)) if name in inputs else Fixed(value)
-        try:
-            return capture(
-                self._function, list(specs.values())[:positional], dict(list(specs.items())[positional:]), watch
-            )
-        except PirxError as error:
-            if options := [name for name in inputs if type(arguments[name]) in (bool, int)]:
-                error.args = (f"{error}\nNumbers are inputs. If one of {options} is an option, name it in `static=`.",)
-            raise
+        return name if is_decorator else (Jitted, (self.function, *self._options))
 
 
-def _spec_like(example: Any) -> Any:
-    return Spec([None] * example.ndim, example.dtype) if np.ndim(example) else example
+class _JittedMethod(functools.partial[Any]):
+    """A `partial`, since that is made and called without running Python."""
+
+    __slots__ = ()
+    func: Any
+
+    @property
+    def program(self) -> Program | None:
+        return Jitted._program_at(self.func, id(self.args[0]))
+
+    @property
+    def __wrapped__(self) -> Any:
+        return self.func.function.__get__(self.args[0])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __reduce__(self) -> Any:
+        return Jitted, (self.__wrapped__, *self.func._options)
+
+
+@model(Family("call", Jitted), "jitted(x)", reads_contents=False)
+def _inline(jitted: Jitted, /, *args: Any, **kwargs: Any) -> Any:
+    return call(call(getattr, jitted, "function"), *args, **kwargs)
 
 
 @overload
@@ -163,7 +153,8 @@ def jit(fn: Any = None, /, *, static: str | Collection[str] = (), backend: Backe
     """A decorator: trace `fn` on its first call, with every size dynamic, and run it natively.
 
     Arrays and numbers are inputs. Strings, None and the arguments named in `static` are fixed, and select a trace.
-    It is traced again when an outer variable, attribute or array that it has read has changed.
+    Each call gives what plain Python would. What cannot be captured runs as Python after a warning, or with a named
+    `backend` raises.
     """
     names = [static] if isinstance(static, str) else static
     return functools.partial(jit, static=names, backend=backend) if fn is None else Jitted(fn, names, backend)

@@ -16,7 +16,7 @@ from pirx.ops import Parameter
 from pirx.ops.composites import network
 from pirx.ops.public import public
 from pirx.ops.tensor import Tensor, as_tensor
-from pirx.tracing.state import active_trace
+from pirx.tracing.core.trace import active_trace
 
 Sizes: TypeAlias = int | Sequence[int]
 _generator = np.random.default_rng()

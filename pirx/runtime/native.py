@@ -42,6 +42,7 @@ class _TensorKind(ctypes.Structure):
     _fields_ = (
         ("dtype", ctypes.py_object),
         ("scalar_type", ctypes.py_object),
+        ("exact_type", ctypes.c_void_p),
         ("rank", ctypes.c_int64),
         ("item_bytes", ctypes.c_int64),
         ("kind", ctypes.c_int64),
@@ -77,7 +78,7 @@ def _start_host(path: Path) -> ctypes.PyDLL:
     numpy_api = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     words = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_FUNCTIONS.split()]
     words += [numpy_api[index] for index in _NUMPY_FUNCTIONS.values()]
-    words += [id(np.ndarray), id(float), id(int), id(NotImplemented), object.__basicsize__]
+    words += [id(np.ndarray), id(float), id(int), id(bool), id(NotImplemented), object.__basicsize__]
     host.px_python_start((ctypes.c_void_p * len(words))(*words))
     host.px_python_function.restype = ctypes.py_object
     return host
@@ -91,7 +92,8 @@ def host_compiler() -> Host:
 
 def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
     kinds = (
-        _TensorKind(np.dtype(dtype.str), dtype.type, rank, dtype.itemsize, ord(dtype.kind)) for dtype, rank in tensors
+        _TensorKind(np.dtype(dtype.str), dtype.type, None, rank, dtype.itemsize, ord(dtype.kind))
+        for dtype, rank in tensors
     )
     return (_TensorKind * len(tensors))(*kinds)
 
@@ -111,6 +113,7 @@ class Executable:
         translation = plan.translation
         library = _load(compiler.library(translation.files, translation.source))
         self._inputs, self._returns_list = program.inputs, plan.returns_list
+        self._input_kinds = translation.inputs
         self._weights, self._profiled = translation.weights, translation.profiled
         self.has_lists = any(plan.returns_list) or any(isinstance(value.type, ListType) for value in self._inputs)
         self._nanoseconds = (ctypes.c_int64 * len(self._profiled))()
@@ -132,9 +135,25 @@ class Executable:
         packed = self._weights.packed_parameters
         kept = {name: None if name in packed else frozen(array) for name, array in parameters.items()}
         table = self._weights.prepare({name: parameters[name] if own is None else own for name, own in kept.items()})
-        addresses = [ctypes.addressof(self._model), *(array.__array_interface__["data"][0] for array in table)]
+        addresses = [
+            ctypes.addressof(self._model),
+            ctypes.addressof(self._model.inputs.contents),
+            *(array.__array_interface__["data"][0] for array in table),
+        ]
         binding = struct.pack(f"{len(addresses)}P", *addresses), table, self._model
-        self.function, self._state = self._host.px_python_function(ctypes.py_object(binding)), (kept, table)
+        self._binding, self._state = binding, (kept, table)
+        self.function = self._host.px_python_function(ctypes.py_object(binding))
+
+    def exact_function(self, classes: Sequence[type]) -> Callable[..., Any]:
+        """As `function`, but it takes each input only as an object of exactly its class. `self` must outlive it."""
+        inputs = _kinds(self._input_kinds)
+        for kind, cls in zip(inputs, classes, strict=True):
+            kind.exact_type = id(cls)
+        addresses, *rest = self._binding
+        own = struct.pack("P", ctypes.addressof(inputs))
+        binding = addresses[: len(own)] + own + addresses[2 * len(own) :], *rest, inputs, classes
+        function: Callable[..., Any] = self._host.px_python_function(ctypes.py_object(binding))
+        return function
 
     def state_dict(self) -> dict[str, Array]:
         kept, table = self._state

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from pirx.runtime.native import Executable
 
 Backend = Literal["auto", "native", "numpy"]
+
+
+def require_backend(backend: Backend) -> None:
+    if backend not in ("auto", "native", "numpy"):
+        raise ArgumentError(f"`backend` should be 'auto', 'native' or 'numpy', not {backend!r}")
 
 
 @functools.cache
@@ -77,8 +82,7 @@ class Session:
     """
 
     def __init__(self, program: Program, backend: Backend = "auto", threads: int | None = None) -> None:
-        if backend not in ("auto", "native", "numpy"):
-            raise ArgumentError(f"`backend` should be 'auto', 'native' or 'numpy', not {backend!r}")
+        require_backend(backend)
         if threads is not None and (not isinstance(threads, int | np.integer) or threads < 1):
             raise ArgumentError(f"`threads` should be an integer from 1 up, or None, not {threads!r}")
         self._options = backend, threads
@@ -113,6 +117,10 @@ class Session:
             assert self._executable is None, "native code refused inputs that fit"
             outputs = self._interpret(inputs)
         return self._binder.finish(outputs, leaves)
+
+    def _exact_entry(self, classes: Sequence[type]) -> Callable[..., Any]:
+        """For `jit`: the native entry, which gives NotImplemented unless each input is of exactly its class."""
+        return self._direct.exact_function(classes) if self._direct else lambda *inputs: NotImplemented
 
     def _interpret(self, inputs: Sequence[Any]) -> list[Any]:
         def own(output: Any) -> Any:

@@ -24,10 +24,10 @@ from pirx.ops import basic
 from pirx.ops.composites.arguments import as_shape
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing import Spec
-from pirx.tracing.capture import add_input
-from pirx.tracing.lifting import require_untouched_originals, to_tensors
-from pirx.tracing.state import Trace, active_trace
-from pirx.tracing.traced import Traced
+from pirx.tracing.capture import add_input, open_trace
+from pirx.tracing.core.trace import Trace, active_trace
+from pirx.tracing.values.lifting import require_untouched_originals, to_tensors
+from pirx.tracing.values.traced import Traced
 
 AnyProgram = ir.Program | LegacyProgram
 
@@ -78,7 +78,7 @@ def program_guard(program: AnyProgram) -> Iterator[None]:
     if isinstance(program, ir.Program) != flags.setting("enable_pir_api").value:
         raise mix_up("program_guard", program)
     try:
-        with Trace(ssa_of(program)).active(), gc_seldom():
+        with open_trace(ssa_of(program)).active(), gc_seldom():
             yield
             require_untouched_originals()
     finally:

@@ -20,8 +20,9 @@ from pirx.runtime import Session
 from pirx.runtime.binding import Binder
 from pirx.runtime.session import Backend
 from pirx.static.building import AnyProgram, catch_up, require_program, ssa_of
-from pirx.tracing.state import Trace, active_trace
-from pirx.tracing.traced import Traced
+from pirx.tracing.capture import open_trace
+from pirx.tracing.core.trace import active_trace
+from pirx.tracing.values.traced import Traced
 
 _MAX_SESSIONS = 16  # for one program
 
@@ -119,7 +120,7 @@ def _names(program: AnyProgram, fetch_list: Sequence[Any]) -> list[str]:
     ssa, trace = ssa_of(program), active_trace()
     is_being_built = trace is not None and trace.builder.program is ssa
     size = len(ssa.global_block().ops)
-    with (trace if trace and is_being_built else Trace(ssa)).active():
+    with (trace if trace and is_being_built else open_trace(ssa)).active():
         fetched = [item.value if isinstance(item, Traced) else item for item in fetch_list]
     if is_being_built or size != len(ssa.global_block().ops):
         catch_up(program)

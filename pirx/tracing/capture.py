@@ -4,35 +4,38 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-import random
+import itertools
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, cast
 
 import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, LimitError, PirxError
-from pirx.ir import Program, Signature, Structure, TensorType, Value, assign_names, dims
+from pirx.ir import Location, Program, Signature, Structure, TensorType, Value, assign_names, dims
 from pirx.ir.limits import MAX_NESTING
-from pirx.ir.location import Location, source_location
+from pirx.ir.location import source_location
 from pirx.ir.program import gc_paused
-from pirx.ir.structure import LEAF, flatten
+from pirx.ir.structure import LEAF, flatten, split
 from pirx.ir.types import type_of
-from pirx.ops.tensor import Tensor
-from pirx.tracing import runtime
 from pirx.tracing.cleanup import drop_bookkeeping
-from pirx.tracing.control import TooLongError
-from pirx.tracing.lifting import NUMBERS, require_untouched_originals
-from pirx.tracing.locations import here, raised_at
-from pirx.tracing.refusals import AlwaysRaises, Restart, placed, refusal
-from pirx.tracing.results import flatten_result
+from pirx.tracing.core.containers import contents_of, reachable
+from pirx.tracing.core.locations import here, raised_at
+from pirx.tracing.core.refusals import AlwaysRaises, Restart, placed, refusal
+from pirx.tracing.core.trace import Plan, Trace, current
+from pirx.tracing.environment.reads import Environment, environment
+from pirx.tracing.environment.sources import Script, Source
+from pirx.tracing.flow import runtime
+from pirx.tracing.flow.control import TooLongError
+from pirx.tracing.results import Results
 from pirx.tracing.spec import Spec
-from pirx.tracing.state import Plan, Trace
-from pirx.tracing.traced import Traced
-from pirx.tracing.watch import Watch
+from pirx.tracing.values.lifting import ARRAYS, NUMBERS, require_untouched_originals
+from pirx.tracing.values.traced import Traced
 
 _EXTRA_FRAMES = 60 * MAX_NESTING
+Take = Callable[[int, str, Any], tuple[Structure | None, Any]]
+"""From an argument's position, name and value to its structure, if the program takes it, and what the function gets."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,39 +45,119 @@ class Fixed:
     value: Any
 
 
-def capture(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], watch: Watch | None = None
-) -> Program:
+@dataclasses.dataclass
+class Capture:
+    """A function to trace on some arguments, and what the attempts at that have found."""
+
+    function: Callable[..., Any]
+    arguments: Mapping[str, Any]
+    positional: int
+    take: Take
+    varying: Collection[Source] | None = None
+    """Under `jit`, as `Environment` takes it."""
+    outer: Environment = dataclasses.field(init=False)
+    results: Results = dataclasses.field(init=False)
+    result_code: str = ""
+    script: Script = dataclasses.field(default_factory=Script)
+    refused: Environment | None = None
+    """What had been read when an attempt was first refused."""
+    filling: Environment | None = None
+    """What had been read by an attempt that filled a cache."""
+
+    def run(self) -> Program:
+        plan, failure, undo = Plan(), None, list[Callable[[], Any]]()
+        with _deep_recursion(), gc_paused(), ExitStack() as unless_kept:
+            unless_kept.callback(lambda: [step() for step in reversed(undo)])
+            while True:
+                trace = open_trace(Program(), plan, self.varying)
+                self.outer = outer = cast(Environment, trace.outer)
+                outer.undo = undo
+                try:
+                    program = self._attempt(trace)
+                except TooLongError:
+                    if plan.apply_remedies():
+                        continue
+                    raise failure or placed(refusal("a loop is too long to unroll"), here()) from None
+                except Restart:
+                    continue
+                except PirxError as error:
+                    self.refused = self.refused or outer
+                    if trace.rolled:
+                        plan.rolled[trace.rolled[-1]], plan.dynamic, failure = False, set(plan.applied), error
+                    elif not plan.apply_remedies():
+                        if outer.inputs.optional <= plan.constants:
+                            raise
+                        plan = Plan(
+                            constants=plan.constants | outer.inputs.optional, may_fill_caches=plan.may_fill_caches
+                        )
+                    continue
+                finally:
+                    self.filling = self.filling or (outer if outer.before_filling is not None else None)
+                if outer.before_filling is None or not plan.may_fill_caches:
+                    if not outer.is_guarded:  # under `jit`, this call runs as Python, and fills them then
+                        unless_kept.pop_all()
+                    return program
+                plan.may_fill_caches = False
+
+    def _attempt(self, trace: Trace) -> Program:
+        program, self.results = trace.builder.program, Results(self.script)
+        with trace.active():
+            self.outer.pin(self.function)
+            try:
+                if self.outer.is_guarded:
+                    self.outer.require_no_traps()
+                taken = {name: self.take(at, name, item) for at, (name, item) in enumerate(self.arguments.items())}
+                passed, inputs = [(name, item) for name, (_, item) in taken.items()], program.inputs
+                result = runtime.call(
+                    self.function, *(item for _, item in passed[: self.positional]), **dict(passed[self.positional :])
+                )
+                require_untouched_originals()
+                trace.builder.locate, trace.builder.location = None, _definition(self.function)
+                result_structure, self.result_code = self.results.add(result)
+                held = (self.outer.inputs.traced[value].held() for value in inputs)
+                updates = {at: now.value for at, now in enumerate(held) if now.content is not inputs[at]}
+                program.outputs = [*self.results.outputs, *updates.values(), *self.results.extras]
+                if self.outer.is_guarded:
+                    self.outer.finish()
+            except AlwaysRaises as error:
+                raise placed(refusal("the function raises on every path"), raised_at(error)) from None
+            except (LimitError, RecursionError) as error:
+                problem = str(error) if isinstance(error, LimitError) else "the function calls itself without end"
+                way_out = (
+                    "A function that calls itself under a traced condition never stops being traced: write a loop."
+                )
+                raise placed(LimitError(f"{problem}\n{way_out}"), raised_at(error)) from None
+            except Exception as error:
+                if any(error is raised for raised in trace.raised) and not trace.rolled:
+                    raise
+                raise placed(error, _definition(self.function)) from error.__cause__
+        kept = {self._name(name): structure for name, (structure, _) in taken.items() if structure}
+        is_plain = set(kept.values()) <= {LEAF} and list(kept) == [value.name for value in inputs]
+        count = len(self.results.outputs)
+        is_flat = result_structure == LEAF or (count > 1 and result_structure == Structure("tuple", (LEAF,) * count))
+        arguments = None if is_plain else Structure("dict", tuple(kept.values()), tuple(kept))
+        program.signature = Signature(arguments, None if is_flat else result_structure, (), tuple(updates))
+        drop_bookkeeping(program, trace.bookkeeping)
+        assign_names(program)
+        return program
+
+    def _name(self, parameter: str) -> str:
+        argument = self.arguments[parameter]
+        return (argument.name if isinstance(argument, Spec) else None) or parameter
+
+
+def open_trace(program: Program, plan: Plan | None = None, varying: Collection[Source] | None = None) -> Trace:
+    return Trace(program, runtime, Environment(program.parameters, varying), plan)
+
+
+def capture(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program:
     """Each argument is a Spec, an example, a container of those, a string, None, or `Fixed`."""
     if not callable(function):
         raise ArgumentTypeError(f"expected a function to trace, not a {type(function).__name__}")
-    arguments = dict(zip(_argument_names(function, args, kwargs), [*args, *kwargs.values()], strict=True))
-    plan, failure = Plan(watch=watch), None
-    with _deep_recursion(), gc_paused():
-        while True:
-            trace = Trace(plan=plan)
-            if watch:
-                watch.clear()
-                watch.value(
-                    "an argument", (function, *(item.value for item in arguments.values() if isinstance(item, Fixed)))
-                )
-            try:
-                program = _attempt(trace, function, arguments, len(args))
-            except TooLongError:
-                if plan.apply_remedies():
-                    continue
-                raise failure or placed(refusal("a loop is too long to unroll"), here()) from None
-            except Restart:
-                continue
-            except PirxError as error:
-                if trace.rolled:
-                    plan.rolled[trace.rolled[-1]], plan.dynamic, failure = False, set(plan.applied), error
-                elif not plan.apply_remedies():
-                    raise
-                continue
-            if not trace.filled_cache:
-                return program
-            plan.may_fill_caches = False
+    arguments = dict(zip(argument_names(function, args, kwargs), [*args, *kwargs.values()], strict=True))
+    for name, argument in arguments.items():
+        _require_specs(argument, name)
+    return Capture(function, arguments, len(args), _take_spec).run()
 
 
 @contextmanager
@@ -87,7 +170,7 @@ def _deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def _argument_names(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+def argument_names(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
     try:
         signature = inspect.signature(getattr(function, "forward", function))
     except ValueError:  # a built-in that declares none
@@ -103,54 +186,6 @@ def _argument_names(function: Callable[..., Any], args: Sequence[Any], kwargs: M
     return [*names[: len(args)], *kwargs]
 
 
-def _random_states() -> tuple[Any, ...]:
-    state = np.random.get_state(legacy=True)
-    return random.getstate(), state[1].tobytes(), state[2]  # type: ignore[index]
-
-
-def _attempt(trace: Trace, function: Callable[..., Any], arguments: Mapping[str, Any], positional: int) -> Program:
-    program, before = trace.builder.program, _random_states()
-    with trace.active():
-        trace.outer.add(function, "")
-        structure, inputs, passed = _make_inputs(trace, arguments)
-        try:
-            result = runtime.call(
-                function, *passed[:positional], **dict(list(zip(arguments, passed, strict=True))[positional:])
-            )
-            if _random_states() != before:
-                raise refusal(
-                    "the function draws random numbers, and the program would freeze one draw", "Pass them in."
-                )
-            require_untouched_originals()
-            outputs: list[Value] = []
-            trace.builder.locate, trace.builder.location = None, _definition(function)
-            result_structure = flatten_result(result, outputs)
-            updates = [
-                at for at, item in enumerate(inputs) if item.storage and item.held().content is not program.inputs[at]
-            ]
-            program.outputs = [*outputs, *(inputs[at].held().value for at in updates)]
-        except AlwaysRaises as error:
-            raise placed(refusal("the function raises on every path"), raised_at(error)) from None
-        except (LimitError, RecursionError) as error:
-            problem = str(error) if isinstance(error, LimitError) else "the function calls itself without end"
-            way_out = "A function that calls itself under a traced condition never stops being traced: write a loop."
-            raise placed(LimitError(f"{problem}\n{way_out}"), raised_at(error)) from None
-        except Exception as error:
-            if any(error is raised for raised in trace.raised) and not trace.rolled:
-                raise
-            raise placed(error, _definition(function)) from error.__cause__
-    is_plain = set(structure.children) <= {LEAF} and list(structure.keys) == [value.name for value in program.inputs]
-    is_flat = result_structure == LEAF or (
-        len(outputs) > 1 and result_structure == Structure("tuple", (LEAF,) * len(outputs))
-    )
-    program.signature = Signature(
-        None if is_plain else structure, None if is_flat else result_structure, (), tuple(updates)
-    )
-    drop_bookkeeping(program, trace.bookkeeping)
-    assign_names(program)
-    return program
-
-
 def _definition(function: Any) -> Location:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return source_location(code.co_filename, code.co_firstlineno) if code else here()
@@ -163,41 +198,39 @@ def add_input(trace: Trace, spec: Spec, name: str) -> Value:
         dims.symbol(f"{name}_{axis}" if size is None else size) if not isinstance(size, int) else size
         for axis, size in enumerate(spec.shape)
     ]
-    trace.outer.reserve(name)
+    environment().inputs.reserve(name)
     return trace.builder.add_input(TensorType(spec.dtype, tuple(shape)), name)
 
 
-def _make_inputs(trace: Trace, arguments: Mapping[str, Any]) -> tuple[Structure, list[Traced], list[Any]]:
-    structures, inputs, passed = {}, [], []
-    for name, argument in arguments.items():
-        if isinstance(argument, Fixed):
-            trace.outer.add(argument.value, name)
-            passed.append(argument.value)
-            continue
-        structure, leaves = flatten(argument, lambda item: isinstance(item, Spec))
-        traced = [_make_input(trace, leaf, path) for leaf, path in zip(leaves, structure.paths(name), strict=True)]
-        is_renamed = isinstance(argument, Spec) and argument.name
-        structures[argument.name if is_renamed else name] = structure
-        inputs += traced
-        passed.append(structure.build(iter(traced)))
-        _protect(trace, passed[-1], name)
-    return Structure("dict", tuple(structures.values()), tuple(structures)), inputs, passed
+def _require_specs(argument: Any, path: str) -> None:
+    if isinstance(argument, (Fixed, Spec, str, *ARRAYS, *NUMBERS)) or argument is None:
+        return
+    level = split(argument)
+    if level is None:
+        raise ArgumentTypeError(
+            f"`{path}` should be a pirx.Spec, an array or a number, not a {type(argument).__name__}"
+        )
+    if level[0].kind == "dataclass" and (others := set((contents_of(argument) or [()])[0]) - set(level[0].keys)):
+        raise ArgumentTypeError(
+            f"`{path}` has attributes that are no fields, and a program takes only those: {sorted(others)}"
+        )
+    for key, item in zip(level[0].keys or itertools.count(), level[1], strict=False):
+        _require_specs(item, f"{path}.{key}")
 
 
-def _protect(trace: Trace, argument: Any, name: str) -> None:
-    """The caller's lists and dicts cannot be changed: only arrays are copied back."""
-    if not isinstance(argument, Traced):
-        trace.outer.add(argument, name)
-
-
-def _make_input(trace: Trace, example: Any, path: str) -> Traced:
-    if not isinstance(example, (Spec, np.ndarray, *NUMBERS)):
-        raise ArgumentTypeError(f"`{path}` should be a pirx.Spec, an array or a number, not a {type(example).__name__}")
-    spec = example if isinstance(example, Spec) else Spec(np.shape(example), type_of(np.asarray(example)).dtype)
-    value = add_input(trace, spec, spec.name or path)
-    value.needs_gradient = spec.dtype.kind == "f"
-    tensor = Tensor(value, weak=type(example) in (bool, int, float))
-    traced = Traced.array(tensor) if spec.shape or isinstance(example, np.ndarray) else Traced(tensor)
-    traced.take_name(value.name)
-    traced.is_contiguous = False  # the caller may pass any strides
-    return traced
+def _take_spec(position: int, name: str, argument: Any) -> tuple[Structure | None, Any]:
+    outer = environment()
+    if isinstance(argument, Fixed):
+        return None, outer.read(Source.argument(position), argument.value, name)
+    structure, leaves = flatten(argument, lambda item: isinstance(item, Spec))
+    inputs = []
+    for example, path in zip(leaves, structure.paths(name), strict=True):
+        spec = example if isinstance(example, Spec) else Spec(np.shape(example), type_of(np.asarray(example)).dtype)
+        value = add_input(current(), spec, spec.name or path)
+        value.needs_gradient = spec.dtype.kind == "f"
+        inputs.append(outer.inputs.traced_for(value, example))
+    passed = structure.build(iter(inputs))
+    for part in reachable(passed):  # the caller's lists and dicts cannot be changed: only arrays are copied back
+        if not isinstance(part, Traced | tuple):
+            outer.protect(part, name)
+    return structure, passed

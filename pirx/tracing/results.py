@@ -1,29 +1,39 @@
-"""Turns what a function returns into a program's outputs, and the structure that nests them again."""
+"""Turns what a function returns into a program's outputs, their structure, and the code that `jit` rebuilds it with."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from pirx.ir import Structure, Value
 from pirx.ir.structure import LEAF, flatten, split
 from pirx.ir.types import BOOL
 from pirx.ops.control import TensorList, counted_loop
 from pirx.ops.tensor import Tensor
-from pirx.tracing import lists, runtime
-from pirx.tracing.items import Choice, Group, ItemType, Leaf, shared_out
-from pirx.tracing.lifting import is_numeric, present, to_tensor
-from pirx.tracing.markers import Maybe, StandIn
-from pirx.tracing.refusals import refusal
+from pirx.tracing.core.containers import can_remake, contents_of, remade
+from pirx.tracing.core.markers import Maybe, StandIn, is_growing
+from pirx.tracing.core.refusals import refusal
+from pirx.tracing.core.trace import current
+from pirx.tracing.environment.reads import IMMUTABLES, environment
+from pirx.tracing.environment.sources import Script, Source
+from pirx.tracing.values.items import Choice, Group, ItemType, Leaf, shared_out
+from pirx.tracing.values.lifting import is_numeric, load, python_types, to_tensor, to_traced
+from pirx.tracing.values.list_state import state_of
+from pirx.tracing.values.traced import PYTHON_TYPES, Traced
 
 _NO_ITEM = Leaf(BOOL, (), False, BOOL, BOOL)
+_NOTHING = Structure("constant")
 
 
 def _cannot_return(result: Any) -> Exception:
     return refusal(
-        f"the function returns a {type(result).__name__}",
-        "Return arrays and numbers, alone or in tuples, lists, dicts, named tuples or dataclasses.",
+        f"the function returns a {python_types(result)[0].__name__}",
+        "Return arrays and numbers, alone or in tuples, lists, dicts or plain objects.",
     )
 
 
@@ -33,29 +43,112 @@ def _level(result: Any) -> tuple[Structure, list[Any]]:
             f"the function returns a {result.stands_for.__name__} whose contents depend on the inputs",
             "Return a list, such as `sorted(found)` or `list(table.items())`.",
         )
-    level = split(result)
-    if level is None or any(type(key) not in (str, int) for key in level[0].keys):
+    current().outer.expose(result, depth=1, attributes=True)
+    contents, cls = contents_of(result), type(result)
+    if contents is None or not can_remake(result) or isinstance(result, set | deque):
+        raise _cannot_return(result)
+    level = split(result) if isinstance(result, tuple | list | dict) else None
+    level = level or (Structure("dataclass", (), contents[0], cls.__name__, cls), contents[1])
+    if any(type(key) not in (str, int) for key in level[0].keys):
         raise _cannot_return(result)
     return level
 
 
-def flatten_result(result: Any, outputs: list[Value]) -> Structure:
-    result = runtime.load(result)
-    if isinstance(result, Maybe):
-        outputs.append(result.is_set.value)
-        return Structure("either", (flatten_result(result.value, outputs), flatten_result(result.otherwise, outputs)))
-    result = present(result)
-    if lists.is_growing(result):
-        state = lists.state_of(result)
-        item = _flatten_items(state.item_type, state.columns, outputs)
-        return LEAF if item == LEAF else Structure("rows", (item,))
-    if is_numeric(result):
-        outputs.append(to_tensor(result).value)
-        return LEAF
-    if result is None or isinstance(result, str):
-        return flatten(result)[0]
-    level, items = _level(result)
-    return dataclasses.replace(level, children=tuple(flatten_result(item, outputs) for item in items))
+def _python_numbers(column: Any) -> Any:
+    return [item.tolist() for item in column]
+
+
+def _leaves(item_type: ItemType | None) -> list[bool]:
+    """For each output of a traced list, whether it holds Python's numbers."""
+    if isinstance(item_type, Leaf):
+        return [item_type.is_weak]
+    if isinstance(item_type, Group):
+        return [leaf for child in item_type.children for leaf in _leaves(child)]
+    if isinstance(item_type, Choice):
+        return [False] * len(item_type.constants) + _leaves(item_type.child)
+    return [] if item_type is None else _leaves(item_type.child or _NO_ITEM)
+
+
+class Results:
+    """In `lines`, `o0` and so on are the `outputs`, and `e0` the `extras`, which only `jit` needs."""
+
+    def __init__(self, script: Script) -> None:
+        self.outputs: list[Value] = []
+        self.extras: list[Value] = []
+        self.lines: list[str] = []
+        self.sources: list[Source] = []
+        """`s0` and so on: what is returned as it was read."""
+        self._constant = script.constant
+        self._made: dict[int, tuple[Any, str]] = {}
+
+    def _output(self, tensor: Tensor) -> str:
+        self.outputs.append(tensor.value)
+        return f"o{len(self.outputs) - 1}"
+
+    def add(self, result: Any) -> tuple[Structure, str]:
+        """Its structure, and an expression for it. An object that is returned twice is built once."""
+        result = load(result)
+        structure, code = self._parts(result)
+        if source := environment().source_of(result):
+            self.sources.append(source)
+            return structure, f"s{len(self.sources) - 1}"
+        if id(result) not in self._made:
+            self._made[id(result)] = result, f"r{len(self._made)}"
+            self.lines.append(f"{self._made[id(result)][1]} = {code}")
+        return structure, self._made[id(result)][1]
+
+    def _parts(self, result: Any) -> tuple[Structure, str]:
+        if isinstance(result, Maybe):
+            is_set, (first, then), (second, otherwise) = (
+                self._output(result.is_set),
+                *map(self.add, (result.value, result.otherwise)),
+            )
+            return Structure("either", (first, second)), f"{then} if {is_set} else {otherwise}"
+        if is_growing(result):
+            state, start = state_of(result), len(self.outputs)
+            item = _flatten_items(state.item_type, state.columns, self.outputs)
+            columns = [
+                f"{self._constant(_python_numbers)}(o{at})" if is_weak else f"o{at}"
+                for at, is_weak in enumerate(_leaves(state.item_type), start)
+            ]
+            structure = LEAF if item == LEAF else Structure("rows", (item,))
+            return structure, f"{self._constant(structure)}.build(iter(({', '.join(columns)},)))"
+        if is_numeric(result):
+            return LEAF, self._number(result)
+        if result is None or isinstance(result, str):
+            return flatten(result)[0], self._constant(result)
+        outer = environment()
+        if (
+            outer.is_guarded
+            and (outer.is_live(result) or isinstance(result, IMMUTABLES))
+            and not isinstance(result, tuple | list | dict)
+        ):
+            return _NOTHING, "None" if outer.is_live(result) else self._constant(result)
+        if result in outer and not isinstance(result, tuple | list | dict) and not dataclasses.is_dataclass(result):
+            raise _cannot_return(result)
+        level, items = _level(result)
+        parts = list(map(self.add, items))
+        listed = "".join(f"{code}, " for _, code in parts)
+        if type(result) in (tuple, list):
+            code = f"({listed})" if type(result) is tuple else f"[{listed}]"
+        else:
+            like = remade(result, (), ())
+            code = f"{self._constant(functools.partial(remade, like, level.keys))}([{listed}])"
+        return dataclasses.replace(level, children=tuple(child for child, _ in parts)), code
+
+    def _number(self, result: Any) -> str:
+        output = self._output(to_tensor(result))
+        if not isinstance(result, Traced | np.ndarray | Value):
+            return self._constant(result)
+        traced = to_traced(result)
+        if traced.form == "array":
+            return output if traced.ndim else f"{self._constant(np.asarray)}({output})"
+        code = f"{output}.item()" if traced.is_weak else output
+        for dtype, flag in traced.python_kinds.items() if environment().is_guarded else ():
+            if flag is not None:
+                self.extras.append(flag.value)
+                code = f"{PYTHON_TYPES[dtype.kind].__name__}({output}) if e{len(self.extras) - 1} else {code}"
+        return code
 
 
 def _differs(codes: TensorList, place: int) -> Value:
@@ -73,11 +166,8 @@ def _flatten_items(item_type: ItemType | None, columns: Sequence[TensorList], ou
         return LEAF
     if isinstance(item_type, Group):
         level, _ = _level(item_type.like)
-        parts = dict(zip(item_type.keys, shared_out(item_type, columns), strict=True))
-        keys = item_type.keys if isinstance(item_type.like, tuple) else level.keys or item_type.keys
-        return dataclasses.replace(
-            level, children=tuple(_flatten_items(parts[key][0], parts[key][1], outputs) for key in keys)
-        )
+        children = tuple(_flatten_items(*part, outputs) for part in shared_out(item_type, columns))
+        return dataclasses.replace(level, children=children)
     if isinstance(item_type, Choice):
         for constant in item_type.constants:
             if not (constant is None or isinstance(constant, str)):

@@ -68,7 +68,7 @@ class Shifted(Scaler):
         return act(x * self.gain)
 
 
-def test_each_instance_has_its_own_traces_and_overrides_hold():
+def test_each_instance_has_its_own_arrays_and_overrides_hold():
     model, x = Shifted(2.0), np.ones(1)
     assert [model.apply(x).item() for _ in range(2)] == [3, 3]
     twin = copy.copy(model)
@@ -82,12 +82,10 @@ def test_each_instance_has_its_own_traces_and_overrides_hold():
 def test_mistakes_name_their_cause():
     with pytest.raises(ValueError, match=r"`static` names \['axes'\]"):
         pirx.jit(lambda x, axis: x, static=["axes"])
-    with pytest.raises(TypeError, match="name it in `static=`"):
-        clipped(np.ones(2), limit=np.tanh)
-    with pytest.raises(pirx.PirxError, match=r"If one of \['axis'\] is an option"):
-        pirx.jit(lambda x, axis=0: x.sum(axis))(np.ones((2, 2)))
-    with pytest.raises(TypeError, match="should be hashable"):
-        clipped(np.ones(2), axis=[0])
+    with pytest.raises(ValueError, match="`backend` should be"):
+        pirx.jit(len, backend="gpu")
+    with pytest.raises(TypeError, match="`x` is of type complex128"):
+        clipped(np.ones(2, complex))
     with pytest.raises(TypeError, match="missing a required argument"):
         clipped()
 
@@ -137,11 +135,11 @@ def test_other_changes_keep_the_trace_and_it_does_not_keep_its_instance_alive():
 
 
 def test_tracing_again_and_again_warns():
-    shift = 0
-    shifted = pirx.jit(lambda x: x + shift, backend="numpy")
-    with pytest.warns(pirx.errors.PirxWarning, match="each time that `shift` changes"):
-        for shift in range(9):
-            assert shifted(1) == 1 + shift
+    label = ""
+    shifted = pirx.jit(lambda x: x + len(label), backend="numpy")
+    with pytest.warns(pirx.errors.PirxWarning, match="each time that `label` changes"):
+        for label in ("a" * count for count in range(9)):
+            assert shifted(1) == 1 + len(label)
 
 
 @pytest.mark.parametrize("use", [lambda: pirx.jit(3), lambda: pirx.cond(True, 3, 4), lambda: pirx.while_loop(1, 2, [])])

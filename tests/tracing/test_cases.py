@@ -48,5 +48,5 @@ def test_generated_functions_natively(seed):
 
 
 def test_the_generator_notices_a_tracer_that_forgets_aliases(monkeypatch):
-    monkeypatch.setattr(pirx.tracing.storage.Storage, "links", lambda storage: {})
+    monkeypatch.setattr(pirx.tracing.values.storage.Storage, "links", lambda storage: {})
     assert any(functions.judge(seed)[0] == "wrong" for seed in range(300))

@@ -196,9 +196,31 @@ def test_refusals(function, samples, words):
     assert_refused(function, samples, *words)
 
 
-def test_a_source_of_another_stride_is_read_first():
-    def spread(x):
-        x[::2] = x[:3]
+def test_a_vector_is_copied_into_itself_in_numpys_order():
+    def copy(x, to, start, count, to_step, start_step):
+        x[to::to_step][:count] = x[start::start_step][:count]
         return x
 
-    assert pirx.Session(pirx.trace(spread, pirx.Spec((6,)))).run(np.arange(6, dtype="f")).tolist() == [0, 1, 1, 3, 2, 5]
+    session = pirx.Session(pirx.trace(copy, pirx.Spec(["n"]), *[0] * 5), "numpy")
+    rng, compared = np.random.default_rng(0), 0
+    for _ in range(400):
+        x, (to, start), steps = np.arange(12, dtype="f"), rng.integers(0, 12, 2), rng.choice([-3, -2, -1, 1, 2, 3], 2)
+        count = min(len(x[to :: steps[0]]), len(x[start :: steps[1]]))
+        arguments = [int(number) for number in (to, start, count, *steps)]
+        assert session.run(x.copy(), *arguments).tolist() == copy(x.copy(), *arguments).tolist(), arguments
+        compared += count > 2
+    assert compared > 100
+
+
+def test_a_row_that_crosses_its_source_is_right_or_faults():
+    def spread(m, row, column):
+        m[row] = m[:, column]
+        return m
+
+    session, m = (
+        pirx.Session(pirx.trace(spread, pirx.Spec([3, 3]), 0, 0), "numpy"),
+        np.arange(9, dtype="f").reshape(3, 3),
+    )
+    assert session.run(m.copy(), 1, 1).tolist() == spread(m.copy(), 1, 1).tolist()
+    with pytest.raises(ValueError, match="has just changed"):
+        session.run(m.copy(), 2, 0)

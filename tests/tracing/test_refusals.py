@@ -24,12 +24,12 @@ def size_of_a_view(x):
     return np.size({v: 1 for v in x.tolist()}.values())
 
 
-@refused(V, "bad operand type for unary -")
+@refused(V, "`neg` is not supported on a list")
 def negated_list(x):
     return -x.tolist()
 
 
-@refused(V, "bad operand type for unary -")
+@refused(V, "`neg` is not supported on a set")
 def negated_set(x):
     return 1 if -set(x.tolist()) else 0
 
@@ -180,7 +180,7 @@ def catches_the_end_of_a_generator(x):
         return np.float32(0)
 
 
-@refused(V, "`math.gamma` does not take traced values")
+@refused(V, "`math.gamma` is not supported on traced values")
 def unsupported_function_is_named(x):
     return math.gamma(len(x))
 
@@ -374,7 +374,7 @@ def id_of_a_chosen_array(x):
     return id(x if len(x) else x.copy()) == id(x)
 
 
-@refused(V, "changes its argument")
+@refused(V, "not known to be pure")
 def library_writes_to_an_old_object(x):
     holder = types.SimpleNamespace(a=0)
     if len(x):
@@ -516,6 +516,10 @@ def test_a_seeded_generator_and_a_cache_are_fine():
 
 def test_a_value_cannot_outlive_its_trace():
     leaked = []
-    pirx.trace(eval("lambda x: keep(x) or x", {"keep": leaked.append}), pirx.Spec([1]))
+    with pytest.raises(TraceError, match="writes to `keep`"):
+        pirx.trace(eval("lambda x: keep(x) or x", {"keep": leaked.append}), pirx.Spec([1]))
+    assert not leaked
+    with pirx.static.program_guard(pirx.static.Program()):
+        leaked.append(pirx.static.data("x", [1]))
     with pytest.raises(TraceError, match="outside the branch, loop or trace"):
         pirx.trace(lambda y: y + leaked[0], pirx.Spec([1]))

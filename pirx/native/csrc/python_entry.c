@@ -42,12 +42,13 @@ typedef struct {
     object *(*new_array)(object *, object *, int, const intptr_t *, const intptr_t *, void *, int, object *);
     int (*set_base)(object *, object *);
     object *(*scalar_if_rank_0)(object *);
-    object *array_type, *float_type, *int_type, *declined;
+    object *array_type, *float_type, *int_type, *bool_type, *declined;
     intptr_t header_bytes;
 } python_api;
 
 typedef struct {
     object *dtype, *scalar_type;
+    object *exact_type; /* if set, the only class that an argument may have */
     int64_t rank, item_bytes, kind; /* `kind` is NumPy's letter */
 } tensor_kind;
 
@@ -73,6 +74,7 @@ typedef struct {
 /* The content of a bytes object. It is the first item of the function's `self`, whose others keep it valid. */
 typedef struct {
     model *model;
+    const tensor_kind *inputs;
     const void *weights[];
 } binding;
 
@@ -175,8 +177,13 @@ static int is_same_dtype(object *given, object *wanted) {
     return a->scalar_type == b->scalar_type && a->byte_order == b->byte_order;
 }
 
+/* Whether `argument` is an array, if its class is one that `wanted` allows. */
+static int is_array(object *argument, const tensor_kind *wanted) {
+    return type_of(argument) == python.array_type || (wanted->exact_type && wanted->rank);
+}
+
 static int is_exact_array(object *argument, const tensor_kind *wanted) {
-    if (type_of(argument) != python.array_type) return 0;
+    if (!is_array(argument, wanted)) return 0;
     const array_fields *array = fields(argument);
     const int is_plain = (array->flags & CONTIGUOUS_AND_ALIGNED) == CONTIGUOUS_AND_ALIGNED;
     return is_plain && is_same_dtype(array->dtype, wanted->dtype) && array->rank == wanted->rank;
@@ -187,6 +194,12 @@ static int read_scalar(object *argument, const tensor_kind *wanted, px_word *val
     if (wanted->rank) return 0;
     if (type_of(argument) == wanted->scalar_type) {
         memcpy(value, fields(argument), (size_t)wanted->item_bytes);
+        return 1;
+    }
+    if (type_of(argument) == python.bool_type && wanted->kind == 'b') {
+        int overflows;
+        const char truth = (char)python.int_value(argument, &overflows);
+        memcpy(value, &truth, 1);
         return 1;
     }
     if (type_of(argument) == python.int_type && wanted->kind == 'i' && wanted->item_bytes == 8) {
@@ -210,7 +223,8 @@ static object *run(object *bound, object *const *arguments, intptr_t count) {
     intptr_t ranks = 0;
     px_word scalars[count + 1];
     for (intptr_t index = 0; index < count; index++) {
-        const tensor_kind *wanted = owner->inputs + index;
+        const tensor_kind *wanted = to->inputs + index;
+        if (wanted->exact_type && type_of(arguments[index]) != wanted->exact_type) return decline();
         if (!is_exact_array(arguments[index], wanted) && !read_scalar(arguments[index], wanted, scalars + index))
             return decline();
         ranks += wanted->rank;
@@ -220,8 +234,8 @@ static object *run(object *bound, object *const *arguments, intptr_t count) {
     int64_t shapes[ranks + 1], *shape = shapes; /* copies, since another thread may reshape an array */
     for (intptr_t index = 0; index < count; index++) {
         const array_fields *array = fields(arguments[index]);
-        const int is_array = type_of(arguments[index]) == python.array_type;
-        self->inputs[index] = (px_input){is_array ? (void *)array->data : scalars + index, shape};
+        const void *data = is_array(arguments[index], to->inputs + index) ? (void *)array->data : scalars + index;
+        self->inputs[index] = (px_input){data, shape};
         for (int axis = 0; axis < owner->inputs[index].rank; axis++) *shape++ = array->shape[axis];
     }
     px_context *context = self->context;

@@ -67,7 +67,10 @@ def as_list(items: Any, what: str = "the length of this sequence") -> list[Any]:
 
 
 def as_shape(shape: Any) -> list[Size]:
-    return [as_size(size) for size in as_list(shape, "the rank")]
+    sizes = as_list(shape, "the rank")
+    if any(type(size) is not int and as_tensor(size).dtype.kind == "b" for size in sizes):
+        raise ArgumentTypeError("a size should be an integer, not a bool")
+    return list(map(as_size, sizes))
 
 
 def axis_of(axis: Any, rank: int) -> int:

@@ -85,8 +85,11 @@ class Expressions(ast.NodeTransformer):
             return self.condition(node.args[0])
         if function == "super" and not node.args and self.receiver:
             return ast.Call(node.func, [load("__class__"), load(self.receiver)], [])
+        if function and function.startswith(".match_"):
+            return call(function[1:], *map(self.visit, node.args))
         self.generic_visit(node)
-        return ast.Call(runtime("call"), [node.func, *node.args], node.keywords)
+        named = [entry if entry.arg else ast.keyword(None, call("keywords", entry.value)) for entry in node.keywords]
+        return ast.Call(runtime("call"), [node.func, *node.args], named)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         return call("binary", type(node.op).__name__, self.visit(node.left), self.visit(node.right))
@@ -111,12 +114,17 @@ class Expressions(ast.NodeTransformer):
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
         if not self.assignable(node.target.id):
-            raise NotConvertibleError("it uses `:=` in a lambda or on a global")
+            raise NotConvertibleError("it uses `:=` on a global")
         return call("assign", cells([node.target.id]), self.visit(node.value))
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
         self.convert_defaults(node.args)
-        node.body = Expressions(None, lambda name: False).visit(node.body)
+        own = [inner.target.id for inner in names.in_scope([node.body]) if isinstance(inner, ast.NamedExpr)]
+        local = list(dict.fromkeys(name for name in own if name not in [a.arg for a in names.parameters(node.args)]))
+        node.body = Expressions(None, lambda name: True).visit(node.body)
+        if own:  # a lambda has no statements, so an inner one's parameters are its variables
+            body = ast.BoolOp(ast.Or(), [call("own", cells(own)), node.body])
+            node.body = ast.Call(thunk(body, local), [runtime("UNUSED")] * len(local), [])
         return call("defined", node)
 
     def convert_defaults(self, arguments: ast.arguments) -> None:

@@ -15,7 +15,7 @@ class Liveness:
         nodes = list(names.in_scope(body))
         always = names.captured(body).union(names.declared(body, ast.Nonlocal))
         always |= {node.target.id for node in nodes if isinstance(node, ast.NamedExpr)}
-        if any(isinstance(node, ast.Try | ast.TryStar | ast.Match) for node in nodes):
+        if any(isinstance(node, ast.Try | ast.TryStar) for node in nodes):
             always |= names.read(*body)  # control can leave these from anywhere
         self.always: Live = frozenset(always)
         self.after: dict[ast.stmt, Live] = {}
@@ -43,8 +43,8 @@ class Liveness:
             return block(node.body) | names.read(*node.items)
         if isinstance(node, names.LOOPS):
             return self._loop(node, live, block(node.orelse))
-        if isinstance(node, ast.Try | ast.TryStar | ast.Match):
-            for holder in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        if isinstance(node, ast.Try | ast.TryStar):
+            for holder in (node, *getattr(node, "handlers", ())):
                 for field in ("body", "orelse", "finalbody"):
                     block(getattr(holder, field, ()))
             return live

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-import copy
 from typing import Any
 
 from pirx.tracing.convert import names, syntax
+from pirx.tracing.convert.patterns import test_of
 
 _MAX_FOLDED_EXITS = 3  # in a row; later ones become guards, which do not nest
 
@@ -19,33 +19,6 @@ def mangle(function: ast.AST, owner: str) -> None:
         name = None if isinstance(node, ast.keyword) else getattr(node, field, None)
         if name and name.startswith("__") and not name.endswith("__"):
             setattr(node, field, f"_{prefix}{name}")
-
-
-def _all_of(tests: list[ast.expr]) -> ast.expr:
-    return ast.BoolOp(ast.And(), [ast.Constant(True), ast.Constant(True), *tests])
-
-
-def _test_of(pattern: ast.pattern, subject: ast.expr | list[ast.expr]) -> ast.expr | None:
-    """A list stands for a subject that is written as a tuple. None for a pattern that has no plain test."""
-    if isinstance(pattern, ast.MatchOr):
-        options = [test for part in pattern.patterns if (test := _test_of(part, subject))]
-        return ast.BoolOp(ast.Or(), options) if len(options) == len(pattern.patterns) else None
-    if isinstance(pattern, ast.MatchAs) and not pattern.pattern and not pattern.name:
-        return ast.Constant(True)
-    if isinstance(subject, list):
-        if not isinstance(pattern, ast.MatchSequence) or len(pattern.patterns) != len(subject):
-            return None
-        tests = [test for pair in zip(pattern.patterns, subject, strict=True) if (test := _test_of(*pair))]
-        return _all_of(tests) if len(tests) == len(subject) and not names.bound([pattern]) else None
-    subject = copy.copy(subject)
-    if isinstance(pattern, ast.MatchValue):
-        return ast.Compare(subject, [ast.Eq()], [pattern.value])
-    if isinstance(pattern, ast.MatchSingleton):
-        return ast.Compare(subject, [ast.Is()], [ast.Constant(pattern.value)])
-    if isinstance(pattern, ast.MatchAs) and not pattern.pattern and pattern.name:
-        bound = ast.NamedExpr(ast.Name(pattern.name, ast.Store()), subject)
-        return ast.Tuple([bound], ast.Load())  # true, whatever the value
-    return None
 
 
 class _Normalizer(ast.NodeTransformer):
@@ -68,22 +41,15 @@ class _Normalizer(ast.NodeTransformer):
         return ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), node.test), [failure], []), node)
 
     def visit_Match(self, node: ast.Match) -> Any:
-        """A `match` on literals and names is a chain of `if`s."""
+        """A `match` is a chain of `if`s."""
         self.generic_visit(node)
-        is_spelt_out = isinstance(node.subject, ast.Tuple) and not any(
-            isinstance(part, ast.Starred) for part in node.subject.elts
-        )
-        parts = node.subject.elts if isinstance(node.subject, ast.Tuple) and is_spelt_out else [node.subject]
-        held = {f".subject{node.lineno}.{at}": part for at, part in enumerate(parts)}
-        loads: list[ast.expr] = list(map(syntax.load, held))
+        subject = f".subject{node.lineno}"
         chain: list[ast.stmt] = []
         for case in reversed(node.cases):
-            test = _test_of(case.pattern, loads if is_spelt_out else loads[0])
-            if test is None:
-                return node
+            test = test_of(case.pattern, syntax.load(subject))
             test = ast.BoolOp(ast.And(), [test, case.guard]) if case.guard else test
             chain = [syntax.on_line(ast.If(test, case.body, chain), case.pattern)]
-        return [*(syntax.on_line(syntax.assign(name, part), node) for name, part in held.items()), *chain]
+        return [syntax.on_line(syntax.assign(subject, node.subject), node), *chain]
 
 
 def can_push(body: list[ast.stmt]) -> bool:

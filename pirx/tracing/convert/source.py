@@ -19,7 +19,7 @@ _TELLING = frozenset(
 
 
 class NotConvertibleError(Exception):
-    """Says why a function's source cannot be converted. Such a function runs as it is."""
+    """Says why a function's source cannot be converted."""
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -77,8 +77,9 @@ def _spans(node: ast.Lambda, code: CodeType) -> bool:
 
 def find_source(code: CodeType, module_globals: dict[str, Any]) -> tuple[Function, str]:
     """A copy of the tree that `code` was compiled from, and the name of the class around it."""
-    linecache.checkcache(code.co_filename)
-    lines = linecache.getlines(code.co_filename, module_globals)
+    path = module_globals.get("__file__", "") if code.co_filename.startswith("<frozen ") else code.co_filename
+    linecache.checkcache(path)
+    lines = linecache.getlines(path, module_globals)
     if not lines:
         raise NotConvertibleError("Python did not keep its source; define it in a file or a notebook cell")
     changed = NotConvertibleError("its file has changed since it was imported")
@@ -99,3 +100,8 @@ def find_source(code: CodeType, module_globals: dict[str, Any]) -> tuple[Functio
         raise changed
     node, owner = max(found, key=lambda candidate: candidate[0].col_offset)
     return copy.deepcopy(node), owner
+
+
+def inner_code(function: Any, name: str) -> CodeType:
+    """That of a function which `function` defines."""
+    return next(code for code in nested_code(function.__code__) if code.co_name == name)

@@ -31,6 +31,8 @@ from pirx.tracing.convert.syntax import (
     thunk,
 )
 
+_OTHER_BINDERS = (*names.DEFINITIONS, ast.alias, ast.ExceptHandler, ast.Delete)
+
 
 class _Loop(NamedTuple):
     node: ast.For | ast.While
@@ -47,6 +49,10 @@ def convert_function(function: ast.FunctionDef) -> None:
         function.body = _both_forms(function)
     else:
         _convert_body(function, is_generator)
+    _drop_annotations(function)
+
+
+def _drop_annotations(function: ast.FunctionDef) -> None:
     for parameter in names.parameters(function.args):
         parameter.annotation = None
     function.returns = None
@@ -74,6 +80,9 @@ class _Statements:
         self.function, body = function, function.body
         self.globals = names.declared(body, ast.Global)
         self.nonlocals = names.declared(body, ast.Nonlocal)
+        binders = (node for node in names.in_scope(body) if isinstance(node, _OTHER_BINDERS))
+        if set(names.bound(binders)) & set(self.globals):
+            raise NotConvertibleError("it binds or deletes a global other than by assignment")
         self.counter = itertools.count()
         receiver = next((parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)), None)
         self.expressions = Expressions(receiver, lambda name: name not in self.globals)
@@ -128,8 +137,46 @@ class _Statements:
     def convert_other(self, node: ast.stmt) -> list[ast.stmt]:
         if isinstance(node, ast.Global | ast.Nonlocal):
             return [ast.Pass()]
-        is_kept = isinstance(node, ast.ClassDef | ast.AsyncFunctionDef)  # a method is converted when it is called
-        return [node if is_kept else self.expressions.generic_visit(node)]  # type: ignore[list-item]
+        if isinstance(node, ast.AsyncFunctionDef):
+            raise NotConvertibleError("it defines a coroutine")
+        return [self.expressions.generic_visit(node)]  # type: ignore[list-item]
+
+    def convert_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        module = "." * node.level + (node.module or "")
+        reads = (
+            (name.asname or name.name, call("imported", thunk(ast.Constant(None)), module, name.name))
+            for name in node.names
+        )
+        return [node, *(assign(name, value) for name, value in reads)]
+
+    def convert_ClassDef(self, node: ast.ClassDef) -> list[ast.stmt]:
+        """The methods are converted when they are called. Other expressions are given the class's names so far."""
+        seen: list[str] = []
+
+        def converted(value: Any) -> Any:
+            used = [name for name in dict.fromkeys(seen) if name in names.read(value)]
+            return value and on_line(ast.Call(thunk(self.value(value), used), list(map(load, used)), []), value)
+
+        for statement in node.body:
+            if isinstance(statement, ast.FunctionDef):
+                statement.decorator_list = [on_line(call("bind", converted(d)), d) for d in statement.decorator_list]
+                statement.args.defaults = list(map(converted, statement.args.defaults))
+                statement.args.kw_defaults = list(map(converted, statement.args.kw_defaults))
+                _drop_annotations(statement)
+            elif isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+                text, statement.value = ast.unparse(statement.annotation), converted(statement.value)
+                is_read = any(name in text for name in ("ClassVar", "InitVar", "KW_ONLY"))  # by `dataclass`
+                statement.annotation = converted(statement.annotation) if is_read else ast.Constant(text)
+            elif isinstance(statement, ast.Assign) and all(isinstance(t, ast.Name) for t in statement.targets):
+                statement.value = converted(statement.value)
+            elif not isinstance(getattr(statement, "value", statement), ast.Pass | ast.Constant):
+                raise NotConvertibleError(f"the body of the class `{node.name}` does more than define names")
+            seen += names.bound([statement]) if getattr(statement, "value", True) else []
+        node.bases = [on_line(call("base", self.value(base)), node) for base in node.bases]
+        for entry in node.keywords:
+            entry.value = call("base", self.value(entry.value))
+        node.decorator_list = [*(call("bind", self.value(d)) for d in node.decorator_list), runtime("defined_class")]
+        return [node]
 
     def convert_Assign(self, node: ast.Assign) -> list[ast.stmt]:
         if len(node.targets) == 1:
@@ -187,18 +234,13 @@ class _Statements:
             raise NotConvertibleError("it leaves a `finally` block by `return`, `break` or `continue`")
         orelse, body = self.try_else(node), self.block(node.body)
         for handler in node.handlers:
+            handler.type = handler.type and self.value(handler.type)
             caught = thunk(handler.type or load("BaseException"))
             body = [ast.With([ast.withitem(call("catching", caught))], body)]
             handler.body = [on_line(ast.Expr(call("caught")), handler), *self.block(handler.body)]
         return [type(node)(body, node.handlers, orelse, self.block(node.finalbody))]
 
     convert_TryStar = convert_Try
-
-    def convert_Match(self, node: ast.Match) -> list[ast.stmt]:
-        for case in node.cases:
-            case.guard = case.guard and call("decided", self.expressions.condition(case.guard))
-            case.body = self.block(case.body)
-        return [ast.Match(call("matchable", self.value(node.subject)), node.cases)]
 
     def convert_If(self, node: ast.If) -> list[ast.stmt]:
         test = call("decided", self.expressions.condition(node.test))

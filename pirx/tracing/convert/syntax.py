@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 RUNTIME = ".pirx"
-"""The free variable that holds `pirx.tracing.runtime`."""
+"""The free variable that holds `pirx.tracing.flow.runtime`."""
 RESULT, RETURNED = ".result", ".returned"
 EMIT = ".emit"
 """What a generator's pushing form hands each item to."""

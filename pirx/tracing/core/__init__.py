@@ -1,0 +1,1 @@
+"""The trace in progress, the registry of models, the protocol of a value, and refusals."""

@@ -1,0 +1,340 @@
+"""What `jit` calls: a chain of generated functions, each of which checks the guards of one trace and runs it.
+
+The last falls through to `Dispatcher._miss`, which traces, or runs plain Python where that is refused.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import textwrap
+import threading
+import warnings
+import weakref
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirx.errors import ArgumentError, PirxError, PirxWarning
+from pirx.ir import Program, Signature, Structure
+from pirx.ir.source_digests import record_sources
+from pirx.tracing.capture import Capture, argument_names
+from pirx.tracing.core.containers import name_of
+from pirx.tracing.core.locations import here
+from pirx.tracing.core.trace import active_trace, call
+from pirx.tracing.environment.arguments import take_argument
+from pirx.tracing.environment.inputs import Input
+from pirx.tracing.environment.reads import Environment
+from pirx.tracing.environment.sources import EQUALS, IS, LACKS, TYPE, Guard, Script, Source
+from pirx.tracing.values.lifting import ARRAYS
+
+MAX_TRACES = 64
+_MANY_TRACES = 8
+_ENTRY = """\
+def entry(*args, **kwargs):
+    while True:
+        try:
+{guards}
+        except Exception:
+            break
+{action}
+    return miss(*args, **kwargs)
+"""
+_RUN = """\
+try:
+    outputs = run({inputs})
+    if outputs is NotImplemented:
+        outputs = run_converted({inputs})
+        if outputs is NotImplemented:
+            break
+    {check}
+except PirxError as error:
+    failure = error
+else:
+{finish}
+return recover(failure, args, kwargs)"""
+
+
+class Runners(NamedTuple):
+    """Each takes a program's inputs, and gives its one output or the tuple of all."""
+
+    exact: Callable[..., Any]
+    """It gives NotImplemented, unless the inputs have the given classes and need no conversion."""
+    general: Callable[..., Any]
+
+
+Compile = Callable[[Program, Sequence[type]], Runners]
+
+
+class _Call(NamedTuple):
+    """The arguments of one call, by name."""
+
+    arguments: dict[str, Any]
+    positional: int
+    shape: tuple[int, tuple[str, ...]]
+    """How they were passed."""
+    sources: list[Source]
+    """Where each is among `args`, `kwargs` and the defaults."""
+
+
+def _bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Call:
+    """Only a plain function is passed its defaults: a wrapper might tell them from what it is given."""
+    names = argument_names(function, args, kwargs)
+    given = [Source(f"args[{at}]") for at in range(len(args))] + [Source("kwargs[{1}]", None, key) for key in kwargs]
+    found = dict(zip(names, zip([*args, *kwargs.values()], given, strict=True), strict=True))
+    plain, positional = function.__func__ if isinstance(function, MethodType) else function, len(args)
+    if isinstance(plain, FunctionType) and not hasattr(plain, "__wrapped__"):
+        code, pinned, ordered = plain.__code__, Source.pinned(plain), {}
+        first = plain is not function
+        for at, name in enumerate(code.co_varnames[first : code.co_argcount], first - code.co_argcount):
+            default = pinned.attribute("__defaults__").item(at)
+            ordered[name] = found.pop(name) if name in found else (default.value(()), default)
+        positional = max(positional, len(ordered))
+        ordered |= {name: found.pop(name) for name in names[: len(args)] if name in found}
+        for name in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]:
+            default = pinned.attribute("__kwdefaults__").item(name)
+            ordered[name] = found.pop(name) if name in found else (default.value(()), default)
+        found = ordered | found
+    arguments = {name: item for name, (item, _) in found.items()}
+    return _Call(arguments, positional, (len(args), tuple(kwargs)), [source for _, source in found.values()])
+
+
+@dataclasses.dataclass(eq=False)
+class _Trace:
+    """With no `program`, the calls that pass its guards run as plain Python."""
+
+    names: tuple[str, ...]
+    guards: list[Guard]
+    inputs: list[Input]
+    script: Script
+    action: str = "return function(*args, **kwargs)"
+    program: Program | None = None
+    entries: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+
+    def differences(self, call: _Call) -> list[tuple[Source, str]]:
+        """What keeps this trace from serving `call`."""
+        values = list(call.arguments.values())
+        if tuple(call.arguments) != self.names:
+            return [(Source.argument(0), "the number of arguments")]
+        guards = [
+            *self.guards,
+            *(Guard(i.source, "not {1}({0})", i.takes, i.value.name * i.is_hidden) for i in self.inputs),
+        ]
+        return [(guard.source, guard.name) for guard in guards if not guard.holds(values)]
+
+
+def _in_python(names: tuple[str, ...], guards: Iterable[Guard], outer: Environment) -> _Trace:
+    """Python is right whatever the guards say, so these leave out what often changes: numbers, lengths and contents."""
+
+    def is_kept(guard: Guard) -> bool:
+        is_number = (
+            guard.fails == EQUALS and isinstance(guard.expected, int | float | tuple) and guard.source.base is not None
+        )
+        return guard.fails in (IS, TYPE, LACKS, EQUALS) and not is_number
+
+    inputs = [Guard(i.source, "not {1}({0})", i.takes, "") for i in outer.inputs.listed if not i.is_hidden]
+    trace = _Trace(names, [*filter(is_kept, guards), *inputs], [], Script())
+    for guard in trace.guards:
+        trace.script.check(guard)
+    return trace
+
+
+def _require_apart(written: Mapping[str, Any], others: Mapping[str, Any]) -> None:
+    for name, array in written.items():
+        if not array.flags.writeable:
+            raise ArgumentError(f"the function writes to `{name}`, which is read-only")
+        for other, item in others.items():
+            if other != name and np.may_share_memory(array, item) and np.shares_memory(array, item):
+                raise ArgumentError(
+                    f"the function writes to `{name}`, which shares memory with `{other}`\nPass a copy."
+                )
+
+
+class Dispatcher:
+    __slots__ = ("__call__", "__dict__", "__weakref__")  # so a call goes straight to the head of the chain
+
+    def __init__(
+        self, function: Any, static: Collection[str], compile: Compile, falls_back: bool, is_method: bool
+    ) -> None:
+        self.function, self._static, self._compile = function, static, compile
+        self._falls_back, self._is_method = falls_back, is_method
+        self._traces: list[_Trace] = []
+        self._varying: set[Source] = set()
+        self._misses, self._said, self._lock = 0, set[str](), threading.RLock()
+        self._latest: dict[int, tuple[Any, ...]] = {}
+        """The trace that the latest call used, with its hidden inputs. For a method, by the id of the object."""
+        self._link()
+
+    def _link(self) -> None:
+        head = self._miss
+        for entry in (entry for trace in self._traces for entry in trace.entries.values()):
+            entry.__globals__["miss"], head = head, entry
+        self.__call__ = head
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        if active_trace() is not None:
+            return call(self.function, *args, **kwargs)
+        bound = _bind(self.function, args, kwargs)
+        with self._lock:
+            entry = self._entry_for(bound)
+        return entry(*args, **kwargs)
+
+    def _entry_for(self, bound: _Call) -> Any:
+        self._misses += len(self._traces) >= MAX_TRACES
+        if self._falls_back and self._misses & (self._misses - 1):  # tracing costs more than it saves: ever less often
+            return self.function
+        differences = {trace: trace.differences(bound) for trace in reversed(self._traces)}
+        trace = next((trace for trace, found in differences.items() if not found), None)
+        if trace is None:
+            self._learn(differences.values())
+            *earlier, trace = self._specialize(bound)
+            self._traces = [*self._traces, *earlier, trace][-MAX_TRACES:]
+            if trace.differences(bound):  # what it reads has changed already
+                return self.function
+        if bound.shape not in trace.entries:
+            trace.entries[bound.shape] = self._generate(trace, bound)
+        self._link()
+        return trace.entries[bound.shape]
+
+    def _learn(self, differences: Collection[list[tuple[Source, str]]]) -> None:
+        """What has changed once may change again, so it is an input from now on, if it can be."""
+        self._varying.update(source for found in differences for source, _ in found)
+        causes = Counter(name for found in differences for name in {name for _, name in found} if name)
+        name, count = [*causes.most_common(1), ("a dtype or a rank", 0)][0]
+        if count >= _MANY_TRACES or len(differences) >= MAX_TRACES:
+            way_out = "A trace depends on its value, its class or its length. Keep those the same, or pass an array."
+            self._say("retracing", f"is traced again each time that `{name}` changes\n{way_out}")
+
+    def _say(self, topic: str, message: str) -> None:
+        if topic not in self._said:
+            warnings.warn_explicit(f"`{name_of(self.function)}` {message}", PirxWarning, here().path, here().line)
+            self._said.add(topic)
+
+    def _specialize(self, bound: _Call) -> list[_Trace]:
+        """A new trace. Before it comes one in plain Python for calls that find a cache empty, if this one does."""
+
+        def take(position: int, name: str, item: Any) -> Any:
+            is_receiver = self._is_method and not position
+            return take_argument(position, "" if is_receiver else name, item, is_receiver or name in self._static)
+
+        names, captured = (
+            tuple(bound.arguments),
+            Capture(self.function, bound.arguments, bound.positional, take, self._varying),
+        )
+        try:
+            trace = self._compiled(names, captured, captured.run())
+        except Exception as error:
+            if not self._falls_back:
+                raise
+            if isinstance(error, PirxError):  # else the function raises it, as it will again
+                self._say(str(error), f"runs as plain Python, since {error}")
+            outer = captured.refused or captured.outer
+            return [_in_python(names, outer.guards.values(), outer)]
+        if (filling := captured.filling) is None:
+            return [trace]
+        receiver = next(iter(bound.arguments.values())) if self._is_method else None
+        self._forget_with(receiver)
+        self._latest[id(receiver) * self._is_method] = trace, *captured.outer.inputs.hidden
+        return [
+            *[trace] * (captured.outer.before_filling is None),
+            _in_python(names, filling.before_filling or (), filling),
+        ]
+
+    def _compiled(self, names: tuple[str, ...], captured: Capture, program: Program) -> _Trace:
+        outer, script, results, updates = captured.outer, captured.script, captured.results, program.signature.updates
+        guards, inputs, flat = list(outer.guards.values()), outer.inputs.listed, copy.copy(program)
+        flat.signature = Signature(result=None if program.outputs else Structure("tuple"))
+        runners = self._compile(flat, [entry.cls for entry in inputs])
+        trace = _Trace(names, guards, inputs, script, program=record_sources(program))
+        for guard in guards:
+            script.check(guard)
+        passed = [script.variable(entry.source) for entry in inputs]
+        arrays = {entry.value.name: name for entry, name in zip(inputs, passed, strict=True) if entry.cls in ARRAYS}
+        arrays |= {
+            f"{outer.path(a)}": script.variable(s)
+            for s, a in outer.arrays.items()
+            if updates and script.variable(s) not in passed
+        }
+
+        def by_name(items: Mapping[str, str]) -> str:
+            return "{" + ", ".join(f"{script.constant(name)}: {code}" for name, code in items.items()) + "}"
+
+        written = by_name({inputs[at].value.name: passed[at] for at in updates})
+        outputs = [
+            *(f"o{at}" for at in range(len(results.outputs))),
+            *(f"u{at}" for at in updates),
+            *(f"e{at}" for at in range(len(results.extras))),
+        ]
+        record = "".join(
+            f"{name}, "
+            for name, entry in zip(["trace", *passed], [None, *inputs], strict=True)
+            if not entry or entry.is_hidden
+        )
+        finish = [
+            f"[{', '.join(outputs)}] = outputs" if len(outputs) != 1 else f"{outputs[0]} = outputs",
+            *(f"{passed[at]}[...] = u{at}" for at in updates),
+            *(f"s{at} = {script.variable(source)}" for at, source in enumerate(results.sources)),
+            *results.lines,
+            *(["key = id(args[0])", "if key not in latest: forget_with(args[0])"] if self._is_method else ["key = 0"]),
+            f"latest[key] = {record}",
+            f"return {captured.result_code}",
+        ]
+        check = f"require_apart({written}, {by_name(arrays)})" if updates else ""
+        trace.action = _RUN.format(
+            inputs=", ".join(passed), check=check, finish=textwrap.indent("\n".join(finish), "    ")
+        )
+
+        def run_converted(*given: Any) -> Any:
+            return runners.general(*given) if all(map(Input.takes, inputs, given)) else NotImplemented
+
+        script.namespace |= {"run": runners.exact, "run_converted": run_converted, "trace": trace}
+        return trace
+
+    def _generate(self, trace: _Trace, bound: _Call) -> Any:
+        count, keys = bound.shape
+        prologue = Script("p")
+        prologue.lines.append(
+            f"if len(args) != {count} or {f'tuple(kwargs) != {prologue.constant(keys)}' if keys else 'kwargs'}: break"
+        )
+        is_direct = len(bound.sources) == count
+        prologue.lines.append(
+            f"arguments = {'args' if is_direct else '[' + ', '.join(map(prologue.variable, bound.sources)) + ']'}"
+        )
+        guards = textwrap.indent("\n".join([*prologue.lines, *trace.script.lines]), " " * 12)
+        namespace = trace.script.namespace | prologue.namespace
+        namespace |= {"function": self.function, "recover": self._recover, "latest": self._latest, "miss": self._miss}
+        namespace |= {"forget_with": self._forget_with, "require_apart": _require_apart, "PirxError": PirxError}
+        exec(
+            compile(
+                _ENTRY.format(guards=guards, action=textwrap.indent(trace.action, " " * 8)), f"{__file__}:entry", "exec"
+            ),
+            namespace,
+        )
+        return namespace["entry"]
+
+    def _recover(self, failure: PirxError, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """A run that fails has had no effect, so Python can say what the call should give."""
+        if not self._falls_back:
+            raise failure
+        try:
+            result = self.function(*args, **kwargs)
+        except Exception as error:
+            if isinstance(failure, type(error)):  # so that it is still a `PirxError` too
+                raise failure from error
+            raise
+        self._say(
+            str(failure).partition(": ")[0],
+            f"was run again as plain Python, since a program cannot give its result: {failure}",
+        )
+        return result
+
+    def _forget_with(self, receiver: Any) -> None:
+        if hasattr(type(receiver), "__weakref__"):
+            weakref.finalize(receiver, self._latest.pop, id(receiver), None).atexit = False
+
+    def latest(self, key: int = 0) -> tuple[Any, ...]:
+        """The trace that the latest call used, and then its hidden inputs. Empty if there is none."""
+        return self._latest.get(key, ())

@@ -1,0 +1,98 @@
+"""The arguments of a call under `jit`. Arrays, numbers and small trees of them are inputs. The rest is outer."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from pirx.ir import Structure
+from pirx.ir.structure import LEAF, split
+from pirx.tracing.core.containers import can_remake, contents_of
+from pirx.tracing.core.refusals import refusal
+from pirx.tracing.core.trace import current
+from pirx.tracing.environment.inputs import can_be_input
+from pirx.tracing.environment.reads import COLLECTIONS, environment
+from pirx.tracing.environment.sources import EQUALS, LENGTH, TYPE, Source
+from pirx.tracing.values.lifting import require_plain_array
+
+MAX_TREE_ITEMS = 256
+
+
+def _level(item: Any) -> tuple[Structure, list[Any]] | None:
+    """One level of a tree, if a copy made from its `Structure` would be just like it."""
+    cls = type(item)
+    is_record = dataclasses.is_dataclass(cls) or (isinstance(item, tuple) and hasattr(cls, "_fields"))
+    if not (is_record or cls in (tuple, list, dict)) or (isinstance(item, COLLECTIONS) and len(item) > MAX_TREE_ITEMS):
+        return None
+    if isinstance(item, COLLECTIONS):
+        is_whole = can_remake(item) and (cls is not dict or all(type(key) in (str, int) for key in item))
+    else:
+        is_whole = set((contents_of(item) or [()])[0]) == {field.name for field in dataclasses.fields(item)}
+    return split(item) if is_whole else None
+
+
+def _leaves(item: Any) -> list[Any] | None:
+    """None unless `item` is a small tree of inputs, strings and None."""
+    pending, leaves = [item], []
+    for item in pending:
+        if level := _level(item):
+            pending += level[1]
+        elif can_be_input(item):
+            leaves.append(item)
+        elif item is not None and type(item) is not str:
+            return None
+        if len(pending) > MAX_TREE_ITEMS + 1:
+            return None
+    return leaves
+
+
+def _copied(item: Any, source: Source, path: str, key: Hashable) -> tuple[Structure, Any]:
+    outer = environment()
+    if item is None or type(item) is str:
+        return Structure("constant", label=item), outer.read(source, item, path)
+    level = _level(item)
+    if level is None:
+        traced = outer.inputs.traced_for(
+            outer.inputs.add(item, source, path, key, any_sizes=True, is_hidden=False), item
+        )
+        return LEAF, outer.stands_for(traced, item, source)
+    structure, items = level
+    outer.guard(source, TYPE, type(item), path)
+    if structure.kind == "dict":
+        outer.guard(source.then("tuple({0})"), EQUALS, structure.keys, path)
+    elif structure.kind != "dataclass" or hasattr(item, "__dict__"):
+        held = source.attribute("__dict__") if structure.kind == "dataclass" else source
+        outer.guard(held, LENGTH, len(vars(item) if structure.kind == "dataclass" else item), path)
+    parts = []
+    for at, inner in enumerate(items):
+        name = structure.keys[at] if structure.keys else at
+        inner_source = (
+            source.attribute(str(name))
+            if structure.kind == "dataclass"
+            else source.item(name if structure.kind == "dict" else at)
+        )
+        parts.append(_copied(inner, inner_source, f"{path}.{name}", key))
+    copy = structure.assemble([value for _, value in parts])
+    if parts or structure.kind != "tuple":
+        outer.protect(outer.stands_for(copy, item, source), path)
+    return dataclasses.replace(structure, children=tuple(child for child, _ in parts)), copy
+
+
+def take_argument(position: int, name: str, item: Any, is_fixed: bool) -> tuple[Structure | None, Any]:
+    """Its structure, unless the program does not take it, and what the function gets for it."""
+    outer, source, plan = environment(), Source.argument(position), current().plan
+    leaves = None if is_fixed or item is None or type(item) is str else _leaves(item)
+    is_option = leaves is not None and all(type(leaf) in (bool, int) for leaf in leaves)
+    if leaves is not None and not (plan and source in plan.constants):
+        return _copied(item, source, name, source if is_option else None)
+    if isinstance(item, np.ndarray | np.generic | complex) and not is_fixed:
+        outer.guard(source, TYPE, type(item), name)
+        outer.guard(source.then("getattr({0}, 'dtype', None)"), EQUALS, getattr(item, "dtype", None), name)
+        require_plain_array(np.asanyarray(item))
+        raise refusal(
+            f"`{name}` is of type {np.asarray(item).dtype}, and a program has only bools, integers and floats"
+        )
+    return None, outer.read(source, item, name, as_input=False)

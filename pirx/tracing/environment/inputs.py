@@ -1,0 +1,115 @@
+"""The outer arrays and numbers that a program takes, as parameters or, under `jit`, as hidden inputs."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirx.ir import TensorType, Value, dims
+from pirx.ir.types import DTYPES, I64, Array, as_dtype, is_symbol_name
+from pirx.ops.tensor import Tensor
+from pirx.tracing.core.trace import current
+from pirx.tracing.environment.sources import Source
+from pirx.tracing.values.lifting import ARRAYS
+from pirx.tracing.values.storage import Storage
+from pirx.tracing.values.traced import Traced
+
+
+class Input(NamedTuple):
+    """An input of a trace under `jit`. Its source must give an object of `cls`, of the value's type."""
+
+    value: Value
+    source: Source
+    cls: type
+    is_hidden: bool
+
+    def takes(self, item: Any) -> bool:
+        type_ = self.value.tensor_type
+        if type(item) is not self.cls or not isinstance(item, np.ndarray):
+            return type(item) is self.cls
+        if (item.dtype.newbyteorder("="), item.ndim) != (type_.dtype, type_.rank):
+            return False
+        return all(dim == size or not isinstance(dim, int) for dim, size in zip(type_.shape, item.shape, strict=True))
+
+
+def can_be_input(item: Any) -> bool:
+    if type(item) in ARRAYS or isinstance(item, np.generic):
+        return item.dtype.newbyteorder("=") in DTYPES.values()
+    return type(item) in (bool, int, float)
+
+
+class Inputs:
+    def __init__(self, taken: Iterable[str]) -> None:
+        self.listed: list[Input] = []
+        self.hidden: list[Any] = []
+        """What the hidden inputs are in this call."""
+        self.traced: dict[Value, Traced] = {}
+        self.optional: set[Hashable] = set()
+        """The keys of the hidden inputs that could as well be constants: all but arrays of floats."""
+        self._taken = set(taken)
+        self._counts: Counter[str] = Counter()
+        self._keys: dict[Value, Hashable] = {}
+
+    def key_for(self, path: str) -> Hashable:
+        """What stands in `Plan.constants` for the next value of this `path`, on every attempt."""
+        self._counts[path] += 1
+        return path, self._counts[path]
+
+    def reserve(self, name: str) -> None:
+        """Keep `name`, an input's, from any parameter, so that `wrt` is never ambiguous."""
+        self._taken.add(name)
+
+    def _unique(self, path: str) -> str:
+        names = (f"{path or 'array'}_{number}" if number else path or "array" for number in itertools.count())
+        name = next(name for name in names if name not in self._taken)
+        self._taken.add(name)
+        return name
+
+    def parameter(self, array: Array, path: str, key: Hashable) -> Value:
+        value = current().builder.parameter(self._unique(path), np.array(array, as_dtype(array.dtype), order="C"))
+        self._keys[value] = key
+        return value
+
+    def add(self, item: Any, source: Source, path: str, key: Hashable, any_sizes: bool, is_hidden: bool) -> Value:
+        """With no `key`, it cannot be made a constant."""
+        name, dtype = self._unique(path), I64 if type(item) is int else np.asarray(item).dtype
+        stem = name if is_symbol_name(f"{name}_0") else f"input{len(self.listed)}"
+        shape = [dims.symbol(f"{stem}_{axis}") if any_sizes else size for axis, size in enumerate(np.shape(item))]
+        value = current().builder.add_input(TensorType(as_dtype(dtype), tuple(shape)), name)
+        value.needs_gradient = dtype.kind == "f" and (not is_hidden or isinstance(item, np.ndarray))
+        self.listed.append(Input(value, source, type(item), is_hidden))
+        self.hidden += [item] * is_hidden
+        if key is not None:
+            self._keys[value] = key
+        if is_hidden and not value.needs_gradient:
+            self.optional.add(key)
+        return value
+
+    def traced_for(self, value: Value, example: Any) -> Traced:
+        """What the function gets for the input `value`. The caller may pass any strides."""
+        tensor, root = Tensor(value, weak=type(example) in (bool, int, float)), current().root
+        is_array = bool(tensor.ndim) or isinstance(example, np.ndarray)
+        traced = Traced(tensor, Storage(tensor, root) if is_array else None)
+        traced.birth = root
+        traced.take_name(value.name)
+        self.traced[value] = traced
+        return traced
+
+    def keys_behind(self, tensor: Tensor) -> set[Hashable]:
+        """Those of the values that `tensor` comes from, if they could all be constants."""
+        pending, seen, keys = [tensor.content], set(), set[Hashable]()
+        while pending:
+            value = pending.pop()
+            if isinstance(value, dims.Expr):
+                value = current().builder.size(value)
+            if not isinstance(value, Value) or (value not in self._keys and (value.op is None or value.op.regions)):
+                return set()
+            if value not in seen:
+                seen.add(value)
+                keys.update([self._keys[value]] if value in self._keys else ())
+                pending += value.op.operands if value.op else ()
+        return keys

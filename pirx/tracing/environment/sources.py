@@ -1,0 +1,165 @@
+"""Where an outer value comes from, and the guards that say whether it is still what a trace took it for."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import keyword
+import operator
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirx.tracing.core.containers import MISSING, built_in_base, contents_of, is_same, stored
+
+
+class Pinned:
+    """An object as a key that goes by identity."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+    def __hash__(self) -> int:
+        return id(self.item)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pinned) and other.item is self.item
+
+
+class Source(NamedTuple):
+    """A Python expression, in which `{0}` stands for the value of `base` and `{1}` for `key`."""
+
+    form: str
+    base: Source | None = None
+    key: Hashable = None
+
+    @classmethod
+    def pinned(cls, item: Any) -> Source:
+        return cls("{1}", None, Pinned(item))
+
+    @classmethod
+    def argument(cls, position: int) -> Source:
+        return cls(f"arguments[{position}]")
+
+    def then(self, form: str, key: Hashable = None) -> Source:
+        return Source(form, self, key)
+
+    def attribute(self, name: str) -> Source:
+        is_name = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+        return self.then("{0}." + name) if is_name else self.then("getattr({0}, {1})", name)
+
+    def item(self, key: Hashable) -> Source:
+        return self.then("{0}[{1}]", key)
+
+    @property
+    def constant(self) -> Any:
+        return self.key.item if isinstance(self.key, Pinned) else self.key
+
+    def value(self, arguments: Sequence[Any]) -> Any:
+        return _function(self.form)(self.base and self.base.value(arguments), self.constant, arguments)
+
+
+class Sources(tuple[Source, ...]):
+    def value(self, arguments: Sequence[Any]) -> list[Any]:
+        return [source.value(arguments) for source in self]
+
+
+# When a guard fails, with `{0}` for the value of its source and `{1}` for what it expects.
+IS = "{0} is not {1}"
+IS_NOT = "{0} is {1}"
+TYPE = "type({0}) is not {1}"
+LACKS = "{1} in {0}"
+EQUALS = "{0} is not {1} and not is_same({0}, {1})"
+LENGTH = "len({0}) != {1}"
+ENTRIES = "not same_items({0}, {1})"
+LAYOUT = "({0}.dtype, {0}.shape) != {1}"
+BYTES = "{0}.tobytes() != {1}"
+TRAPS = "{0}() is not {1} and traps_errors()"
+DISTINCT = "len(set(map(id, {1}))) < len({1})"
+
+
+class Guard(NamedTuple):
+    source: Source
+    fails: str
+    expected: Any
+    """A `Source`, or `Sources`, stands for its value."""
+    name: str
+    """What the user's code calls the value."""
+
+    def holds(self, arguments: Sequence[Any]) -> bool:
+        try:
+            expected = self.expected.value(arguments) if isinstance(self.expected, Source | Sources) else self.expected
+            return not _function(self.fails)(self.source.value(arguments), expected, arguments)
+        except Exception:
+            return False
+
+
+def entries(container: Any) -> list[Any]:
+    """All that a container or an object holds: its values, then the rest. No code of its class runs."""
+    cls = built_in_base(container)
+    if isinstance(container, dict):
+        rest = [container.default_factory] if isinstance(container, defaultdict) else []
+        return [*cls.values(container), *cls.keys(container), *rest]
+    if isinstance(container, tuple | list | deque | set | frozenset):
+        return [*cls.__iter__(container), *([container.maxlen] if isinstance(container, deque) else [])]
+    keys, items = contents_of(container) or ((), [])
+    return [*items, *keys]
+
+
+def same_items(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(is_same, a, b)))
+
+
+def traps_errors() -> bool:
+    """Whether NumPy is set to do more about a floating-point error than warn."""
+    return not set(np.geterr().values()) <= {"ignore", "warn"}
+
+
+def viewed(view: Any) -> Any:
+    """The dict behind a view or a proxy, which only the garbage collector can see."""
+    return gc.get_referents(view)[0]
+
+
+NAMESPACE = {"MISSING": MISSING} | {
+    helper.__name__: helper for helper in (is_same, same_items, entries, stored, viewed, traps_errors)
+}
+"""What the expressions above may name."""
+
+
+@functools.lru_cache(maxsize=4096)
+def _function(form: str) -> Any:
+    return eval(f"lambda first, second, arguments: {form.format('first', 'second')}", dict(NAMESPACE))
+
+
+class Script:
+    """Python code in the making. A user's objects and text are its constants, and never part of its source."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
+        self.lines: list[str] = []
+        self.namespace: dict[str, Any] = dict(NAMESPACE)
+        self.variables: dict[Source, str] = {}
+
+    def constant(self, item: Any) -> str:
+        name = f"{self._prefix}k{len(self.namespace)}"
+        self.namespace[name] = item
+        return name
+
+    def variable(self, source: Source) -> str:
+        """The name that holds the value of `source`, which is read when it is first asked for."""
+        if source not in self.variables:
+            key = self.constant(source.constant) if "{1}" in source.form else ""
+            code = source.form.format(source.base and self.variable(source.base), key)
+            self.variables[source] = name = code if code.isidentifier() else f"{self._prefix}v{len(self.variables)}"
+            self.lines += [f"{name} = {code}"] * (name != code)
+        return self.variables[source]
+
+    def check(self, guard: Guard) -> None:
+        if isinstance(guard.expected, Sources):
+            expected = f"({', '.join(map(self.variable, guard.expected))})"
+        else:
+            expected = (self.variable if isinstance(guard.expected, Source) else self.constant)(guard.expected)
+        test = guard.fails.format(self.variable(guard.source), expected)
+        self.lines.append(f"if {test}: break")

@@ -1,0 +1,1 @@
+"""Python's semantics: calls, attributes, operators, branches, loops and exceptions."""

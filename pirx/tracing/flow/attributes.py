@@ -1,0 +1,202 @@
+"""Reading and writing attributes, with the descriptors and hooks that Python would run."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from pirx.ops.dispatch import PROPERTIES
+from pirx.tracing.core.containers import MISSING, Method, built_in_base, class_attribute, is_built_in, stored
+from pirx.tracing.core.markers import Marker, StandIn
+from pirx.tracing.core.refusals import refusal
+from pirx.tracing.core.trace import call, current
+from pirx.tracing.environment.reads import environment
+from pirx.tracing.environment.scopes import fills_cache
+from pirx.tracing.environment.sources import LACKS
+from pirx.tracing.flow import operators
+from pirx.tracing.flow.folding import fold
+from pirx.tracing.flow.methods import is_convertible, user_method
+from pirx.tracing.values import writeback
+from pirx.tracing.values.alternatives import is_among_labels, on_each_label
+from pirx.tracing.values.flat import FlatIterator
+from pirx.tracing.values.lifting import is_traced, load, present, to_traced
+from pirx.tracing.values.slots import about_to_change
+from pirx.tracing.values.storage import refuse_outer_write
+from pirx.tracing.values.traced import Traced
+
+_METADATA = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
+
+
+def get_attribute(owner: Any, name: str) -> Any:
+    if type(owner) is ModuleType and name in vars(owner) and not _is_settled(owner):
+        return environment().item(vars(owner), name, f"{owner.__name__}.{name}")
+    if is_among_labels(owner):
+        return on_each_label(lambda label: get_attribute(label, name), owner)
+    if name == "__class__" and isinstance(owner, Traced | Marker):
+        return call(type, owner)
+    owner = present(owner)
+    if isinstance(owner, Traced | np.ndarray):
+        return _of_array(owner, name)
+    if isinstance(owner, FlatIterator) and name != "copy":
+        owner.refuse()
+    if isinstance(owner, StandIn) and name.startswith("__"):
+        return functools.partial(user_method(owner, name) or owner.refuse(), owner)
+    if isinstance(owner, Marker) and not isinstance(owner, StandIn | FlatIterator):
+        if not hasattr(owner.python_types[0], name):
+            raise AttributeError(f"'{owner.python_types[0].__name__}' object has no attribute '{name}'")
+        return functools.partial(call, next, owner) if name == "__next__" else owner.attribute(name)
+    if type(owner) in (list, dict) and not name.startswith("_"):
+        return getattr(owner, name)
+    try:
+        hook = _hook(owner, "__getattribute__")
+        return call(hook, owner, name) if hook else standard_attribute(owner, name)
+    except AttributeError:
+        if hook := user_method(owner, "__getattr__"):
+            return call(hook, owner, name)
+        raise
+
+
+def _of_array(array: Any, name: str) -> Any:
+    is_real = isinstance(array, np.ndarray)
+    if not is_real and current().plan and name != "stop_gradient":  # a `Traced` has attributes of its own
+        found = next((getattr(cls, name) for cls in array.python_types if hasattr(cls, name)), MISSING)
+        if found is MISSING:
+            raise AttributeError(f"'{array.python_types[0].__name__}' object has no attribute '{name}'")
+        if name.startswith("__"):
+            return Method(array, name, call) if callable(found) else fold(getattr, (array, name), {})
+    if is_real and name not in _METADATA and (name == "flat" or (name in PROPERTIES and is_traced(array))):
+        return getattr(to_traced(array), name)
+    is_data = not (name in _METADATA or name in PROPERTIES or callable(getattr(np.ndarray, name, None)))
+    if is_real and is_data and environment().is_live(array):
+        return environment().attribute(array, name)
+    if is_real and is_data and is_traced(array):
+        return getattr(to_traced(array), name)
+    return getattr(array, name)
+
+
+def _hook(owner: Any, name: str) -> Any:
+    """A guard reads a plain attribute of an outer object as Python does, so it would see a hook that came later."""
+    is_plain = environment().is_live(owner) and not is_convertible(class_attribute(type(owner).__mro__, name))
+    return None if is_plain else user_method(owner, name)
+
+
+def _runs_python(found: Any) -> bool:
+    return isinstance(found, property) or is_convertible(class_attribute(type(found).__mro__, "__get__"))
+
+
+def _described(found: Any, owner: Any, cls: type, name: str) -> Any:
+    """What the attribute `found` of `cls` gives for `owner`, which is None for the class itself."""
+    if hook := user_method(found, "__get__"):
+        is_cache = isinstance(found, functools.cached_property) and owner is not None
+        return _cached(found, owner, name) if is_cache else call(hook, found, owner, cls)
+    if isinstance(found, property) and owner is not None and found.fget:
+        return call(found.fget, owner)
+    return found.__get__(owner, cls) if hasattr(type(found), "__get__") and not isinstance(found, Traced) else found
+
+
+def _cached(found: Any, owner: Any, name: str) -> Any:
+    outer = environment()
+    if owner in outer and outer.is_guarded:
+        if current().region.depth:
+            raise refusal(f"the cached `{name}` is first read under a traced condition or loop", "Read it beforehand.")
+        outer.filled(lambda: None)  # Python will store it
+    value = call(found.func, owner)
+    if owner not in outer:
+        about_to_change(owner)
+        vars(owner)[name] = value
+    return value
+
+
+def standard_attribute(owner: Any, name: str) -> Any:
+    """`object.__getattribute__`, or that of a class, a module or `super`."""
+    outer, cls = environment(), type(owner)
+    if isinstance(owner, super):
+        instance, cls = owner.__self__, owner.__self_class__  # type: ignore[attr-defined]
+        found = outer.lookup(cls.__mro__[cls.__mro__.index(owner.__thisclass__) + 1 :], name)  # type: ignore[attr-defined]
+        return (
+            getattr(owner, name)
+            if found is MISSING
+            else _described(found, None if instance is cls else instance, cls, name)
+        )
+    found = class_attribute(cls.__mro__, name)
+    is_class = isinstance(owner, type) and not is_built_in(owner) and not hasattr(type(found), "__set__")
+    if is_class and class_attribute(owner.__mro__, name) is not MISSING:
+        return _described(outer.lookup(owner.__mro__, name), None, owner, name)
+    is_own = name in (stored(owner, "__dict__") if cls.__dictoffset__ else ()) and not hasattr(type(found), "__set__")
+    is_live = outer.is_live(owner) or (isinstance(owner, ModuleType | type) and not _is_settled(owner))
+    if _runs_python(found) and not is_own:
+        if is_live and cls.__dictoffset__ and not hasattr(type(found), "__set__"):
+            outer.guard(outer.pin(owner).attribute("__dict__"), LACKS, name, name)
+        return _described(outer.lookup(cls.__mro__, name), owner, cls, name)
+    if is_live and not (is_built_in(cls) and callable(found) and not cls.__dictoffset__):
+        is_hooked = any(
+            is_convertible(class_attribute(cls.__mro__, hook)) for hook in ("__getattr__", "__getattribute__")
+        )
+        value = outer.attribute(owner, name, outer.path(owner) if name == "__dict__" else None, is_hooked)
+    else:
+        found = outer.lookup(cls.__mro__, name)
+        is_shared = not is_own and found is not MISSING and not hasattr(type(found), "__get__")
+        value = (
+            found
+            if is_shared
+            else getattr(owner, name, MISSING)
+            if isinstance(owner, ModuleType)
+            else stored(owner, name)
+        )
+    if value is MISSING:
+        raise AttributeError(f"'{cls.__name__}' object has no attribute '{name}'")
+    if name == "__dict__" and owner in outer and not is_live:
+        outer.protect(value, outer.path(owner) or "self")
+    return load(value)
+
+
+def _is_settled(owner: Any) -> bool:
+    """Whether no later call can find this module or class changed."""
+    if isinstance(owner, type):
+        return is_built_in(owner) or id(owner) in current().defined
+    return bool(owner.__name__.startswith("pirx.tracing"))
+
+
+def set_attribute(value: Any, owner: Any, name: str) -> None:
+    owner = present(owner)
+    if hook := user_method(owner, "__setattr__"):
+        call(hook, owner, name, value)
+    else:
+        store_attribute(owner, name, value)
+
+
+def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
+    """`object.__setattr__`, or with no `value`, `object.__delattr__`."""
+    outer, given = environment(), () if value is MISSING else (value,)
+    if isinstance(owner, Traced | np.ndarray):
+        if name != "stop_gradient":
+            raise refusal(f"an array's `.{name}` is assigned", "Make a new array, with `reshape` or `astype`.")
+        owner.stop_gradient = value  # type: ignore[union-attr]
+        return
+    found = outer.lookup(type(owner).__mro__, name)
+    if hook := user_method(found, "__set__" if given else "__delete__"):
+        call(hook, found, owner, *given)
+    elif isinstance(found, property) and (accessor := found.fset if given else found.fdel):
+        call(accessor, owner, *given)
+    elif owner in outer or isinstance(owner, ModuleType | type):
+        if not (given and fills_cache(owner, name, value)):
+            raise refuse_outer_write(f"{outer.path(owner) or getattr(owner, '__name__', 'self')}.{name}")
+    else:
+        with writeback.changing(owner):
+            getattr(built_in_base(owner), "__setattr__" if given else "__delattr__")(owner, name, *given)
+
+
+def delete_attribute(owner: Any, name: str) -> None:
+    owner = present(owner)
+    call(hook, owner, name) if (hook := user_method(owner, "__delattr__")) else store_attribute(owner, name)
+
+
+def update_attribute(owner: Any, name: str, kind: str) -> Callable[[Any], None]:
+    if _runs_python(class_attribute(type(present(owner)).__mro__, name)) or user_method(owner, "__setattr__"):
+        old = get_attribute(owner, name)
+        return lambda operand: set_attribute(operators.in_place(kind, old, operand), owner, name)
+    return operators.updater(kind, lambda: get_attribute(owner, name), lambda value: set_attribute(value, owner, name))

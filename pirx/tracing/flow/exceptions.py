@@ -1,0 +1,117 @@
+"""`raise`, `try` and `with`. A program cannot catch its own faults, so code that would is refused."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import PirxError
+from pirx.ir import Effect, Operation, rule_of
+from pirx.ir.registry import CONTROL_OPS, lookup
+from pirx.tracing.core.locations import quoted
+from pirx.tracing.core.refusals import AlwaysRaises, Restart, refusal
+from pirx.tracing.core.trace import call, current
+from pirx.tracing.flow.control import decided, truth
+from pirx.tracing.flow.methods import user_method
+from pirx.tracing.values.lifting import present
+
+_TRACERS_OWN = (PirxError, Restart, AlwaysRaises, RecursionError)
+
+
+def raising(error: Any) -> Any:
+    """Note that the user's code means to raise `error`. Under a traced condition, it becomes a run-time check."""
+    error = call(error) if isinstance(error, type) else error
+    current().raised.append(error)
+    return error
+
+
+def caught() -> None:
+    """The first statement of each `except`, so that it cannot swallow a refusal."""
+    error = sys.exception()
+    if isinstance(error, _TRACERS_OWN) and not any(error is raised for raised in current().raised):
+        raise error
+
+
+def _faults(op: Operation) -> list[str]:
+    if op.name in CONTROL_OPS or op.name.startswith("checked_") or not op.operands:
+        return []
+    if op.name == "check":
+        return [op.attrs["error"]]
+    from_data = ["IndexError"] * (lookup(op.name).effect is Effect.MAY_FAULT)
+    return [*from_data, *(guard.error for guard in rule_of(op).guards)]
+
+
+def _caught(kind: type, classes: Any) -> list[type]:
+    """A fault has only a built-in type, where NumPy's may be a subclass, as LinAlgError is of ValueError."""
+    listed = classes if isinstance(classes, tuple) else (classes,)
+    return [kind] if issubclass(kind, classes) else [cls for cls in listed if issubclass(cls, kind)]
+
+
+@contextlib.contextmanager
+def catching(classes: Callable[[], Any]) -> Iterator[None]:
+    trace = current()
+    checked, first_raise = len(trace.builder.log), len(trace.raised)
+
+    def check() -> None:
+        nonlocal checked
+        raised, ops, checked = (
+            [type(error) for error in trace.raised[first_raise:]],
+            trace.builder.log[checked:],
+            len(trace.builder.log),
+        )
+        for op in ops:
+            kinds = [getattr(builtins, name) for name in _faults(op)] + raised * (op.name == "check")
+            if kind := next((found for kind in kinds for found in _caught(kind, classes())), None):
+                raise refusal(
+                    f"whether this `try` catches a {kind.__name__} depends on the inputs\n"
+                    f"  {quoted(op.location)}    may raise it",
+                    "A program cannot catch its own faults. Test for the case with an `if`.",
+                )
+
+    trace.handlers.append(check)
+    try:
+        yield
+    finally:
+        trace.handlers.remove(check)
+    check()
+
+
+class _Managed:
+    def __init__(self, manager: Any) -> None:
+        self.manager = manager
+
+    def _call(self, name: str, *args: Any) -> Any:
+        method = user_method(self.manager, name)
+        return call(method, self.manager, *args) if method else call(getattr(self.manager, name), *args)
+
+    def __enter__(self) -> Any:
+        return self._call("__enter__")
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if isinstance(error, _TRACERS_OWN) and not any(error is raised for raised in current().raised):
+            return False  # the attempt is over, and tracing has no effects to undo
+        is_handled = self._call("__exit__", kind, error, traceback)
+        return error is not None and decided(truth(is_handled))
+
+
+#: These change only how NumPy and Python warn while the function is traced, and put that back.
+SCOPED = (np.errstate, warnings.catch_warnings)
+
+
+@contextlib.contextmanager
+def managed(manager: Any) -> Iterator[Any]:
+    manager = present(manager)
+    suppressed = call(getattr, manager, "_exceptions") if isinstance(manager, contextlib.suppress) else ()
+    with manager if isinstance(manager, SCOPED) else _Managed(manager) as entered, catching(lambda: suppressed):
+        current().managers.append(manager)
+        try:
+            yield entered
+        finally:
+            current().managers.pop()
