@@ -11,12 +11,12 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import pirx
-from benchmarks import chart, files, loops, models, scaling
+from benchmarks import calls, chart, files, loops, models, scaling
 from benchmarks.timing import duration, table
 from pirx.native.toolchain import usable_cores
 from pirx.runtime.native import host_compiler
 
-PARTS = ("models", "decoding", "loops", "files", "scaling")
+PARTS = ("models", "decoding", "loops", "calls", "files", "scaling")
 
 
 def setting():
@@ -53,6 +53,8 @@ def main():
             rows.append(loops.decoding())
         if "loops" in parts:
             rows += [*loops.scalar_loops(), *loops.array_loops()]
+        if "calls" in parts:
+            rows += calls.measure()
         if "files" in parts:
             rows += [*files.programs(folder), *files.start_up(folder)]
         if "scaling" in parts:

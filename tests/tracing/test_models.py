@@ -1,0 +1,91 @@
+"""Runs the samples of every model under `jit`, against the real function."""
+
+import copy
+from collections import abc
+from types import CodeType
+
+import numpy as np
+import pytest
+
+import pirx
+from pirx.ops.dispatch import Composite
+from pirx.tracing.core.registry import MODELS, Family
+from tests.support.twins import difference, module_of
+
+pirx.jit(len)  # which registers the model of a jitted function
+
+_SOURCE = """
+import collections, dataclasses, functools, logging, operator, numpy as np, pirx
+from types import SimpleNamespace
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object
+
+@functools.singledispatch
+def describe(value):
+    return 1
+
+describe.register(np.ndarray, lambda value: 2)
+jitted, eval_free = pirx.jit(np.tanh, backend="numpy"), eval("lambda v: np.float64(2) * v")
+
+def function(x, m, ids, a, b, k, n):
+    return {}
+"""
+_ARGUMENTS = [
+    (np.array([0.5, -1.25, 2.0, 0.25]), np.arange(6.0).reshape(2, 3), np.array([2, 0, 1, 2]), 0.75, 1.5, 2, 5),
+    (np.array([3.0, 1.0, -2.0, 1.5, -0.5]), np.eye(3) - 2, np.array([1, 1, 3]), 0.25, 2.75, 1, 6),
+]
+#: Some models of these give no value to compare: they refuse, print, warn or log.
+_WITHOUT_A_VALUE = ("builtins", "logging", "warnings", "_warnings", "numpy", "pirx.api.staging")
+
+
+def name_of(target):
+    if isinstance(target, Family):
+        return f"{target.kind}-{target.cls.__name__}"
+    return target.co_name if isinstance(target, CodeType) else getattr(target, "__qualname__", None) or target.__name__
+
+
+SAMPLES = [
+    pytest.param(target, sample, id=name_of(target)) for target, model in MODELS.items() for sample in model.samples
+]
+
+
+@pytest.mark.parametrize(("target", "sample"), SAMPLES)
+def test_a_sample_gives_what_the_real_function_gives(target, sample, monkeypatch):
+    def function_for(result):
+        module = module_of(_SOURCE.format(result))
+        module.f = target
+        return module.function
+
+    function, calls, model = function_for(f"({sample})"), [], MODELS[target]
+    if isinstance(function(*copy.deepcopy(_ARGUMENTS[0])), abc.Iterator | range):
+        function = function_for(f"list({sample})")
+
+    class Counted(type(model)):
+        @property
+        def reads_contents(self):
+            calls.append(target)
+            return model.reads_contents
+
+    monkeypatch.setitem(MODELS, target, Counted(*model))
+    jitted = pirx.jit(function, backend="numpy")
+    for arguments in _ARGUMENTS:
+        plain, traced = copy.deepcopy(arguments), copy.deepcopy(arguments)
+        assert difference((jitted(*traced), traced), (function(*plain), plain)) == ""
+    assert calls
+
+
+def test_every_model_that_gives_a_value_has_samples():
+    lacking = [target for target, model in MODELS.items() if not model.samples]
+    assert {getattr(target, "cls", target).__module__ for target in lacking} <= set(_WITHOUT_A_VALUE)
+    assert len(lacking) <= 24 and MODELS[Composite].samples
+
+
+@pytest.mark.parametrize(
+    "call", ["np.ndarray((2,), float, x)", "iter(x.sum, 0)", "type('A', (), {})", "int(a, 10)", "vars()"]
+)
+def test_an_argument_that_a_model_lacks_is_refused(call):
+    with pytest.raises(pirx.errors.TraceError, match="not supported with these arguments"):
+        pirx.jit(module_of(_SOURCE.format(call)).function, backend="numpy")(*_ARGUMENTS[0])
