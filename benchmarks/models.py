@@ -20,8 +20,8 @@ from benchmarks import networks
 from benchmarks.peer import open_onnx
 from benchmarks.timing import Row, duration, race, table
 from pirx.interop.paddle.weights import encode_weights, stored_types
+from pirx.native.build.sources import source_files
 from pirx.native.target import AVX2, host_target, supported_targets
-from pirx.native.toolchain import SOURCES
 from pirx.ops.interpreter import Observer, interpret
 from pirx.runtime import as_primitives
 from pirx.runtime.native import host_compiler
@@ -126,7 +126,7 @@ def measure(folder, paddle_models):
     rows, threaded, costs = [], [], []
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, PIRX_CACHE_DIR=cache):
         start = time.perf_counter()
-        host_compiler()[0].library([path.name for path in sorted(SOURCES.glob("*.c"))])
+        host_compiler()[0].library([name for name in source_files() if name.endswith(".c")])
         kernels, (spin, spun) = time.perf_counter() - start, _peak_meter()
         for model in all_models(folder, paddle_models):
             program, theirs = pirx.load_program(model.path), open_onnx(model.onnx, 1)(*model.inputs)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 import pirx
 from benchmarks import calls, chart, files, loops, models, scaling
 from benchmarks.timing import duration, table
-from pirx.native.toolchain import usable_cores
+from pirx.native.build.toolchain import usable_cores
 from pirx.runtime.native import host_compiler
 
 PARTS = ("models", "decoding", "loops", "calls", "files", "scaling")

@@ -7,8 +7,9 @@ import numpy as np
 
 import pirx
 from benchmarks.timing import duration, table
+from pirx.native.codegen.translation import generate
+from pirx.native.optimize import optimize
 from pirx.native.target import host_target
-from pirx.native.translation import generate, optimize
 
 
 def _stages(count):

@@ -118,7 +118,7 @@ def _write(program: Program, path: Path, chosen: str, target: str | None, opset:
 
         write_onnx(program, path, opset)
     else:
-        from pirx.native.device import write_package
+        from pirx.deploy import write_package
         from pirx.runtime import as_primitives
 
         write_package(as_primitives(program), path, target)

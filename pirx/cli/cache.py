@@ -14,7 +14,7 @@ from pirx.inspector.text import plural, printable
 
 def cache(clear: Annotated[bool, Option("--clear", help="Empty it first.")] = False, as_json: Json = False) -> None:
     """Show where compiled code is kept, and how much there is."""
-    from pirx.native import cache as store
+    from pirx.native.build import cache as store
 
     if clear:
         store.clear()

@@ -1,1 +1,1 @@
-"""The native back end: from a program to C, and from C to a library."""
+"""The native back end: `optimize` fits a program to the kernels, `codegen` writes its C, and `build` compiles that."""

@@ -13,7 +13,7 @@ from pirx.errors import ArgumentError
 
 @dataclass(frozen=True)
 class Target:
-    """An instruction set. Weights are packed for its vectors, whose sizes csrc/kernels.h repeats."""
+    """An instruction set. Weights are packed for its vectors, whose sizes csrc/kernels/kernels.h repeats."""
 
     name: str
     vector_bytes: int

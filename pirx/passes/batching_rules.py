@@ -9,7 +9,7 @@ from pirx.ops import basic
 from pirx.ops.composites.rearranging import merge_axes
 from pirx.ops.control import TensorList
 from pirx.ops.primitive import all_primitives
-from pirx.ops.primitives.elementwise import Checked, Elementwise
+from pirx.ops.primitives.elementwise import ELEMENTWISE
 from pirx.ops.primitives.reductions import AlongAxis, Reduction
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor, current_builder
 from pirx.passes import gradient_lists
@@ -67,7 +67,7 @@ def _rule(*names: str, varying: Container[int] | None = None) -> Callable[[Calla
 
 
 def _names(*classes: type) -> list[str]:
-    return [each.name for each in all_primitives() if isinstance(each, classes) and not isinstance(each, Checked)]
+    return [each.name for each in all_primitives() if isinstance(each, classes)]
 
 
 def _items(operands: Sequence[Batched]) -> list[Any]:
@@ -84,7 +84,7 @@ def _shifted(attrs: dict[str, Any]) -> dict[str, Any]:
     return attrs | {"axis": attrs["axis"] + 1} if "axis" in attrs else attrs
 
 
-@_rule(*_names(Elementwise), "where", "cast", "stop_gradient")
+@_rule(*sorted(ELEMENTWISE), "stop_gradient")
 def _elementwise(name: str, *operands: Batched, **attrs: Any) -> Tensor:
     return apply(name, *(operand.spread(_widest(operands)) for operand in operands), **attrs)
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from pirx.ir import Location, Program
+from pirx.native.codegen.translation import translate
 from pirx.native.target import host_target
-from pirx.native.translation import translate
 from pirx.runtime.binding import Binder
 from pirx.runtime.lowering import as_primitives, inferred_primitives
 from pirx.runtime.native import Executable, host_compiler

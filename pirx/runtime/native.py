@@ -20,16 +20,16 @@ from pirx.ir.attributes import frozen
 from pirx.ir.program import result_structure
 from pirx.ir.structure import LEAF
 from pirx.ir.types import I64, Array, DType
+from pirx.native.build.toolchain import Compiler, find_compiler, usable_cores
+from pirx.native.codegen.translation import ENTRY
+from pirx.native.codegen.writer import MAX_FAULT_VALUES, Site
 from pirx.native.target import host_target
-from pirx.native.toolchain import Compiler, find_compiler, usable_cores
-from pirx.native.translation import ENTRY
-from pirx.native.writer import MAX_FAULT_VALUES, Site
 from pirx.runtime.plans import cached_plan, make_plan
 
 Host = tuple[Compiler, ctypes.PyDLL]
 
 _HOST_FILES = ("python_entry.c", "pool.c", "runtime.c")
-# These two lists, and the structures below, are in the order that csrc/python_entry.c declares.
+# These two lists, and the structures below, are in the order that csrc/host/python_entry.c declares.
 _PYTHON_FUNCTIONS = (
     "Py_IncRef Py_DecRef PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyErr_NoMemory PyTuple_New "
     "PyTuple_SetItem PyTuple_GetItem PyBytes_AsString PyCapsule_New PyCapsule_GetPointer PyCFunction_NewEx "

@@ -205,7 +205,7 @@ def test_debug_shows_one_iteration_or_native_time():
 
 
 def test_cache_clear(folder, monkeypatch):
-    from pirx.native import cache
+    from pirx.native.build import cache
 
     monkeypatch.setenv("PIRX_CACHE_DIR", str(folder / "cache"))
     cache.fetch("0" * 32, ".o", lambda path: path.write_bytes(b"code"))

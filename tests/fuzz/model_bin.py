@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import pirx
-from pirx.native.device.building import find_toolchain
+from pirx.deploy.building import find_toolchain
 
 WEIGHT = np.linspace(-1, 1, 4 * 16, dtype="f4").reshape(4, 16)
 PICKS = np.arange(40) % 16

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import pirx
-from pirx.native.translation import optimize
+from pirx.native.optimize import optimize
+from pirx.native.optimize.fused_ops import FUSED_OPS, expand_fused
 from pirx.runtime.introspection import compilation_stages
-from tests.support.native import assert_agrees, build
+from tests.support.native import assert_agrees, assert_close, build
 
 rng = np.random.default_rng(0)
 ops = pirx.ops
@@ -142,3 +143,17 @@ def test_one_of_a_stack_of_weights_is_packed_but_a_bad_index_still_faults():
             op.attrs["value"] = np.array(2)
     with pytest.raises(IndexError, match="index 2 is out of bounds"):
         assert_agrees(program, [x]).run(x)
+
+
+def test_the_interpreter_gives_each_fused_op_the_meaning_of_what_it_replaced():
+    def network(x, filters, scale, matrix, bound):
+        image = np.tanh(np.maximum(ops.conv(x, filters, padding=1) * scale[:, None, None] + x, 0))
+        rows = np.minimum(image @ matrix + scale, bound)
+        return ops.softmax(rows @ rows.mT * 0.1) @ rows
+
+    arrays = {"filters": normal(8, 8, 3, 3), "scale": normal(8), "matrix": normal(6, 8), "bound": np.ones((), "f")}
+    program, x = build(network, "f32[2,8,5,6]", **arrays), normal(2, 8, 5, 6)
+    assert FUSED_OPS.keys() <= set(names(program))
+    expanded = expand_fused(optimize(program))
+    expanded.verify()
+    assert_close(*(pirx.Session(each, "numpy").run(x) for each in (expanded, program)))

@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import pirx
-from pirx.native import toolchain
+from pirx.native.build import toolchain
+from pirx.native.build.sources import source_files
+from pirx.native.codegen.translation import translate
 from pirx.native.target import AVX2, NEON, supported_targets
-from pirx.native.translation import translate
 from tests.native.test_primitives import PROGRAM_SEEDS
 from tests.support import capture_cases
 from tests.support.native import build
@@ -31,7 +32,7 @@ def run_python(tmp_path, arguments, environment):
 
 
 def run_tests(tmp_path, tests, environment):
-    options = ["-q", "-x", "-s", "-p", "no:cacheprovider", "-m", "not slow", "--ignore", HERE / "device"]
+    options = ["-q", "-x", "-s", "-p", "no:cacheprovider", "-m", "not slow"]
     done = run_python(tmp_path, ["-m", "pytest", *options, *tests], environment)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     print(done.stdout.splitlines()[-1])
@@ -59,7 +60,7 @@ def sanitized(tmp_path_factory):
 def test_the_sanitizers_see_one_element_past_a_tensor_whose_slot_is_larger(sanitized):
     code = """
 import pirx
-from pirx.native.writer import Writer
+from pirx.native.codegen.writer import Writer
 from tests.support.native import build
 Writer.fault_if = lambda *arguments: None
 session = pirx.Session(build(lambda x, i: pirx.ops.softmax(x)[i], "f32[n]", "i64[]"), "native")
@@ -96,6 +97,6 @@ def test_the_c_compiles_for_other_systems(tmp_path, system, target):
     program = build(lambda x, w: pirx.ops.softmax(x @ w).astype("int64"), "f32[n,8]", w=np.ones((8, 8), "f"))
     (tmp_path / "program.c").write_text(translate(program, target).source)
     compiler = toolchain.Compiler((*toolchain.zig_command(), "-target", system), target)
-    for path in (tmp_path / "program.c", *toolchain.SOURCES.glob("*.c")):
+    for path in (tmp_path / "program.c", *(path for path in source_files().values() if path.suffix == ".c")):
         compiler.run("-c", "-Werror=implicit-function-declaration", path, "-o", tmp_path / f"{path.stem}.o")
     assert (tmp_path / "gemm_f32.o").stat().st_size > 0

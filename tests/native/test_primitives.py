@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-import pirx.native.lowering  # noqa: F401
-from pirx.native.generator import LOWERINGS
+import pirx.native.codegen.lowering  # noqa: F401
+from pirx.native.codegen.generator import LOWERINGS
 from pirx.ops.primitive import all_primitives
 from tests.support.native import assert_agrees, merge
 from tests.support.programs import input_sets, random_program

@@ -1,11 +1,13 @@
 import ctypes
+import re
 import shutil
 
 import numpy as np
 import pytest
 
 from pirx.errors import CompileError
-from pirx.native import target, toolchain
+from pirx.native import target
+from pirx.native.build import sources, toolchain
 from pirx.native.target import AVX2, GENERIC
 
 GCC = shutil.which("gcc")
@@ -35,6 +37,13 @@ def test_code_for_one_processor_is_not_cached_for_another(monkeypatch, flag, ent
         monkeypatch.setattr(toolchain, "host_processor", lambda processor=processor: processor)
         built.add(toolchain.Compiler((GCC, flag), GENERIC).library([], IS_NAN))
     assert len(built) == entries
+
+
+def test_the_c_includes_nothing_from_a_later_folder():
+    files = sources.source_files()
+    for path in files.values():
+        for name in re.findall(r'#include "(.*)"', path.read_text()):
+            assert sources.FOLDERS.index(files[name].parent) <= sources.FOLDERS.index(path.parent), (path, name)
 
 
 def test_avx2_code_needs_bmi2_too(monkeypatch):

@@ -13,10 +13,10 @@ import pytest
 import pirx
 from pirx.cli.array_files import read_arrays, write_arrays
 from pirx.cli.output import show
+from pirx.deploy import package
+from pirx.deploy.building import find_toolchain
 from pirx.inspector.overview import Overview
 from pirx.ir import parse_program
-from pirx.native.device import package
-from pirx.native.device.building import find_toolchain
 from tests.support.paddle_corpus import CORPUS
 
 SIZE = 600

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from pirx.native import cache, toolchain
+from pirx.native.build import cache, toolchain
 from pirx.native.target import GENERIC, supported_targets
 from pirx.runtime.native import host_compiler
 

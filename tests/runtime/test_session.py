@@ -12,7 +12,7 @@ import pytest
 import pirx
 from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir import Location, parse_program
-from pirx.native.toolchain import Compiler
+from pirx.native.build.toolchain import Compiler
 from pirx.runtime.introspection import compilation_stages, seconds_by_line
 from tests.support.native import build
 

@@ -136,7 +136,7 @@ def _json_output():
 
 
 def _device():
-    sources = Path(pirx.__file__).parent / "native" / "device" / "sources"
+    sources = Path(pirx.__file__).parent / "deploy" / "sources"
     for name in ("pirx.h", "pirx_MODEL.h"):
         code = " ".join(re.sub(r"(?s)/\*.*?\*/|#[^\n]*", " ", (sources / name).read_text()).split())
         yield from (f"C: {found}" for found in re.findall(r"typedef \w+ \{.*?\} \w+|\w[\w *]*pirx_\w+\(.*?\)", code))

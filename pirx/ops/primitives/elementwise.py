@@ -15,7 +15,7 @@ from pirx.ir.inference import Operand, Rule
 from pirx.ir.types import BOOL, I64, SHORT_NAMES, Array
 from pirx.ops import basic
 from pirx.ops.basic import cast, masked, select, sum_to_rank
-from pirx.ops.primitive import Linear, Primitive, primitive, register, sample
+from pirx.ops.primitive import Linear, Primitive, all_primitives, primitive, register, sample
 from pirx.ops.tensor import Tensor, apply
 
 FLOATS, INTEGERS, NUMBERS, ALL = "f", "iu", "iuf", "biuf"
@@ -257,3 +257,7 @@ class Where(Linear):
         zero = cast(0, grad.dtype)
         sides = (grad, zero) if position == 1 else (zero, grad)
         return sum_to_rank(apply("where", condition, *sides), x if position == 1 else y)
+
+
+ELEMENTWISE = frozenset(["where", "cast", *(each.name for each in all_primitives() if type(each) in (Unary, Binary))])
+"""The primitives that make each element of the result from those at its place, and never fault on data."""

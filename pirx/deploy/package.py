@@ -1,0 +1,136 @@
+"""Gathers a package's files, and writes them as an archive or a folder."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import math
+import os
+import re
+import shlex
+import tarfile
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from pirx.deploy import description
+from pirx.deploy.building import Toolchain, build, find_toolchain
+from pirx.errors import ExistingFileError
+from pirx.ir import Program, dims
+from pirx.ir.scanner import printable
+from pirx.native.build.sources import source_files
+from pirx.native.codegen.translation import Translation, translate
+from pirx.passes.rebuild import rebuild
+from pirx.serialize.drafts import replacing, write_files
+from pirx.serialize.files import reporting
+
+ARCHIVE_SUFFIX = ".tar.gz"
+_OWN_SOURCES = Path(__file__).parent / "sources"
+_HEADERS = ("pirx.h", "pirx.hpp", "pirx_MODEL.h", "pirx_MODEL.hpp")
+_MARK = Path("include", "pirx.h")
+_RUNNER = ("runner.c", "npy.c")
+_INCLUDE = re.compile(r'^#include "([\w.]+)"', re.MULTILINE)
+_STRING_OR_PREFIX = re.compile(r'"(?:\\.|[^"\\\n])*"|\bpx_')
+_FIXED_TIME = 1_700_000_000  # the same program gives the same archive
+
+
+def write_package(program: Program, path: Path, system: str | None) -> None:
+    """`program` holds only primitives. A `path` that does not end in .tar.gz is a folder."""
+    name = path.name.removesuffix(ARCHIVE_SUFFIX) or "model"
+    is_archive = path.name.endswith(ARCHIVE_SUFFIX)
+    if not is_archive:
+        _refuse_other_content(path)
+    files = _package_files(rebuild(program), name, find_toolchain(system))
+    if is_archive:
+        _write_archive(files, name, path)
+        return
+    target = Path(os.path.realpath(path))
+    if (target / _MARK).exists():
+        write_files({target / inner: content for inner, content in files.items()}, [target / "bin" / name])
+        return
+    with reporting("write", path):  # a new folder appears whole, in one rename
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".tmp", ".pirx-", target.parent) as staging:
+            draft = Path(staging, "package")
+            write_files({draft / inner: content for inner, content in files.items()}, [draft / "bin" / name])
+            if target.exists():  # it is empty, and may be someone's working folder
+                for entry in sorted(draft.iterdir(), key=lambda entry: entry.name != _MARK.parts[0]):
+                    entry.rename(target / entry.name)
+            else:
+                draft.rename(target)
+
+
+def _refuse_other_content(folder: Path) -> None:
+    with reporting("write", folder):
+        if folder.exists() and not (folder / _MARK).exists() and (folder.is_file() or any(folder.iterdir())):
+            raise ExistingFileError(f"{folder} exists and is not a pirx package; give another name")
+
+
+def _package_files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]:
+    prefix = "pirx_" + re.sub(r"[^0-9A-Za-z]", lambda odd: "_" if odd[0].isascii() else f"u{ord(odd[0]):x}", name)
+    translation = translate(program, toolchain.target)
+    weights = description.Weights(translation, translation.weights.prepare(program.parameters))
+    library = ["model.c", "description.c", "session.c", "pool.c", *translation.files]
+    texts = _sources(prefix, translation, description.description_source(program, translation, weights), library)
+    shared, static, runner = build(toolchain, texts, library, _RUNNER, f"lib{prefix}.so")
+    common = {"prefix": prefix, "target": toolchain.target}
+    texts["src/CMakeLists.txt"] = _render(
+        "CMakeLists.txt", **common, library=library, runner=_RUNNER, flags=toolchain.flags
+    )
+    texts["README.md"] = _readme(program, system=toolchain.system, runner=shlex.quote(printable(name)), **common)
+    built = {f"lib/lib{prefix}.so": shared, f"lib/lib{prefix}.a": static, f"bin/{name}": runner}
+    return {path: text.encode() for path, text in texts.items()} | built | {"model.bin": weights.model_bin()}
+
+
+def _sources(prefix: str, translation: Translation, described: str, library: Iterable[str]) -> dict[str, str]:
+    """The headers, and the C files with all that they include. Symbols take the model's name, so two can be linked."""
+    found = {"model.c": translation.source, "description.c": described}
+    pending = [*library, *_RUNNER, *_HEADERS]
+    sources = {}
+    while pending:
+        file = pending.pop()
+        path = f"{'include' if file in _HEADERS else 'src'}/{file.replace('pirx_MODEL', prefix)}"
+        if path not in sources:
+            text = found.get(file) or source_files().get(file, _OWN_SOURCES / file).read_text(encoding="utf-8")
+            pending += _INCLUDE.findall(text)
+            text = text if file in found else text.replace("pirx_MODEL", prefix)
+            sources[path] = _STRING_OR_PREFIX.sub(lambda m: f"{prefix}_px_" if m[0] == "px_" else m[0], text)
+    return dict(sorted(sources.items()))
+
+
+def _render(template: str, **values: object) -> str:
+    text = (_OWN_SOURCES / f"{template}.in").read_text(encoding="utf-8")
+    return str(jinja2.Template(text, keep_trailing_newline=True).render(**values))
+
+
+def _readme(program: Program, **values: object) -> str:
+    inputs = description.inputs_of(program)
+    listing = [
+        *(f"input   {port}" for port in inputs),
+        *(f"output  {port}" for port in description.outputs_of(program)),
+    ]
+    examples = []
+    for port in inputs:
+        shape: list[Any] = [dims.substitute(dim, dict.fromkeys(dims.symbols(dim), 1)) for dim in port.type.shape]
+        size = math.prod(shape) * port.type.dtype.itemsize
+        examples.append({"name": description.c_string(port.name), "dtype": port.dtype, "shape": shape, "bytes": size})
+    return _render("README.md", listing=listing, inputs=examples, **values)
+
+
+def _write_archive(files: Mapping[str, bytes], name: str, path: Path) -> None:
+    with (
+        replacing(path) as file,
+        gzip.GzipFile("", "wb", 1, file, mtime=0) as packed,  # weights hardly compress
+        tarfile.open(fileobj=packed, mode="w") as archive,
+    ):
+        for inner, content in files.items():
+            member = tarfile.TarInfo(f"{name.lstrip('.') or 'model'}/{inner}")
+            member.size, member.mtime, member.mode = (
+                len(content),
+                _FIXED_TIME,
+                0o755 if inner.startswith("bin/") else 0o644,
+            )
+            archive.addfile(member, io.BytesIO(content))

@@ -1,0 +1,1 @@
+"""From an optimized program to C. `translation` is the way in."""

@@ -1,0 +1,15 @@
+"""The C for each family of ops. Importing this package fills `generator.LOWERINGS`."""
+
+from pirx.native.codegen.lowering import (  # noqa: F401
+    arithmetic,
+    attention,
+    control,
+    convolution,
+    entropy,
+    indexing,
+    layout,
+    lists,
+    products,
+    reductions,
+    windows,
+)

@@ -1,0 +1,170 @@
+"""Matrix products, and the epilogues that `fusion` gives to them and to convolutions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from pirx.ir import Block, Dim, Operation, Value, dims
+from pirx.ir.types import F32, F64, DType
+from pirx.native.codegen import nests, nodes, scalars
+from pirx.native.codegen.generator import Generator, lowers
+from pirx.native.codegen.lowering.arithmetic import apply_elementwise
+from pirx.native.codegen.lowering.reductions import reduced
+from pirx.native.codegen.nodes import Node, Order, Scalar, Shape, View
+from pirx.native.codegen.writer import Writer
+from pirx.native.optimize.estimates import estimate
+from pirx.native.optimize.kernel_choice import MIN_PACKED_COLUMNS
+
+Field: TypeAlias = "str | Sequence[Dim] | Fields"
+Fields: TypeAlias = Mapping[str, Field]
+_ACTIVATION_PARAMETERS = "float *data, i64 rows, i64 length, i64 step, const float *scalars"
+_MAX_UNROLLED_PRODUCTS = 64
+
+
+def initializer(writer: Writer, fields: Fields) -> str:
+    """The braces that fill a C structure."""
+
+    def code(item: Field) -> str:
+        if isinstance(item, str):
+            return item
+        return initializer(writer, item) if isinstance(item, Mapping) else f"{{{writer.sizes(item)}}}"
+
+    return "{" + (", ".join(f".{name} = {code(item)}" for name, item in fields.items()) or "0") + "}"
+
+
+def region_node(block: Block, given: Mapping[Value, Node]) -> Node:
+    """What the elementwise ops of a fused op's region yield."""
+    held = dict(given)
+    for op in block.ops[:-1]:
+        held[op.result()] = apply_elementwise(op, [held[value] for value in op.operands])
+    return held[block.yielded[0]]
+
+
+def _activation(g: Generator, op: Operation) -> dict[str, str]:
+    """The op's region, which maps one float32 to another, as a C function."""
+    block = op.regions[0].block
+    lines: list[str] = []
+    outer: list[str] = []
+    held: dict[Value, Node] = {block.args[0]: Scalar(F32, "row[i]")}
+    for value in g.liveness.captures(op):
+        scalar = held[value] = g.scalar(value)
+        if scalar.constant is None:
+            held[value] = Scalar(F32, f"s{len(outer)}")
+            outer.append(scalar.code)
+
+    def declare(dtype: DType, code: str) -> str:
+        lines.append(f"            const {scalars.held_type(dtype)} t{len(lines)} = {code};")
+        return f"t{len(lines) - 1}"
+
+    result = nests.evaluate(region_node(block, held), lambda leaf: getattr(leaf, "code", ""), declare)
+    body = [
+        *(f"    const f32 s{index} = scalars[{index}];" for index in range(len(outer))),
+        "    for (float *row = data; rows > 0; rows--, row += step)",
+        "        PX_SIMD for (i64 i = 0; i < length; i++) {",
+        *lines,
+        f"            row[i] = {result};",
+        "        }",
+    ]
+    function = g.writer.function(_ACTIVATION_PARAMETERS, "\n".join(body))
+    return {"activation": function} | ({"scalars": f"(float[]){{{', '.join(outer)}}}"} if outer else {})
+
+
+def epilogue(g: Generator, op: Operation, order: Order) -> Fields:
+    """The `px_epilogue` of an op, fused or not, whose result lies in `order`."""
+    fields = _activation(g, op) if op.regions else {}
+    roles = op.attrs.get("epilogue", ())
+    if "clamp" in op.attrs or "low" in roles or "high" in roles:
+        low, high = (scalars.literal(bound, F32).code for bound in op.attrs.get("clamp", (-math.inf, math.inf)))
+        fields |= {"clamps": "1", "low": low, "high": high}
+    for role, value in zip(roles, op.operands[2:], strict=True):
+        if role == "residual":
+            fields[role] = nests.address(g.writer, g.memory.dense(g.node(value), g.shape(value), order))
+        elif role in ("low", "high"):
+            fields[role] = g.scalar(value).code
+        else:
+            fields[role] = g.weight(value, "by_vector")
+    return fields
+
+
+def _loops(shape: Shape, axes: Sequence[int], count: int, *views: View) -> list[list[Dim]] | None:
+    """As exactly `count` loops: their sizes, then each view's steps."""
+    loops = nodes.merge_loops(shape, axes, views)
+    spare = count - len(loops)
+    steps: list[list[Dim]] = [[*[0] * spare, *(view.strides[loop.axis] for loop in loops)] for view in views]
+    return [[*[1] * spare, *(loop.size for loop in loops)], *steps] if spare >= 0 else None
+
+
+def gemm_fields(
+    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | str, columns: Dim, c: View
+) -> dict[str, Field]:
+    """The `px_gemm` for `c = a @ b`. `split` cuts the `shape` of `a` into batch, rows and depth.
+
+    `b` is [*batch, depth, columns], or the address of a packed matrix. `c` is [*batch, rows, columns].
+    """
+    writer, batch = g.writer, range(split[0])
+    rows, depth = range(*split), range(split[1], len(shape))
+    if isinstance(b, str):
+        fields: dict[str, Field] = {"b": b, "packed": "1"}
+        b = nests.position([0] * len(batch))
+    else:
+        if _loops(shape, batch, 2, a, b, c) is None:
+            b = g.memory.dense(b, [*shape[: split[0]], dims.product(shape[split[1] :]), columns])
+        down, across = map(writer.size, b.strides[-2:])
+        fields = {"b": nests.address(writer, b), "b_depth_step": down, "b_column_step": across}
+    for _ in range(2):
+        loops = _loops(shape, batch, 2, a, b, c), _loops(shape, rows, 3, a), _loops(shape, depth, 3, a)
+        if all(loops):
+            break
+        a = g.memory.dense(a, shape)
+    names = ("batch", "a_batch_step", "b_batch_step", "c_batch_step", "rows", "a_row_step", "depth", "a_depth_step")
+    fields |= dict(zip(names, (row for group in loops for row in group or ()), strict=True))
+    fields |= {name: nests.address(writer, view) for name, view in (("a", a), ("c", c)) if view.buffer}
+    return fields | {"columns": writer.size(columns), "c_row_step": writer.size(c.strides[-2])}
+
+
+def multiply(
+    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | str, columns: Dim, c: View, fused: Fields
+) -> None:
+    """Write the product that `gemm_fields` describes, with the epilogue `fused`."""
+    fields, c_type = gemm_fields(g, a, shape, split, b, columns, c) | {"epilogue": fused}, scalars.held_type(a.dtype)
+    g.writer.files[f"gemm_{c_type}.c"] = None
+    g.writer.call_kernel(f"px_gemm_{c_type}", "px_gemm", initializer(g.writer, fields))
+    g.writer.charge(dims.product(shape) * columns)
+
+
+def _as_sums(g: Generator, a: Value, b: Value, result: Shape) -> Node:
+    """The product as a reduction, which serves every dtype and unrolls when it is tiny."""
+    rank, is_batched = len(result), len(g.shape(b)) > 2
+    left = nodes.rearranged(g.in_memory(a), [*range(rank), None])
+    leading = [*range(rank - 2)] if is_batched else [None] * (rank - 2)
+    right = nodes.rearranged(g.in_memory(b), [*leading, None, len(g.shape(b)) - 2, len(g.shape(b)) - 1])
+    return reduced(g, "add", scalars.elementwise("multiply", left, right), [*g.shape(a), result[-1]], [rank - 1])
+
+
+def in_float(g: Generator, value: Value) -> View:
+    """`value` in memory, as float32 if it is float16."""
+    return g.memory.in_memory(scalars.widened(g.node(value)), g.shape(value))
+
+
+@lowers("matmul", "native.matmul")
+def matmul(g: Generator, op: Operation) -> Node:
+    left, right = op.operands[:2]
+    result, shape = op.result().tensor_type, g.shape(left)
+    rank, columns = result.rank, result.shape[-1]
+    is_tiny = dims.less_equal(dims.product(shape) * columns, _MAX_UNROLLED_PRODUCTS) and result.dtype in (F32, F64)
+    is_dot = result.shape[-2:] == (1, 1) and result.dtype in (F32, F64)
+    if result.dtype.kind != "f" or is_dot or (is_tiny and not op.is_foreign):
+        return _as_sums(g, left, right, result.shape)
+    a, batch = in_float(g, left), rank - 2 if len(g.shape(right)) > 2 else 0
+    is_packed = right in g.fixed and not batch and a.dtype == result.dtype and estimate(columns) >= MIN_PACKED_COLUMNS
+    b = g.weight(right, "matrix") if is_packed else in_float(g, right)
+    fused = epilogue(g, op, range(rank))
+    c = g.memory.allocate(a.dtype, result.shape)
+    if rank == 2 and columns == 1 and isinstance(b, View) and a.strides[0] == 1 and a.strides[1] != 1 and not fused:
+        a, b = nodes.rearranged(b, (1, 0)), nodes.rearranged(a, (1, 0))  # so that vectors run along the result
+        multiply(g, a, (1, shape[1]), (0, 1), b, shape[0], nodes.rearranged(c, (1, 0)), fused)
+    else:
+        multiply(g, a, shape, (batch, rank - 1), b, columns, nodes.rearranged(c, [*range(batch), -2, -1]), fused)
+    return scalars.cast(c, result.dtype)

@@ -1,0 +1,205 @@
+"""How the code generator holds a tensor that it has not yet written out: as an expression for any one element.
+
+The leaves are scalars and strided views. So elementwise ops fuse by building a larger expression, and transposes,
+slices, broadcasts and most reshapes cost nothing: they only change the leaves' strides. A node has no shape of its own.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from pirx.ir import Dim
+from pirx.ir.types import I64, DType
+from pirx.native.optimize.estimates import estimate
+
+Shape: TypeAlias = Sequence[Dim]
+Order: TypeAlias = Sequence[int]
+"""Axes as they lie in memory, outermost first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Memory, through a C expression for its address. Inputs and weights have no slot, and are never written."""
+
+    pointer: str
+    dtype: DType
+    slot: int | None = None
+    fills_slot: bool = True
+    """False for an item of a list."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """The same value everywhere: a C variable, or a literal whose value is `constant`."""
+
+    dtype: DType
+    code: str
+    constant: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The element of `buffer` at `offset + sum(index * strides)`. With no buffer, that position itself."""
+
+    buffer: Buffer | None
+    strides: tuple[Dim, ...]
+    offset: Dim = 0
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype if self.buffer else I64
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    """A C expression, with `{0}`, `{1}` and so on for its arguments."""
+
+    dtype: DType
+    template: str
+    args: tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """The element of `buffer` at a computed position, which is known to be in range."""
+
+    buffer: Buffer
+    position: Node
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+
+Node: TypeAlias = Scalar | View | Apply | Pick
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    return node.args if isinstance(node, Apply) else (node.position,) if isinstance(node, Pick) else ()
+
+
+def walk(*roots: Node) -> list[Node]:
+    """Each distinct node once, after its children."""
+    seen: dict[Node, None] = {}
+
+    def visit(node: Node) -> None:
+        if node not in seen:
+            for child in children(node):
+                visit(child)
+            seen[node] = None
+
+    for root in roots:
+        visit(root)
+    return list(seen)
+
+
+def views(*roots: Node) -> list[View]:
+    return [node for node in walk(*roots) if isinstance(node, View)]
+
+
+def slots(root: Node) -> set[int]:
+    buffers = (node.buffer for node in walk(root) if isinstance(node, View | Pick))
+    return {buffer.slot for buffer in buffers if buffer is not None and buffer.slot is not None}
+
+
+def map_views(root: Node, change: Callable[[View], View]) -> Node:
+    changed: dict[Node, Node] = {}
+    for node in walk(root):
+        if isinstance(node, Apply):
+            changed[node] = Apply(node.dtype, node.template, tuple(changed[arg] for arg in node.args))
+        elif isinstance(node, Pick):
+            changed[node] = Pick(node.buffer, changed[node.position])
+        else:
+            changed[node] = change(node) if isinstance(node, View) else node
+    return changed[root]
+
+
+def rearranged(view: View, axes: Iterable[int | None]) -> View:
+    """Axis `i` of the result is `axes[i]` of `view`, or with None a broadcast one. Axes left out stay at index 0."""
+    return View(view.buffer, tuple(0 if axis is None else view.strides[axis] for axis in axes), view.offset)
+
+
+def rearrange(node: Node, axes: Sequence[int | None]) -> Node:
+    return map_views(node, lambda view: rearranged(view, axes))
+
+
+def advanced(view: View, axis: int, start: Dim, step: Dim = 1) -> View:
+    """`view[start::step]` along `axis`."""
+    strides = (*view.strides[:axis], view.strides[axis] * step, *view.strides[axis + 1 :])
+    return View(view.buffer, strides, view.offset + start * view.strides[axis])
+
+
+def dense_strides(shape: Shape, order: Order | None = None) -> tuple[Dim, ...]:
+    strides: list[Dim] = [0] * len(shape)
+    step: Dim = 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis], step = step, step * shape[axis]
+    return tuple(strides)
+
+
+def is_dense(node: Node, shape: Shape, order: Order | None = None) -> bool:
+    """Whether `node` is in memory, with no gaps, in `order`: by default, row-major."""
+    if not isinstance(node, View) or node.buffer is None:
+        return False
+    return all(a == b or size == 1 for a, b, size in zip(node.strides, dense_strides(shape, order), shape, strict=True))
+
+
+def fullest_axes(node: Node, shape: Shape) -> list[int]:
+    """The axes along which the view under `node` that has the most of them moves, outermost first."""
+
+    def moving(view: View) -> list[int]:
+        axes = (axis for axis, size in enumerate(shape) if size != 1 and view.strides[axis] != 0)
+        return sorted(axes, key=lambda axis: -abs(estimate(view.strides[axis])))
+
+    return max(map(moving, views(node)), key=len, default=[])
+
+
+def natural_order(node: Node, shape: Shape) -> list[int]:
+    """The order in which the fullest view under `node` lies. Axes along which that does not move keep their place."""
+    order, axes = list(range(len(shape))), fullest_axes(node, shape)
+    for place, axis in zip(sorted(axes), axes, strict=True):
+        order[place] = axis
+    return order
+
+
+@dataclass(frozen=True)
+class Loop:
+    """One or more axes that a single counter can run over. Every view steps by its stride along `axis`."""
+
+    size: Dim
+    axis: int
+
+
+def merge_loops(shape: Shape, axes: Iterable[int], over: Sequence[View]) -> list[Loop]:
+    """As few loops as visit `axes` in their order."""
+    loops: list[Loop] = []
+    for axis in axes:
+        if shape[axis] == 1:
+            continue
+        if loops and all(view.strides[loops[-1].axis] == view.strides[axis] * shape[axis] for view in over):
+            loops[-1] = Loop(loops[-1].size * shape[axis], axis)
+        else:
+            loops.append(Loop(shape[axis], axis))
+    return loops
+
+
+def reshaped(view: View, old: Shape, new: Shape) -> View | None:
+    """`view` with another shape, if strides can express that."""
+    loops = merge_loops(old, range(len(old)), [view])
+    strides: list[Dim] = [0] * len(new)
+    covered: Dim = 1
+    for axis in reversed(range(len(new))):
+        if new[axis] == 1:
+            continue
+        if not loops:
+            return None
+        strides[axis], covered = view.strides[loops[-1].axis] * covered, covered * new[axis]
+        if covered == loops[-1].size:
+            loops.pop()
+            covered = 1
+    # With one loop over everything, the sizes need not be proved to match: the op's guard has checked their product.
+    is_flat = len(loops) == 1 and len(merge_loops(old, range(len(old)), [view])) == 1
+    return dataclasses.replace(view, strides=tuple(strides)) if not loops or is_flat else None

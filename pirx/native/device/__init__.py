@@ -1,5 +1,0 @@
-"""A program as a package for a device: libraries with a C and C++ session API, a runner, weights and sources."""
-
-from pirx.native.device.package import write_package
-
-__all__ = ["write_package"]

@@ -1,0 +1,95 @@
+"""The ops that fusion makes. They never reach a file, so their definitions stay out of the registry of primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from pirx.ir import Operation, Program, Value, rule_of
+from pirx.ir.inference import Rule
+from pirx.ir.registry import lookup
+from pirx.ops import basic
+from pirx.ops.tensor import Tensor, apply
+from pirx.passes.rebuild import Rebuilder
+
+
+class FusedOp(Protocol):
+    def rule(self, op: Operation) -> Rule:
+        """The sizes of its result, and its guards."""
+
+    def expand(self, op: Operation, operands: Sequence[Tensor], copier: Rebuilder) -> Tensor:
+        """What it means, in primitives. `copier` maps the values that its region reads."""
+
+
+class WithEpilogue:
+    """The primitive `product` of the first two operands, followed by these, each optional, in this order.
+
+    A `scale` and a `shift` by channel and the addition of a `residual`, which are the further operands that the
+    attribute `epilogue` names. A clamp, between the two numbers of the attribute `clamp` or the operands `low` and
+    `high`. Its region, a function of one number.
+    """
+
+    def __init__(self, product: str, channel_axis: int) -> None:
+        self.product, self.channel_axis = product, channel_axis
+
+    def _own_attrs(self, op: Operation) -> dict[str, object]:
+        return {name: op.attrs[name] for name in lookup(self.product).attributes}
+
+    def rule(self, op: Operation) -> Rule:
+        return lookup(self.product).apply_rule(op.operands[:2], self._own_attrs(op))
+
+    def expand(self, op: Operation, operands: Sequence[Tensor], copier: Rebuilder) -> Tensor:
+        x = apply(self.product, *operands[:2], **self._own_attrs(op))
+        parts = dict(zip(op.attrs["epilogue"], operands[2:], strict=True))
+        after_channels = range(1, x.ndim - self.channel_axis % x.ndim)
+        x = x * basic.expand_dims(parts["scale"], after_channels) if "scale" in parts else x
+        x = x + basic.expand_dims(parts["shift"], after_channels) if "shift" in parts else x
+        x = x + parts["residual"] if "residual" in parts else x
+        low, high = op.attrs.get("clamp", (-float("inf"), float("inf")))
+        low, high = (
+            basic.reshape(parts[role], ()) if role in parts else n for role, n in (("low", low), ("high", high))
+        )
+        x = basic.select(x < low, low, x)
+        x = basic.select(x > high, high, x)
+        for block in op.blocks():
+            held = {value: basic.reshape(copier.mapping[value], ()) for value in block.captures()} | {block.args[0]: x}
+            for inner in block.ops[:-1]:
+                held[inner.result()] = apply(inner.name, *(held[value] for value in inner.operands), **inner.attrs)
+            x = held[block.yielded[0]]
+        return x
+
+
+class Attention:
+    """`softmax(f(q @ k)) @ v`, where its region is the elementwise `f`. The first product needs no guard."""
+
+    def rule(self, op: Operation) -> Rule:
+        return lookup("matmul").apply_rule([op.regions[0].block.args[0], op.operands[2]], {})
+
+    def expand(self, op: Operation, operands: Sequence[Tensor], copier: Rebuilder) -> Tensor:
+        q, k, v = operands
+        (scores,) = copier.copy_block(op.regions[0].block, [apply("matmul", q, k).value])
+        return apply("matmul", apply("softmax", scores, axis=q.ndim - 1), v)
+
+
+FUSED_OPS: dict[str, FusedOp] = {
+    "native.matmul": WithEpilogue("matmul", channel_axis=-1),
+    "native.conv": WithEpilogue("conv", channel_axis=1),
+    "native.attention": Attention(),
+}
+
+
+def rule_with_fused(op: Operation) -> Rule:
+    """`rule_of`, for a primitive or a fused op."""
+    return FUSED_OPS[op.name].rule(op) if op.name in FUSED_OPS else rule_of(op)
+
+
+class _Expander(Rebuilder):
+    def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        if op.name not in FUSED_OPS:
+            return self.copy(op, operands)
+        return [FUSED_OPS[op.name].expand(op, list(map(Tensor, operands)), self).value]
+
+
+def expand_fused(program: Program) -> Program:
+    """An optimized program in primitives again, so that it can be verified and interpreted."""
+    return _Expander(program).run()
