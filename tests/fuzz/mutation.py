@@ -78,3 +78,29 @@ def mutate_json(data, donor, rng, plain):
         return json.dumps(document, separators=(",", ":")).encode()
     except (ValueError, TypeError, IndexError, RecursionError):  # it is no document, or an empty one
         return donor
+
+
+def mutate_message(message, rng):
+    """A protobuf message, with one field changed, dropped, or given what another of its type holds."""
+    places, pending = [], [message]
+    while pending:
+        holder = pending.pop()
+        for field, value in holder.ListFields():
+            is_list = not isinstance(value, int | float | bytes | str) and not hasattr(value, "ListFields")
+            places.append((holder, field, value, is_list))
+            pending += (value if is_list else [value]) if field.message_type else []
+    if not places:
+        return message
+    holder, field, value, is_list = rng.choice(places)
+    alike = [
+        item for _, other, held, listed in places if other.type == field.type for item in (held if listed else [held])
+    ]
+    extremes = [0, -1, 2, 9, 2**31 - 1, -(2**31)] if isinstance(alike[0], int) and field.type != field.TYPE_BOOL else []
+    new = rng.choice(extremes if extremes and rng.random() < 0.5 else alike)
+    if field.message_type or rng.random() < 0.2:
+        value.__delitem__(rng.randrange(len(value))) if is_list else holder.ClearField(field.name)
+    elif is_list:
+        value[rng.randrange(len(value))] = new
+    else:
+        setattr(holder, field.name, new)
+    return message

@@ -5,15 +5,17 @@ import zlib
 from contextlib import suppress
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 import pirx
 from pirx.errors import UnsupportedError
+from pirx.interop.pdmodel.schema import program_class
 from pirx.ir import Operation, TensorType, dims, first_difference, parse_type
 from pirx.serialize.reader import decode_program
 from pirx.serialize.writer import encode_program
-from tests.fuzz.mutation import mutate_json, mutate_text
+from tests.fuzz.mutation import mutate_json, mutate_message, mutate_text
 from tests.support import plain_reader
-from tests.support.paddle_corpus import CORPUS
+from tests.support.paddle_corpus import CORPUS, PDMODEL_CORPUS
 from tests.support.programs import random_program
 from tests.support.samples import sample_cases
 
@@ -137,4 +139,60 @@ class Paddle:
             pirx.export(program, file_name=self.path, file_format="PADDLE")
 
 
-TARGETS = {"program": Program, "sizes": Sizes, "paddle": Paddle}
+class Pdmodel:
+    """Paddle 2's protobuf, with the weights of the seed that it is most like."""
+
+    def __init__(self, folder):
+        self.path = folder / "model.pdmodel"
+        self.weights = {}
+        for model in sorted(PDMODEL_CORPUS.glob("*/model.pdmodel")):
+            weights = model.with_suffix(".pdiparams")
+            self.weights[model.read_bytes()] = weights.read_bytes() if weights.exists() else b"\0"
+        self.seeds = list(self.weights)
+
+    def mutate(self, data, rng, plain):
+        try:
+            message = program_class().FromString(data)
+        except DecodeError:
+            return plain(data, rng)
+        return plain(data, rng) if rng.random() < 0.2 else mutate_message(message, rng).SerializeToString()
+
+    def check(self, data):
+        self.path.write_bytes(data)
+        nearest = min(self.seeds, key=lambda seed: abs(len(seed) - len(data)))
+        self.path.with_suffix(".pdiparams").write_bytes(self.weights[nearest])
+        program = pirx.load_program(self.path)
+        assert_valid(program)
+        lower_some(program, data)
+
+
+class Shards:
+    """The JSON index of a checkpoint, a zero byte, and one of its shards, which holds bfloat16."""
+
+    def __init__(self, folder):
+        self.path = folder / "model.safetensors.index.json"
+        pirx.save({"a": np.float32([1, 2])}, folder / "one.safetensors")
+        pirx.save({"b": np.uint16([[1, 2]]), "c": np.int8(3)}, folder / "two.safetensors")
+        shard = (
+            (folder / "two.safetensors")
+            .read_bytes()
+            .replace(b'"U16",', b'"BF16",')
+            .replace(b"pirx_sha256", b"other_tool")
+        )
+        homes = {"a": "one.safetensors", "b": "two.safetensors", "c": "two.safetensors"}
+        self.seeds = [json.dumps({"metadata": {"total_size": 13}, "weight_map": homes}).encode() + b"\0" + shard]
+
+    def mutate(self, data, rng, plain):
+        text, _, shard = data.partition(b"\0")
+        if rng.random() < 0.5:
+            return text + b"\0" + plain(shard, rng)
+        return mutate_json(text, self.seeds[0].partition(b"\0")[0], rng, plain) + b"\0" + shard
+
+    def check(self, data):
+        text, _, shard = data.partition(b"\0")
+        self.path.write_bytes(text)
+        self.path.with_name("two.safetensors").write_bytes(shard)
+        assert all(isinstance(array, np.ndarray) for array in pirx.load(self.path).values())
+
+
+TARGETS = {"program": Program, "sizes": Sizes, "paddle": Paddle, "pdmodel": Pdmodel, "shards": Shards}

@@ -13,7 +13,9 @@ from tests.fuzz.mutation import mutate_bytes
 from tests.fuzz.targets import TARGETS
 
 
-@pytest.mark.parametrize(("name", "count"), [("program", 600), ("sizes", 1000), ("paddle", 200)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("program", 600), ("sizes", 1000), ("paddle", 200), ("pdmodel", 40), ("shards", 200)]
+)
 def test_seeds_are_valid_and_mutations_are_valid_or_refused(tmp_path, name, count):
     target, rng, outcomes = TARGETS[name](tmp_path), random.Random(0), Counter()
     for seed in target.seeds:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 CORPUS = Path(__file__).parents[1] / "interop" / "paddle" / "corpus"
+PDMODEL_CORPUS = CORPUS.parents[1] / "pdmodel" / "corpus"
 NAMES = sorted(path.name for path in CORPUS.iterdir())
 
 

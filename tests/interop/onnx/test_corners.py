@@ -77,7 +77,7 @@ SQUEEZE = """s = Shape <start = 1> (x) c = Equal(s, one)
     else_branch = b () => (float[] q) { q = Neg(x) }>"""
 
 
-@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("native", marks=pytest.mark.slow)])
 def test_an_output_may_have_either_rank(tmp_path, backend):
     program = load(f"g (float[n,m] x) => (float[] y) <int64[1] one = {{1}}> {{ {SQUEEZE} y = Abs(z) }}", tmp_path)
     pirx.serialize_program(lower(program), tmp_path / "m.json")
@@ -158,7 +158,7 @@ def test_external_data_may_lie_in_the_store_of_a_download_cache(tmp_path, data_s
             pirx.load_program(snapshot / "m.onnx")
 
 
-@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("native", marks=pytest.mark.slow)])
 def test_random_numbers_differ_between_ops_and_runs(tmp_path, backend):
     text = """g (float[n] x) => (float[n] a, float[n] b, float[n] c)
         { a = RandomNormalLike <mean = 3.0, scale = 2.0> (x)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from pirx.interop import regions
 from pirx.interop.paddle.rules.common import dtype_of, numbers
 from pirx.interop.pdmodel.rules.common import Call, forward, rule, successor
 from pirx.interop.rules import choice, rules_of, scalar, sizes
+from pirx.ir import TensorType
 from pirx.ops import basic
 from pirx.ops.composites import network, windows
 from pirx.ops.composites.arguments import product, xp
@@ -88,6 +90,13 @@ def _dropout(call: Call) -> Any:
     return forward(call, "dropout", "X Seed @dropout_prob", "mode=dropout_implementation", mode="downgrade_in_infer")
 
 
+def _is_placeholder(call: Call, values: Sequence[Any], shape: Sequence[Any]) -> bool:
+    """Whether a constant only stands in for what a later branch or loop assigns, and is declared with that type."""
+    declared = call.node.op.results[0].type
+    is_retyped = not shape and isinstance(declared, TensorType) and declared.shape not in ((), (1,))
+    return len(values) == 1 and (math.isclose(values[0], _NO_VALUE, rel_tol=1e-6) or (is_retyped and not values[0]))
+
+
 @rule("fill_constant fill_constant_batch_size_like")
 def _fill_constant(call: Call) -> Any:
     shape, dtype = sizes(call.operand("ShapeTensor|ShapeTensorList*|@shape")), dtype_of(call.dtype())
@@ -97,7 +106,7 @@ def _fill_constant(call: Call) -> Any:
         return basic.full(shape, scalar(given), dtype)
     text = call.attrs.get("str_value")  # `value` has only 32 bits
     value = (int if text.lstrip("-").isdigit() else float)(text) if text else call.attrs["value"]
-    if math.isclose(value, _NO_VALUE, rel_tol=1e-6):
+    if _is_placeholder(call, [value], shape):
         return regions.Unassigned()
     return basic.broadcast_to(numbers(value, dtype), shape)
 
@@ -107,7 +116,11 @@ def _values(call: Call) -> Any:
     return next((items for name, items in call.attrs.items() if name.endswith("values") and items), ())
 
 
-rule("assign_value")(lambda call: forward(_with(call, values=_values(call)), "assign_value", ""))
+@rule("assign_value")
+def _assign_value(call: Call) -> Any:
+    if _is_placeholder(call, _values(call), call.attrs["shape"]):
+        return regions.Unassigned()
+    return forward(_with(call, values=_values(call)), "assign_value", "")
 
 
 @rule("set_value")
