@@ -1,26 +1,29 @@
-"""Ensembles of decision trees, as tables that every sample steps through together, one level at a time."""
+"""Ensembles of decision trees, as tables that a batch of samples steps through together."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pirx.errors import FileFormatError, LimitError
-from pirx.ir.limits import MAX_EXPANSION, allowance
-from pirx.ir.types import DTYPES, F64, I64, Array, DType
+from pirx.ir.limits import MAX_EXPANSION, MAX_LISTED, allowance
+from pirx.ir.types import DTYPES, F64, Array, DType
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
-from pirx.ops.composites.arguments import part, pick, smaller, xp
-from pirx.ops.control import counted_loop
+from pirx.ops.composites.arguments import flat, part, pick, smaller, xp
+from pirx.ops.control import branch, counted_loop
 from pirx.ops.tensor import Tensor, apply, as_tensor
 
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
 _LEQ, _LT, _GTE, _GT, _EQ, _NEQ = range(len(MODES))
 _I32 = DTYPES["i32"]
-_BATCH = 256  # samples: their features and positions stay in the cache
+_BATCH = 512  # samples: their features and positions stay in the cache
+_LEAST_SWEPT = 16  # samples: fewer do not fill a vector
+_SWEPT_PER_LEVEL = 16  # tests in vectors that take as long as one step by lookups
 
 
 @dataclass(frozen=True)
@@ -36,15 +39,26 @@ class Forest:
     if_false: Array
     missing_is_true: Array
 
-    def depth(self) -> int:
-        is_leaf, level = self.if_true == np.arange(len(self.modes)), np.unique(self.roots)
-        visits = depth = 0
-        while (level := level[~is_leaf[level]]).size:
-            visits, depth = visits + level.size, depth + 1
-            if depth > len(is_leaf) or visits > 64 * len(is_leaf):
-                raise FileFormatError("the nodes of a tree form a cycle")
-            level = np.unique([self.if_true[level], self.if_false[level]])
-        return depth
+    @cached_property
+    def levels(self) -> list[Array]:
+        """From the roots down, the `[2, count]` pairs of a tree and a node that a sample may be at."""
+        levels, visits = [np.stack([np.arange(len(self.roots)), self.roots])], 0
+        while (inner := levels[-1][:, self.if_true[levels[-1][1]] != levels[-1][1]]).size:
+            visits += inner.shape[1]
+            if len(levels) > min(len(self.modes), MAX_LISTED) or visits > 64 * len(self.modes):
+                raise FileFormatError(f"the nodes of a tree form a cycle, or lie more than {MAX_LISTED:,} deep")
+            keys = np.unique([inner[0] << 32 | side[inner[1]] for side in (self.if_true, self.if_false)])
+            levels.append(np.stack([keys >> 32, keys & (2**32 - 1)]))
+        return levels
+
+    def sweep_order(self) -> tuple[Array, Array] | None:
+        """The tests of each tree in turn, parents first, and where each tree's start. None if they are too many."""
+        trees, nodes = np.concatenate(self.levels, 1)
+        is_test = self.if_true[nodes] != nodes
+        if is_test.sum() > _SWEPT_PER_LEVEL * len(self.levels) * len(self.roots) or not is_test.any():
+            return None
+        counts = np.bincount(trees[is_test], minlength=len(self.roots))
+        return nodes[is_test][np.argsort(trees[is_test], kind="stable")], np.cumsum([0, *counts])
 
     def intervals(self, dtype: DType) -> tuple[Array, Array, Array]:
         """Each test as `low <= x <= high`, and the node's children for inside, outside and NaN."""
@@ -60,7 +74,7 @@ class Forest:
         is_true = np.where(np.isnan(nearest), self.modes == _NEQ, ~is_negated)
         holds = is_true, is_negated, (self.modes == _NEQ) | self.missing_is_true
         children = np.stack([np.where(side, self.if_true, self.if_false) for side in holds], 1)
-        return low.astype(dtype), high, children.astype(_I32).ravel()
+        return low.astype(dtype), high, children.astype(_I32)
 
     def weight_table(self, nodes: Any, targets: Any, weights: Array, count: int, combine: np.ufunc) -> Array:
         """`[nodes, count]`: the `weights` of each leaf, combined. It is NaN where there are none."""
@@ -71,28 +85,67 @@ class Forest:
         combine.at(table, (nodes, targets), weights)
         return table
 
+    def leaves(self, rows: Tensor) -> Tensor:
+        """The leaf that each of `rows` reaches in each tree, `[trees, samples]`."""
+        low, high, children = self.intervals(rows.dtype)
+        has_low, order = bool((low != -np.inf).any()), self.sweep_order()
+        roots = basic.broadcast_to(self.roots.astype(_I32)[:, None], (len(self.roots), rows.shape[0]))
+
+        def is_outside(value: Tensor, entry: Callable[[Array], Tensor]) -> Tensor:
+            return (value > entry(high)) | (value < entry(low)) if has_low else value > entry(high)
+
+        def descend(level: Tensor, nodes: Tensor) -> list[Tensor]:
+            """Every sample takes one step, by lookups of its own."""
+
+            def entry(table: Array) -> Tensor:
+                return pick(as_tensor(table), nodes, 0)
+
+            samples = basic.broadcast_to(basic.iota(rows.shape[0]), nodes.shape)
+            value = apply("gather", rows, samples, entry(self.features), axis=0)
+            side = cast(is_outside(value, entry), _I32) + 2 * cast(xp.isnan(value), _I32)
+            return [pick(as_tensor(children.ravel()), 3 * nodes + side, 0)]
+
+        def descended() -> list[Any]:
+            return counted_loop(len(self.levels) - 1, [roots], descend)
+
+        def swept() -> list[Any]:
+            assert order is not None
+            (tests, starts), (inside, outside, missing) = order, children.T
+            # A plain transpose would stay a view. This is a copy, in which each feature's samples lie together.
+            spare = basic.pad(flat(xp.transpose(rows)), {0: (0, rows.shape[0])})
+            columns = basic.reshape(spare, (rows.shape[1] + 1, rows.shape[0]))
+
+            def of_tree(tree: Tensor, found: Tensor) -> list[Tensor]:
+                first, stop = (pick(as_tensor(starts), tree + side, 0) for side in (0, 1))
+
+                def sweep(done: Tensor, nodes: Tensor) -> list[Tensor]:
+                    """Every sample takes one test, which vectorizes. Those that are at it move on."""
+
+                    def entry(table: Array) -> Tensor:
+                        return pick(as_tensor(table[tests]), first + done, 0)
+
+                    value = pick(columns, entry(self.features), 0)
+                    following = select(is_outside(value, entry), entry(outside), entry(inside))
+                    following = select(xp.isnan(value), entry(missing), following)
+                    return [select(nodes == entry(np.arange(len(low), dtype=_I32)), following, nodes)]
+
+                (reached,) = counted_loop(stop - first, [pick(found, tree, 0)], sweep)
+                return [apply("scatter", found, reached, tree, axis=0, mode="set")]
+
+            return counted_loop(len(self.roots), [roots], of_tree)
+
+        (found,) = descended() if order is None else branch(rows.shape[0] >= _LEAST_SWEPT, swept, descended)
+        return basic.ensure_shape(found, roots.shape)
+
     def evaluate(self, x: Tensor, width: int, collect: Callable[[Tensor], Tensor]) -> Tensor:
-        """`collect` maps the leaves that are reached, `[trees, samples]`, to float64 `[samples, width]`."""
-        low, high, children = map(as_tensor, self.intervals(x.dtype))
-        features, depth, count = as_tensor(self.features.astype(_I32)), self.depth(), x.shape[0]
-        needed = int(self.features.max(initial=-1)) + 1
+        """`collect` maps the leaves that are reached to float64 `[samples, width]`."""
+        count, needed = x.shape[0], int(self.features.max(initial=-1)) + 1
         basic.require(x.shape[1] >= needed, f"the model reads {needed} features, but is given {{}}", x.shape[1])
-        has_low = bool((np.asarray(low) != -np.inf).any())
 
         def of_batch(number: Tensor, results: Tensor) -> list[Tensor]:
             start = as_size(number * _BATCH)
             rows = part(x, 0, start, smaller(as_size(count - start), _BATCH))
-            shape = len(self.roots), rows.shape[0]
-
-            def descend(level: Tensor, nodes: Tensor) -> list[Tensor]:
-                samples = basic.broadcast_to(basic.iota(shape[1]), shape)
-                value = apply("gather", rows, samples, cast(pick(features, nodes, 0), I64), axis=0)
-                is_outside = value > pick(high, nodes, 0)
-                is_outside = is_outside | (value < pick(low, nodes, 0)) if has_low else is_outside
-                return [pick(children, 3 * nodes + cast(is_outside, _I32) + 2 * cast(xp.isnan(value), _I32), 0)]
-
-            (leaves,) = counted_loop(depth, [basic.broadcast_to(self.roots.astype(_I32)[:, None], shape)], descend)
-            return [basic.put_window(results, collect(leaves), {0: (start, shape[1], 1)})]
+            return [basic.put_window(results, collect(self.leaves(rows)), {0: (start, rows.shape[0], 1)})]
 
         result: Tensor = counted_loop(-(-count // _BATCH), [basic.full((count, width), 0, F64)], of_batch)[0]
         return result
@@ -116,16 +169,8 @@ class Forest:
 
     def _target_of_each_tree(self, is_set: Array) -> Array | None:
         """`[trees, targets]`, if no tree has weights for more than one, as in boosting."""
-        owners = np.zeros((len(self.roots), is_set.shape[1]), bool)
-        trees, level = np.arange(len(self.roots)), self.roots
-        while level.size:
-            np.logical_or.at(owners, trees, is_set[level])
-            inner = self.if_true[level] != level
-            if (owners.sum(1) > 1).any():
-                return None
-            below = [
-                np.tile(trees[inner], 2),
-                np.concatenate([self.if_true[level[inner]], self.if_false[level[inner]]]),
-            ]
-            trees, level = np.unique(below, axis=1)
-        return owners.astype(F64)
+        trees, nodes = np.concatenate(self.levels, 1)
+        rows, targets = np.nonzero(is_set[nodes])
+        owners = np.zeros((len(self.roots), is_set.shape[1]))
+        owners[trees[rows], targets] = 1
+        return owners if owners.sum(1).max() <= 1 else None

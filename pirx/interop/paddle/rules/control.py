@@ -34,6 +34,8 @@ def _parameter(*, name: str, node: Node) -> Tensor | None:
     if name not in node.lowerer.source.parameters:
         missing = node.op.location.path or "its .pdiparams file"
         raise UnsupportedError(f"the model has no weights: {missing} was missing when it was opened")
+    if node.lowerer.source.parameters[name].dtype == "uint16":  # as files of pirx 0.1 hold it
+        raise UnsupportedError("a weight holds the bits of a bfloat16: convert the model from Paddle's files again")
     return node.parameter(name)
 
 

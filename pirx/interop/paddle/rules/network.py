@@ -171,6 +171,7 @@ def _lp_pool(
 ) -> Tensor:
     for name, flag in (("global_pooling", global_pooling), ("adaptive", adaptive), ("ceil_mode", ceil_mode)):
         choice(name, flag, False)
+    choice("norm_type", norm_type > 0 or norm_type, True)
 
     def pooled(x: Tensor) -> Tensor:
         sliding, pads = geometry(x.shape[2:], kernel_size, strides, paddings, None, padding_algorithm)
