@@ -14,7 +14,8 @@ from pirx.ir.limits import MAX_EXPANSION, MAX_LISTED, allowance
 from pirx.ir.types import DTYPES, F64, Array, DType
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
-from pirx.ops.composites.arguments import flat, part, pick, smaller, xp
+from pirx.ops.composites.arguments import part, pick, smaller, xp
+from pirx.ops.composites.resampling import row_major
 from pirx.ops.control import branch, counted_loop
 from pirx.ops.tensor import Tensor, apply, as_tensor
 
@@ -111,9 +112,7 @@ class Forest:
         def swept() -> list[Any]:
             assert order is not None
             (tests, starts), (inside, outside, missing) = order, children.T
-            # A plain transpose would stay a view. This is a copy, in which each feature's samples lie together.
-            spare = basic.pad(flat(xp.transpose(rows)), {0: (0, rows.shape[0])})
-            columns = basic.reshape(spare, (rows.shape[1] + 1, rows.shape[0]))
+            columns = row_major(xp.transpose(rows))
 
             def of_tree(tree: Tensor, found: Tensor) -> list[Tensor]:
                 first, stop = (pick(as_tensor(starts), tree + side, 0) for side in (0, 1))

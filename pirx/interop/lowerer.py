@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from pirx.interop.rules import MAX_READ_INTEGERS, RULES, USER_RULES, Rule, Unsup
 from pirx.interop.size_folding import SizeFoldingBuilder
 from pirx.ir import ABSENT, Block, OpaqueType, Operation, Program, TensorType, Value, assign_names
 from pirx.ir.attributes import frozen
-from pirx.ir.limits import MAX_RELOWERINGS, allowance
+from pirx.ir.limits import MAX_RANK, MAX_RELOWERINGS, allowance
 from pirx.ir.program import empty_like, gc_paused, result_structure
 from pirx.ir.types import Array
 from pirx.ops.basic import strong
@@ -298,9 +299,10 @@ class Lowerer:
         return regions.switch(varying.rank, cases, f"{op.name} does not take an operand of the rank that it was given")
 
     def _apply(self, op: Operation, operands: list[Any]) -> list[Any]:
-        varying = next((item for item in _flattened(operands) if isinstance(item, AnyRank)), None)
-        if varying is not None:
-            return self._apply_to_each_rank(op, operands, varying)
+        if varying := list(dict.fromkeys(item for item in _flattened(operands) if isinstance(item, AnyRank))):
+            if math.prod(len(item.by_rank) for item in varying) > MAX_RANK:
+                raise LimitError(f"the ranks of its operands depend on the inputs in more than {MAX_RANK} ways")
+            return self._apply_to_each_rank(op, operands, varying[0])
         node = Node(op, self)
         if op.name == "parameter":
             return [node.parameter(op.attrs["name"])]

@@ -330,6 +330,9 @@ def trees(d):
     attrs |= {"base_values": d.maybe(_floats(d, count)), "post_transform": d.choice(TRANSFORMS)}
     x = _features(d, d.one("float32", "float32", "float64", *["int64"] * is_classifier))
     if is_classifier:
+        d.explain(
+            count == 1 and attrs["post_transform"] and not low, "the label of a logistic score with no negative weight"
+        )
         d.explain(count == 2, "a tree classifier with two classes and two scores")
         return d.node(
             ML + "TreeEnsembleClassifier",

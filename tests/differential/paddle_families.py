@@ -497,6 +497,7 @@ def fourier(d):
         lambda x: paddle.as_real(forward(x, norm=norm)),
         lambda x: inverse(forward(x, norm=norm) * paddle.complex(x[:, :1], x[:, 1:2]).conj(), norm=norm),
         lambda x: paddle.signal.stft(x, **framing).abs(),
+        lambda x: [part(paddle.as_complex(x[:, 1:3])) for part in (paddle.real, paddle.imag, paddle.angle)],
         lambda x: paddle.signal.istft(paddle.signal.stft(x, **framing), **framing),
         lambda x: paddle.signal.overlap_add(paddle.signal.frame(x.T if axis == 0 else x, 4, 2, axis), 3, axis),
     ), x

@@ -59,6 +59,16 @@ class Decoder(nn.Layer):
         return paddle.concat(states), marks, output
 
 
+class Changed(nn.Layer):
+    """What Paddle 3 gives another meaning."""
+
+    shape, sizes = (None, 3), ((2, 3), (3, 3))
+
+    def forward(self, x):
+        halves, line = paddle.floor(x * 3) + 0.5, F.interpolate(x[None], [1], mode="linear", data_format="NCW")
+        return halves.round(), x[::-1], paddle.static.setitem(x * 2, (0, slice(None, None, -1)), x[1]), line
+
+
 def write(make, folder):
     paddle.seed(0)
     layer, rng, recorded = make(), np.random.default_rng(1), {}
@@ -78,5 +88,5 @@ def write(make, folder):
 
 
 if __name__ == "__main__":
-    for layer_class in (Recognizer, Branches, Decoder):
+    for layer_class in (Recognizer, Branches, Decoder, Changed):
         write(layer_class, Path(sys.argv[1], layer_class.__name__.lower()))

@@ -10,13 +10,13 @@ from onnx import GraphProto, NodeProto
 from pirx.errors import FileFormatError
 
 
-def _reads(node: NodeProto) -> set[str]:
+def reads(node: NodeProto) -> set[str]:
     """Its inputs, and the outer values that its subgraphs use."""
     return set(node.input).union(*(_captured(entry.g) for entry in node.attribute if entry.HasField("g")))
 
 
 def _captured(graph: GraphProto) -> set[str]:
-    used = {entry.name for entry in graph.output}.union(*map(_reads, graph.node))
+    used = {entry.name for entry in graph.output}.union(*map(reads, graph.node))
     own = {entry.name for entry in graph.input} | {entry.name for entry in graph.initializer}
     return used - own - {name for node in graph.node for name in node.output}
 
@@ -30,7 +30,7 @@ def in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
             if makers.setdefault(name, index) != index:
                 raise FileFormatError(f"two nodes of one graph define {name!r}")
     for index, node in enumerate(nodes):
-        for maker in {makers[name] for name in _reads(node) if name in makers}:
+        for maker in {makers[name] for name in reads(node) if name in makers}:
             waiting[index] += 1
             readers[maker].append(index)
     ready, ordered = [index for index, count in enumerate(waiting) if not count], []

@@ -19,10 +19,10 @@ from pirx.errors import FileFormatError, LimitError, MissingFileError, PirxError
 from pirx.interop.inputs import open_sizes, symbols_of
 from pirx.interop.lowerer import OPSET
 from pirx.interop.onnx import properties
-from pirx.interop.onnx.dtypes import HELD_AS
+from pirx.interop.onnx.dtypes import HELD_AS, NIBBLES
 from pirx.interop.onnx.external import ExternalData
 from pirx.interop.onnx.inlining import FunctionKey, check_growth, function_key
-from pirx.interop.onnx.ordering import in_order
+from pirx.interop.onnx.ordering import in_order, reads
 from pirx.interop.onnx.signature import declare_signature
 from pirx.ir import (
     ABSENT,
@@ -160,6 +160,22 @@ def _read_tensor(proto: TensorProto, external: ExternalData | None) -> Array | d
         raise FileFormatError(f"tensor {proto.name!r} is damaged: {error}") from None
 
 
+def _only_dequantized(graph: GraphProto) -> set[str]:
+    """The 4-bit initializers whose width no op can tell."""
+    narrow = {tensor.name for tensor in graph.initializer if tensor.data_type in NIBBLES}
+    others = (reads(node) for node in graph.node if narrow and node.op_type != "DequantizeLinear")
+    return narrow.difference(*others, (entry.name for entry in graph.output))
+
+
+def _read_nibbles(proto: TensorProto, external: ExternalData | None) -> Array:
+    count, packed = math.prod(proto.dims), TensorProto()
+    packed.CopyFrom(proto)
+    packed.data_type, packed.dims[:] = TensorProto.UINT8, [(count + 1) // 2]
+    pairs = np.asarray(_read_tensor(packed, external))
+    high_bits = np.stack([pairs << 4, pairs], 1).view(NIBBLES[proto.data_type])
+    return np.asarray(high_bits.ravel()[:count] >> 4).reshape(proto.dims)
+
+
 def read_attribute(value: Any, external: ExternalData | None = None) -> Any:
     if isinstance(value, list):
         return tuple(read_attribute(item, external) for item in value)
@@ -207,7 +223,11 @@ class GraphReader:
     def read(self, graph: GraphProto, block: Block, outer: Names, call: Call) -> list[Value]:
         """Fill `block`, and return the graph's outputs."""
         names: Names = ChainMap({}, outer)
-        tensors = {tensor.name: _read_tensor(tensor, self.external) for tensor in graph.initializer}
+        weights = _only_dequantized(graph)
+        tensors = {
+            tensor.name: (_read_nibbles if tensor.name in weights else _read_tensor)(tensor, self.external)
+            for tensor in graph.initializer
+        }
         tensors |= {sparse.values.name: self.dense(sparse) for sparse in graph.sparse_initializer}
         for entry in graph.input:
             if entry.name not in tensors:

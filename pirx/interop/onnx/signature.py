@@ -15,7 +15,7 @@ from pirx.interop.lowerer import output_ranks
 from pirx.interop.onnx.strings import encode_strings
 from pirx.ir import OpaqueType, Operation, Program, TensorType, Type, Value
 from pirx.ir.structure import LEAF, Structure
-from pirx.ir.types import F32, PREDICATE
+from pirx.ir.types import F64, PREDICATE
 
 _UNDECLARED = OpaqueType("?")
 _ZIP_MAP = "onnx.ai.onnx.ml.ZipMap"
@@ -57,7 +57,7 @@ def _zipped(program: Program, value: Value) -> Parts | None:
     keys = op and (op.attrs.get("classlabels_strings") or op.attrs.get("classlabels_int64s"))
     if op is None or not keys:
         return None
-    columns = Operation("onnx.pirx.Columns", op.operands, [TensorType(F32, (-1,))] * len(keys), {"count": len(keys)})
+    columns = Operation("onnx.pirx.Columns", op.operands, [TensorType(F64, (-1,))] * len(keys), {"count": len(keys)})
     row = Structure("dict", (LEAF,) * len(keys), tuple(keys))
     return Structure("rows", (row,)), program.global_block().insert(columns).results
 

@@ -23,7 +23,7 @@ def write_paddle(program: Program, path: Path) -> None:
     if others or "paddle" not in program.metadata:
         holds = f"it holds {', '.join(others[:8])}{', ...' * (len(others) > 8)}" if others else "this one did not"
         raise UnsupportedError(
-            f"only a program that came from Paddle, and has only Paddle's ops, can be written as PADDLE: {holds}. "
+            f"only a program from Paddle 3, with only its ops, can be written as PADDLE: {holds}. "
             'Export it with file_format="ONNX" instead'
         )
     program.verify()

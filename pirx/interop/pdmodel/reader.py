@@ -37,15 +37,17 @@ def read_pdmodel(path: Path) -> Program:
 
 def _read(data: bytes, path: Path) -> Program:
     try:
-        blocks = schema.program_class().FromString(data).blocks
+        message = schema.program_class().FromString(data)
     except DecodeError:
-        blocks = ()
+        message = schema.program_class()()
+    blocks = message.blocks
     if not blocks or not blocks[0].ops:
         kind = "is JSON: give its name the ending .json" if data.lstrip().startswith(b"{") else kind_of(data)
         raise FileFormatError(f"{path} {kind or 'is truncated or damaged, or is not a Paddle 2 model'}")
     try:
         with gc_paused():
             program = _Reader(blocks).read()
+        program.metadata["pdmodel"] = {"version": message.version.number}
         program.verify()
     except PirxError as error:
         raise type(error)(f"{path}: {error}") from None

@@ -9,7 +9,8 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory  # 
 
 #: For each message, `name:number:type` of each field. A star marks a repeated one.
 _MESSAGES = {
-    "Program": "blocks:1:Block*",
+    "Program": "blocks:1:Block* version:4:Version",
+    "Version": "number:1:int64",
     "Block": "parent:2:int32 variables:3:Variable* ops:4:Op*",
     "Variable": "name:1:bytes type:2:VariableType persistable:3:bool stop_gradient:6:bool",
     "VariableType": "kind:1:int32 dense:3:Dense",

@@ -62,7 +62,7 @@ def suppress(boxes: Corners, threshold: Any, most: Size | None = None, border: i
 
 def _for_each_box(x: Tensor, images: Tensor, bins: Sequence[int], pool: Callable[..., Tensor]) -> Tensor:
     """`pool(box, read)` gives `[*bins, channels]`, where `read(rows, columns)` has the channels of those pixels."""
-    pixels = xp.moveaxis(x, 1, -1)
+    pixels = resampling.row_major(xp.moveaxis(x, 1, -1))
     basic.require((images >= 0) & (images < x.shape[0]), "a box belongs to no image of the batch", error="IndexError")
 
     def step(box: Tensor, pooled: Tensor) -> list[Tensor]:

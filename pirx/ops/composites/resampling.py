@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
+from pirx.errors import LimitError
 from pirx.ir.types import F32, I64
 from pirx.ops import basic
 from pirx.ops.basic import cast, select
-from pirx.ops.composites.arguments import pick, product, xp
+from pirx.ops.composites.arguments import flat, part, pick, product, xp
 from pirx.ops.tensor import Size, Tensor, apply
+
+_MAX_CORNERS = 256  # each takes ops of its own
+
+
+def row_major(x: Tensor) -> Tensor:
+    """`x`, which native code then holds in C order. A transpose alone stays a view, whose rows are slow to read."""
+    return basic.reshape(part(basic.pad(flat(x), {0: (0, 1)}), 0, 0, x.size), x.shape)
 
 
 def _clamped(positions: Tensor, size: Size) -> Tensor:
@@ -100,7 +109,9 @@ def sample(x: Tensor, points: Sequence[Tensor]) -> Tensor:
 def _weighted(x: Tensor, choices: Sequence[Sequence[tuple[Tensor, Tensor]]]) -> Tensor:
     """The sum over every choice of one position and weight for each spatial axis."""
     space, like = x.shape[2:], choices[0][0][0]
-    rows = basic.reshape(xp.moveaxis(x, 1, -1), (product((x.shape[0], *space)), x.shape[1]))
+    if math.prod(map(len, choices)) > _MAX_CORNERS:
+        raise LimitError(f"sampling along {len(space)} axes reads more than {_MAX_CORNERS} elements for each point")
+    rows = basic.reshape(row_major(xp.moveaxis(x, 1, -1)), (product((x.shape[0], *space)), x.shape[1]))
     terms = []
     for corner in itertools.product(*choices):
         index, weight = basic.positions(like, 0), cast(1, like.dtype)

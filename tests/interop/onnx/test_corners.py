@@ -115,6 +115,25 @@ def test_bfloat16_is_held_as_float32(tmp_path):
     assert run(text, tmp_path, f32([1 + 1 / 256, 1 + 3 / 256])).tolist() == [1, -2 - 1 / 32]
 
 
+@pytest.mark.parametrize(("code", "wanted"), [(21, [1, 15, 8]), (22, [1, -1, -8])])
+def test_four_bit_weights_are_read_only_to_be_dequantized(tmp_path, code, wanted):
+    def program(body):
+        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> g (float s) => (float[] y) {body}')
+        model.graph.initializer.add(name="w", data_type=code, dims=[3], raw_data=b"\xf1\x08")
+        onnx.save(model, tmp_path / "m.onnx")
+        return pirx.load_program(tmp_path / "m.onnx")
+
+    assert pirx.Session(program("{ y = DequantizeLinear(w, s) }"), backend="numpy").run(f32(1)).tolist() == wanted
+    with pytest.raises(pirx.PirxError, match="int4 is not supported"):
+        lower(program("{ y = QuantizeLinear(s, s, w) }"))
+
+
+def test_too_many_combinations_of_ranks_are_refused_at_once(tmp_path):
+    body = " ".join(f"s{n} = Squeeze(x)" for n in range(30)) + f" y = Sum({', '.join(f's{n}' for n in range(30))})"
+    with pytest.raises(pirx.PirxError, match="more than 32 ways"):
+        lower(load(f"g (float[n] x) => (float[] y) {{ {body} }}", tmp_path))
+
+
 def _with_sparse_weights(path, shape):
     model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 18]> g () => (float[] y) { y = Neg(w) }')
     parts = onnx.numpy_helper.from_array(f32([5]), "w"), onnx.numpy_helper.from_array(np.int64([[1, 0]]))

@@ -10,6 +10,7 @@ from tests.support.paddle_corpus import CORPUS, assert_outputs, recorded_runs
 from tests.support.sampling import RUN_ALL, sample
 
 paddle = pytest.importorskip("paddle")
+from tests.differential import paddle_peer  # noqa: E402
 from tests.support import paddle_cases as cases  # noqa: E402
 from tests.support.paddle_peer import export, predict  # noqa: E402
 
@@ -38,9 +39,50 @@ def test_the_cases_emit_every_op_that_has_a_rule(tmp_path):
     for name, (inputs, make) in cases.CASES.items():
         export(make, cases.specs(inputs), tmp_path / name / "model")
     seen = {op.name for folder in (*CORPUS.iterdir(), *tmp_path.iterdir()) for op in pirx.load_program(folder).walk()}
+    (drawn := tmp_path / "drawn").mkdir()
+    for seed in range(3000):
+        if paddle_peer.judge(seed, drawn).kind == "agrees" and (drawn / "m.json").exists():
+            seen |= {op.name for op in pirx.load_program(drawn / "m.json").walk()}
+    seen |= {op.name for op in _exported(_draws, tmp_path / "random").walk()}
     pirx.interop.lower(pirx.load_program(CORPUS / "matmul_add"))  # rules are registered on first use
     seen.add("pd_op.assert")  # `jit.save` prunes it, so test_lowering.py adds one by hand
     assert [name for name in RULES if name.startswith("pd_op.") and not {name, f"{name}_"} & seen] == []
+
+
+def _exported(function, prefix):
+    export(lambda: cases._Model([function]), cases.specs("u:n"), prefix)
+    return pirx.load_program(prefix)
+
+
+def _draws(x):
+    count, weights = paddle.shape(x), paddle.to_tensor([1.0, 0.0, 3.0])
+    drawn = paddle.uniform(count, min=1, max=3), paddle.randn(count), paddle.randint(2, 5, count), paddle.bernoulli(x)
+    rows = paddle.multinomial(weights.expand([count[0], 3]), 2)
+    return *drawn, paddle.multinomial(weights, 20_000, True), rows[:, 0], rows.sum(1), paddle.randperm(9).sort()
+
+
+def test_random_ops_have_paddles_means_and_spreads(tmp_path):
+    x = np.full(20_000, 0.25, np.float32)
+    got = pirx.Session(_exported(_draws, tmp_path / "m"), backend="numpy").run(x)
+    for ours, theirs in zip(got, predict(tmp_path / "m", [x]), strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        np.testing.assert_allclose([ours.mean(), ours.std()], [theirs.mean(), theirs.std()], atol=0.06)
+
+
+def test_bfloat16_weights_run_and_are_written_back(tmp_path):
+    class Narrow(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.weight = paddle.nn.Parameter(paddle.to_tensor([[1.5, -3.0]]).astype("bfloat16"))
+
+        def forward(self, x):
+            return x.astype("bfloat16").astype("float32") * self.weight.astype("float32")
+
+    export(Narrow, cases.specs("f:n,2"), tmp_path / "m")
+    program, x = pirx.load_program(tmp_path / "m"), np.float32([[1, 1 + 1 / 512]])
+    assert pirx.Session(program, backend="numpy").run(x).tolist() == [[1.5, -3]]
+    pirx.export(program, file_name=tmp_path / "again.json", file_format="PADDLE")
+    assert (tmp_path / "again.pdiparams").read_bytes() == (tmp_path / "m.pdiparams").read_bytes()
 
 
 @pytest.mark.parametrize("name", sample(cases.CASES, 5))

@@ -9,7 +9,7 @@ import numpy as np
 from pirx.interop.lowerer import Node
 from pirx.interop.onnx.rules.common import arithmetic
 from pirx.interop.rules import choice, few, sizes, stored
-from pirx.ir.types import F32, I64
+from pirx.ir.types import F32, F64, I64
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
 from pirx.ops.composites import resampling
@@ -56,7 +56,8 @@ def _sources(transformation: str, size: Size, count: Size, scale: Tensor, crop: 
         return (at if transformation == "asymmetric" else at + 0.5) / scale
     centred = (at + 0.5) / scale - 0.5
     if transformation == "half_pixel_symmetric":
-        return cast(size, F32) / 2 * (1 - cast(count, F32) / (scale * cast(size, F32))) + (at + 0.5) / scale - 0.5
+        offset = cast(size, F32) / 2 * (1 - cast(count, F32) / (scale * cast(size, F32)))
+        return cast(offset + (cast(at, F64) + 0.5) / scale - 0.5, F32)  # in ONNX Runtime's precisions, for its ties
     return select(count > 1, centred, 0) if transformation == "pytorch_half_pixel" else centred
 
 

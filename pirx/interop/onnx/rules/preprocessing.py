@@ -10,7 +10,7 @@ from pirx.errors import UnsupportedError
 from pirx.interop.onnx.rules.common import rule
 from pirx.interop.onnx.rules.scores import ML, samples
 from pirx.interop.rules import UnsupportedAttributeError, choice, few
-from pirx.ir.types import F32, I64, Array
+from pirx.ir.types import F32, F64, I64, Array
 from pirx.ops import basic
 from pirx.ops.basic import cast, select
 from pirx.ops.composites.arguments import flat, part, pick, smaller, xp
@@ -22,8 +22,8 @@ rule(f"{ML}Binarizer")(lambda x, *, threshold=0.0: cast(x > threshold, x.dtype))
 
 @rule("pirx.Columns")
 def _columns(x: Tensor, *, count: int) -> tuple[Tensor, ...]:
-    """The leaves of the dicts that a `ZipMap` makes."""
-    rows = samples(x)
+    """The leaves of the dicts that a `ZipMap` makes. Like Python's floats, they have 64 bits."""
+    rows = samples(x, F64)
     return tuple(xp.unstack(basic.ensure_shape(rows, (rows.shape[0], few(count, "the list of classes"))), axis=1))
 
 

@@ -55,7 +55,9 @@ def _interpolate(
     interp_method: str,
     align_corners: bool,
     align_mode: int,
+    from_corner: Any = ("bilinear", "bicubic"),
 ) -> Tensor:
+    """The methods of `from_corner` read a single output from the corner, not the centre."""
     method = choice("interp_method", interp_method, "nearest", "linear", "bilinear", "trilinear", "bicubic")
     is_centred = not align_corners and method != "nearest" and (align_mode == 0 or method == "bicubic")
 
@@ -65,7 +67,7 @@ def _interpolate(
         is_kept = xp.all(xp.array(space) == xp.array(counts))  # Paddle copies then, whatever the scales are
         for axis, (size, count, factor) in enumerate(zip(space, counts, scales, strict=True), 2):
             ratio = select(is_kept, 1, _ratio(size, count, factor, align_corners))
-            if method in ("bilinear", "bicubic"):  # these two read a single output from the corner, not the centre
+            if method in from_corner:
                 ratio = select(count > 1, ratio, 0)
             at = cast(basic.iota(count), F32)
             at = ratio * (at + 0.5) - 0.5 if is_centred else ratio * at

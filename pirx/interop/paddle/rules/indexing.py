@@ -15,7 +15,7 @@ from pirx.ops.composites.subscripts import spread, window_of
 from pirx.ops.tensor import Size, Tensor
 
 
-def _windows(x: Tensor, axes: Any, starts: Any, ends: Any, steps: Any, dropped: Sequence[int]) -> dict[int, Window]:
+def windows_of(x: Tensor, axes: Any, starts: Any, ends: Any, steps: Any, dropped: Sequence[int]) -> dict[int, Window]:
     """Along an axis that is dropped, the start is an index."""
 
     def window(axis: int, start: Size, end: Size, step: Size) -> Window:
@@ -31,19 +31,19 @@ def _windows(x: Tensor, axes: Any, starts: Any, ends: Any, steps: Any, dropped: 
 
 @rule("slice", "infer_flags")
 def _slice(x: Tensor, starts: Any, ends: Any, *, axes: Any, decrease_axis: Any) -> Tensor:
-    return xp.squeeze(basic.take_window(x, _windows(x, axes, starts, ends, None, decrease_axis)), decrease_axis)
+    return xp.squeeze(basic.take_window(x, windows_of(x, axes, starts, ends, None, decrease_axis)), decrease_axis)
 
 
 @rule("strided_slice")
 def _strided_slice(x: Tensor, starts: Any, ends: Any, strides: Any, *, axes: Any) -> Tensor:
-    return basic.take_window(x, _windows(x, axes, starts, ends, strides, ()))
+    return basic.take_window(x, windows_of(x, axes, starts, ends, strides, ()))
 
 
 @rule("set_value_with_tensor")
 def _set_value_with_tensor(
     x: Tensor, value: Tensor, starts: Any, ends: Any, steps: Any, *, axes: Any, decrease_axes: Any, none_axes: Any
 ) -> Tensor:
-    taken = _windows(x, axes, starts, ends, steps, decrease_axes)
+    taken = windows_of(x, axes, starts, ends, steps, decrease_axes)
     cut = [as_size(taken[axis][1]) if axis in taken else size for axis, size in enumerate(x.shape)]
     shape = [size for axis, size in enumerate(cut) if axis not in decrease_axes]
     for axis in sorted(none_axes, reverse=True):

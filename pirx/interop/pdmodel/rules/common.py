@@ -39,6 +39,11 @@ class Call:
                 return as_tensor(np.array(self.attrs[name], I64 if self.attrs[name] == () else None))
         return None
 
+    @property
+    def is_from_paddle_2(self) -> bool:
+        """Paddle 3 writes this format too, and has changed what a few ops mean. The writer's meaning holds."""
+        return bool(self.node.lowerer.source.metadata.get("pdmodel", {}).get("version", 0) < 3_000_000)
+
     def dtype(self, name: str = "dtype") -> str:
         code = self.attrs.get(name, -1)
         return _DTYPE_NAMES.get(code, str(code))

@@ -4,7 +4,7 @@ from pirx.interop.pdmodel.rules.common import renamed
 
 # Elementwise
 
-renamed("abs ceil floor round sign square exp expm1 log log2 log10 log1p sqrt rsqrt reciprocal erf logical_not")
+renamed("abs ceil floor sign square exp expm1 log log2 log10 log1p sqrt rsqrt reciprocal erf logical_not")
 renamed("sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh bitwise_not assign share_data")
 renamed("relu sigmoid silu logsigmoid softsign tanh_shrink elu celu selu stanh softplus thresholded_relu logit")
 renamed(
@@ -20,6 +20,7 @@ renamed("scale", "X ScaleTensor|@scale", bias=0.0, bias_after_scale=True)
 renamed("clip", "X Min|@min Max|@max")
 renamed("prelu", "X Alpha", data_format="NCHW")
 renamed("logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor equal_all", "X Y")
+renamed("nextafter", "x y", "out")
 renamed("atan2", "X1 X2")
 renamed("where", "Condition X Y")
 renamed("lerp", "X Y Weight")
@@ -30,6 +31,10 @@ renamed("sum:add_n", "X*")
 renamed("fill_any_like:full_like", "X @value", dtype=-1)
 renamed("range:arange", "Start End Step", dtype=-1)
 renamed("linspace", "Start Stop Num", dtype=-1)
+renamed("logspace", "Start Stop Num Base")
+renamed("empty", "ShapeTensor|ShapeTensorList*|@shape")
+renamed("tril_indices triu_indices", "", "out")
+renamed("multiplex", "X* Ids")
 renamed("eye", "@num_rows @num_columns")
 renamed("one_hot_v2:one_hot", "X depth_tensor|@depth")
 renamed("shape size:numel", "Input")
@@ -98,6 +103,10 @@ renamed("cross", "X Y", renames="axis=dim")
 renamed("mv", "X Vec")
 renamed("addmm", "Input X Y", renames="alpha=Alpha beta=Beta")
 renamed("einsum", "Operands*")
+renamed("cholesky matrix_power")
+renamed("multi_dot", "X*")
+renamed("bincount", "X Weights @minlength")
+renamed("unique_consecutive", results="Out Index Counts")
 renamed("inverse", "Input", "Output")
 
 # Layers
@@ -125,16 +134,10 @@ renamed("group_norm", "X Scale Bias", "Y", "data_format=data_layout", data_forma
 renamed("rnn", "Input PreState* WeightList* SequenceLength", "Out DropoutState State")
 renamed("grid_sampler:grid_sample", "X Grid", "Output", mode="bilinear", padding_mode="zeros", align_corners=True)
 renamed("affine_grid", "Theta OutputShape|@output_shape", "Output", align_corners=True)
-renamed(
-    " ".join(f"{kind}_interp_v2:{kind}_interp" for kind in ("nearest", "linear", "bilinear", "trilinear", "bicubic")),
-    "X OutSize SizeTensor* Scale",
-    renames="data_format=data_layout",
-    out_d=-1,
-    out_h=-1,
-    out_w=-1,
-    scale=(),
-    align_mode=1,
-)
+renamed("bilinear_tensor_product:bilinear", "X Y Weight Bias")
+renamed("softmax_with_cross_entropy:cross_entropy_with_softmax", "Logits Label", "Softmax Loss", use_softmax=True)
+renamed("label_smooth", "X PriorDist")
+renamed("unpool", "X Indices @output_size", renames="padding=paddings")
 
 # Detection, decoding and signals
 

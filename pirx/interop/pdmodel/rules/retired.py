@@ -9,12 +9,14 @@ from typing import Any
 
 from pirx.interop import regions
 from pirx.interop.paddle.rules.common import dtype_of, numbers
+from pirx.interop.paddle.rules.indexing import windows_of
 from pirx.interop.pdmodel.rules.common import Call, forward, rule, successor
 from pirx.interop.rules import choice, rules_of, scalar, sizes
 from pirx.ir import TensorType
 from pirx.ops import basic
 from pirx.ops.composites import network, windows
 from pirx.ops.composites.arguments import product, xp
+from pirx.ops.composites.subscripts import FAR
 from pirx.ops.control import TensorList
 from pirx.ops.tensor import Tensor
 
@@ -78,6 +80,26 @@ def _hard_swish(call: Call) -> Any:
     return x * xp.clip(x + given["offset"], 0, given["threshold"]) / given["scale"]
 
 
+@rule("round")
+def _round(call: Call) -> Any:
+    """Paddle 2 rounds a half away from zero."""
+    x, even = call.operand("X"), forward(call, "round", "X")
+    return basic.select(abs(x - even) == 0.5, x + xp.sign(x) / 2, even) if call.is_from_paddle_2 else even
+
+
+def _register_closeness(name: str) -> None:
+    @rule(name)
+    def lowered(call: Call) -> Any:
+        numbers = {
+            key: float(call.attrs[key]) for key in ("rtol", "atol") if key in call.attrs
+        }  # they are stored as text
+        return forward(_with(call, **numbers), name, "Input Other Rtol|@rtol Atol|@atol")
+
+
+_register_closeness("isclose")
+_register_closeness("allclose")
+
+
 @rule("pow")
 def _power(call: Call) -> Any:
     if (exponent := call.operand("FactorTensor")) is None:
@@ -123,14 +145,22 @@ def _assign_value(call: Call) -> Any:
     return forward(_with(call, values=_values(call)), "assign_value", "")
 
 
+def _with_ends(call: Call, steps: str) -> Call:
+    """In Paddle 2, an end of -1 lets a backward slice run to the start."""
+    if not call.is_from_paddle_2:
+        return call
+    pairs = zip(sizes(call.operand(_BOUNDS.split()[1])), sizes(call.operand(steps)), strict=True)
+    ends = [basic.as_size(basic.select((end == -1) & (step < 0), -FAR, end)) for end, step in pairs]
+    return dataclasses.replace(call, slots={**call.slots, "EndsTensor": [], "EndsTensorList": ends})
+
+
 @rule("set_value")
 def _set_value(call: Call) -> Any:
-    value, bounds = call.operand("ValueTensor"), f"{_BOUNDS} StepsTensorList*|@steps"
-    if value is None:
-        return forward(
-            _with(call, values=_values(call)), "set_value", f"Input {bounds}", decrease_axes=(), none_axes=()
-        )
-    return forward(call, "set_value_with_tensor", f"Input ValueTensor {bounds}", decrease_axes=(), none_axes=())
+    steps, absent = "StepsTensorList*|@steps", {"decrease_axes": (), "none_axes": ()}
+    call = _with(_with_ends(call, steps), values=_values(call))
+    if call.operand("ValueTensor") is None:
+        return forward(call, "set_value", f"Input {_BOUNDS} {steps}", "", **absent)
+    return forward(call, "set_value_with_tensor", f"Input ValueTensor {_BOUNDS} {steps}", "", **absent)
 
 
 @rule("slice")
@@ -143,8 +173,10 @@ def _slice(call: Call) -> Any:
 
 @rule("strided_slice")
 def _strided_slice(call: Call) -> Any:
-    taken = forward(call, "strided_slice", f"Input {_BOUNDS} StridesTensor|StridesTensorList*|@strides")
-    return xp.squeeze(taken, call.attrs.get("decrease_axis", ()))
+    steps, dropped = "StridesTensor|StridesTensorList*|@strides", call.attrs.get("decrease_axis", ())
+    bounds = map(_with_ends(call, steps).operand, f"{_BOUNDS} {steps}".split())
+    x = call.operand("Input")
+    return xp.squeeze(basic.take_window(x, windows_of(x, call.attrs["axes"], *[*bounds, dropped])), dropped)
 
 
 @rule("split")
@@ -190,8 +222,15 @@ def _pad2d(call: Call) -> Any:
     return windows.pad_or_crop(call.operand("X"), amounts, mode, call.attrs["pad_value"])
 
 
-@rule("nearest_interp bilinear_interp")
+@rule("nearest_interp_v2 linear_interp_v2 bilinear_interp_v2 trilinear_interp_v2 bicubic_interp_v2")
 def _interpolate(call: Call) -> Any:
+    defaults = {"out_d": -1, "out_h": -1, "out_w": -1, "scale": (), "align_mode": 1, "data_format": "NCHW"}
+    call = _with(call, from_corner=[call.attrs["interp_method"]]) if call.is_from_paddle_2 else call
+    return forward(call, "bilinear_interp", "X OutSize SizeTensor* Scale", "data_format=data_layout", **defaults)
+
+
+@rule("nearest_interp bilinear_interp")
+def _first_interpolate(call: Call) -> Any:
     """The first version used its one scale only for the new size, and then worked from the sizes."""
     x, layout, scale = call.operand("X"), call.attrs.get("data_layout", "NCHW"), call.operand("Scale|@scale")
     wanted = call.operand("SizeTensor*|OutSize")
