@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -11,15 +12,19 @@ from typing import Any, overload
 import numpy as np
 
 from pirx import passes
-from pirx.api.staging import Arguments, Step, Transformed, stage
+from pirx.api import nesting  # noqa: F401  (it registers how traced code calls what these functions give)
+from pirx.api.staging import Arguments, Leaf, Step, Transformed, stage
 from pirx.errors import ArgumentError, ArgumentTypeError
-from pirx.ir import Program, Structure
+from pirx.ir import Program, Structure, TensorType, dims
 from pirx.ir.program import result_structure
 from pirx.ir.structure import flatten, split
+from pirx.ops.basic import require
 from pirx.ops.composites.arguments import axis_of
+from pirx.ops.tensor import from_dim
 from pirx.passes import jacobians
 from pirx.passes.gradient import differentiate
 from pirx.runtime import as_primitives
+from pirx.tracing.core.registry import DECLINED, model
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -62,18 +67,18 @@ def hessian(fn: Function, argnums: Argnums = 0) -> Function:
 
 def jvp(fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`fn(*primals)`, and how fast it changes along `tangents`, which have the structure of `primals`."""
-    arguments = Arguments.of(primals, {})
+    arguments, values = Arguments.with_values(primals, {})
     targets = _Targets.of(arguments, range(len(primals)))
     directions = targets.structure.leaves(tuple(tangents), "tangents")
-    result: tuple[Any, Any] = stage(fn, arguments).then(_Linear(targets, True)).run(arguments.leaves, *directions)
+    result: tuple[Any, Any] = stage(fn, arguments).then(_Linear(targets, True)).run(values, *directions)
     return result
 
 
 def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
     """`fn(*primals)`, and a function from weights of its structure to the gradients of its weighted sum, as a tuple."""
-    arguments = Arguments.of(primals, {})
+    arguments, values = Arguments.with_values(primals, {})
     step, staged = _Linear(_Targets.of(arguments, range(len(primals))), False), stage(fn, arguments)
-    leaves, hidden = ([np.array(leaf) for leaf in side] for side in (arguments.leaves, staged.hidden))
+    leaves, hidden = ([np.array(leaf) for leaf in side] for side in (values, staged.hidden))
     staged = dataclasses.replace(staged, hidden=hidden)  # later changes to the arrays do not reach `pull_back`
     value = staged.run(leaves)
     structure, results = flatten(value)
@@ -90,7 +95,20 @@ def vmap(fn: Function, in_axes: Any = 0, out_axes: int = 0) -> Function:
 
     `in_axes` is an axis, or for each argument an axis, None for one that all items share, or a structure of those.
     """
-    return Transformed(fn, functools.partial(_batch, in_axes, out_axes))
+    return Transformed(fn, functools.partial(_batch, copy.deepcopy(in_axes), out_axes))
+
+
+def _register_model(transform: Callable[..., Any], sample: str) -> None:
+    """Transforming a function only wraps it, so traced code may do so too."""
+
+    @model(transform, sample)
+    def wrap(fn: Any, /, *options: Any, **named: Any) -> Any:
+        return transform(fn, *options, **named) if callable(fn) else DECLINED
+
+
+for _transform in (grad, value_and_grad, jacobian, hessian):
+    _register_model(_transform, "f(lambda v: (v**3).sum())(x)")
+_register_model(vmap, "f(lambda row: row.sum() * a)(m)")
 
 
 # Derivatives
@@ -112,7 +130,7 @@ class _Targets:
         if len(set(numbers)) < len(numbers):
             raise ArgumentError(f"`argnums` repeats an argument: {argnums!r}")
         for number in numbers:
-            for dtype in (np.asarray(arguments.leaves[at]).dtype for at in arguments.positions(number)):
+            for dtype in (arguments.leaves[at].type.dtype for at in arguments.positions(number)):
                 if dtype.kind != "f":
                     raise ArgumentTypeError(
                         f"a derivative is by floats, but argument {number} holds {dtype}: convert it"
@@ -217,13 +235,17 @@ def _axis_of_each_leaf(axes: Any, structure: Structure) -> list[int | None]:
 def _batch(in_axes: Any, out_axes: int, arguments: Arguments) -> tuple[Arguments, Step]:
     if not isinstance(out_axes, int):
         raise ArgumentTypeError(f"`out_axes` should be one axis, for every result, not {out_axes!r}")
-    axes = _axis_of_each_leaf(in_axes, Structure("tuple", arguments.positional)) + [0] * arguments.named.leaf_count
+    positional, named = arguments.structure.children
+    axes = _axis_of_each_leaf(in_axes, positional) + [0] * named.leaf_count
     items, sizes = list(arguments.leaves), []
     for at, axis in enumerate(axes):
         if axis is not None:
-            batch = np.moveaxis(items[at], axis_of(axis, np.ndim(items[at])), 0)
-            items[at] = np.broadcast_to(np.zeros((), batch.dtype), batch.shape[1:])[()]
-            sizes.append(len(batch))
-    if len(set(sizes)) != 1:
+            shape = list(items[at].type.shape)
+            sizes.append(shape.pop(axis_of(axis, len(shape))))
+            items[at] = Leaf(TensorType(items[at].type.dtype, tuple(shape)), weak=False)
+    if not sizes or any(dims.equal(sizes[0], size) is False for size in sizes):
         raise ArgumentError(f"the arguments of a `vmap` should have one batch size, but have {sizes or 'none'}")
-    return dataclasses.replace(arguments, leaves=items), _Batch(tuple(axes), out_axes)
+    first, *rest = map(from_dim, sizes)
+    for size in rest:
+        require(first == size, "the arguments of a `vmap` have the batch sizes {} and {}", first, size)
+    return Arguments(arguments.structure, items), _Batch(tuple(axes), out_axes)

@@ -9,48 +9,67 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
 from pirx.api.tracing import trace
 from pirx.errors import ArgumentTypeError, TraceError, UnsupportedError
-from pirx.ir import Program, Structure
+from pirx.ir import Program, Structure, TensorType
 from pirx.ir.structure import flatten
 from pirx.ir.types import Array
+from pirx.ops.tensor import Tensor, as_tensor
 from pirx.passes.inlining import with_parameters_as_inputs
 from pirx.runtime import Session, as_primitives
-from pirx.tracing.core.registry import Family, model
-from pirx.tracing.core.trace import active_trace
+from pirx.tracing import Spec
+from pirx.tracing.core.trace import active_trace, call
 
 Step = Callable[[Program], Program]
 """A transform with its options. Equal ones must do the same, since they are part of the cache's key."""
 _KEPT_SESSIONS = 32
 
 
+class Leaf(NamedTuple):
+    """What a transform knows of an array or a number among the arguments."""
+
+    type: TensorType
+    weak: bool
+    """Whether it is one of Python's own numbers."""
+
+    def example(self) -> Any:
+        sizes = cast(Sequence[int], self.type.shape)  # only traced code has other sizes
+        return self.type.dtype.type().item() if self.weak else Spec(sizes, self.type.dtype)
+
+
 @dataclass(frozen=True)
 class Arguments:
-    """The arguments of one call, as their structures and their arrays and numbers in order."""
+    """The arguments of one call."""
 
-    positional: tuple[Structure, ...]
-    named: Structure
-    leaves: Sequence[Any]
+    structure: Structure
+    """That of the pair `(args, kwargs)`."""
+    leaves: Sequence[Leaf]
 
     @classmethod
-    def of(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+    def of_tensors(cls, structure: Structure, tensors: Sequence[Tensor]) -> Arguments:
+        return cls(structure, [Leaf(tensor.type, tensor.weak) for tensor in tensors])
+
+    @classmethod
+    def with_values(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Arguments, list[Any]]:
+        """For a call from plain Python."""
         if active_trace() is not None:
-            raise TraceError(
-                "a derivative or a `vmap` of a function cannot be called from traced code\n"
-                "Call it from plain Python, or transform the traced program with `pirx.grad` or `pirx.passes`."
-            )
-        structure, leaves = flatten((tuple(args), dict(kwargs)))
-        for leaf in leaves:
-            if not isinstance(leaf, np.ndarray | np.generic | int | float):
+            raise TraceError("`jvp` and `vjp` cannot be called from traced code: use `pirx.grad` or `pirx.jacobian`")
+        structure, values = flatten((tuple(args), dict(kwargs)))
+        for value in values:
+            if not isinstance(value, np.ndarray | np.generic | int | float):
                 raise ArgumentTypeError(
-                    f"an argument holds a {type(leaf).__name__}: pass arrays and numbers, and close over all else. "
+                    f"an argument holds a {type(value).__name__}: pass arrays and numbers, and close over all else. "
                     "To train a Layer, give `pirx.grad` its traced program."
                 )
-        return cls(structure.children[0].children, structure.children[1], leaves)
+        return cls.of_tensors(structure, list(map(as_tensor, values))), values
+
+    @property
+    def positional(self) -> tuple[Structure, ...]:
+        return self.structure.children[0].children
 
     def positions(self, argument: int) -> range:
         """Which of the leaves belong to one positional argument."""
@@ -73,8 +92,10 @@ class Transformed:
         self.function, self.transform = function, transform
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        arguments = Arguments.of(args, kwargs)
-        return stage(self, arguments).run(arguments.leaves)
+        if active_trace() is not None:
+            return call(self, *args, **kwargs)
+        arguments, values = Arguments.with_values(args, kwargs)
+        return stage(self, arguments).run(values)
 
 
 @dataclass(frozen=True)
@@ -100,9 +121,8 @@ def stage(function: Callable[..., Any], arguments: Arguments) -> Staged:
     if isinstance(function, Transformed):
         inner, step = function.transform(arguments)
         return stage(function.function, inner).then(step)
-    leaves = iter(arguments.leaves)
-    args = [structure.build(leaves) for structure in arguments.positional]
-    program = as_primitives(trace(function, *args, **arguments.named.build(leaves)))
+    args, kwargs = arguments.structure.build(leaf.example() for leaf in arguments.leaves)
+    program = as_primitives(trace(function, *args, **kwargs))
     if program.signature.updates:
         name = program.inputs[program.signature.updates[0]].name
         raise UnsupportedError(
@@ -115,6 +135,3 @@ def stage(function: Callable[..., Any], arguments: Arguments) -> Staged:
 @functools.lru_cache(_KEPT_SESSIONS)
 def _session(staged: Staged) -> Session:
     return Session(functools.reduce(lambda program, step: step(program), staged.steps, staged.traced))
-
-
-model(Family("call", Transformed))(lambda transformed, /, *args, **kwargs: transformed(*args, **kwargs))  # it refuses

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from pirx.ir import Builder, Operation, Program, Value
 from pirx.ir.types import type_of
+from pirx.ops.control import Item
 from pirx.ops.tensor import Tensor, current_builder
 from pirx.passes.rebuild import Rebuilder
 
@@ -20,12 +21,11 @@ class _Inliner(Rebuilder):
         return [self.parameters[op.attrs["name"]]] if op.name == "parameter" else self.copy(op, operands)
 
 
-def inline(program: Program, inputs: Sequence[Tensor], parameters: Mapping[str, Tensor] | None = None) -> list[Tensor]:
-    """The outputs of `program`, whose ops join the program being built. By default its parameters do so too."""
+def inline(program: Program, inputs: Sequence[Item]) -> list[Tensor]:
+    """The outputs of `program`, whose ops and parameters join the program being built."""
     builder = current_builder()
-    if parameters is None:
-        parameters = {name: Tensor(builder.parameter(name, array)) for name, array in program.parameters.items()}
-    inliner = _Inliner(program, builder, {name: tensor.value for name, tensor in parameters.items()})
+    parameters = {name: builder.parameter(name, array) for name, array in program.parameters.items()}
+    inliner = _Inliner(program, builder, parameters)
     inliner.copy_block(program.global_block(), [tensor.value for tensor in inputs])
     return [Tensor(inliner.mapping[value]) for value in program.outputs]
 

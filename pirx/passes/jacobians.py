@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from pirx.errors import ArgumentTypeError, UnsupportedError
 from pirx.ir import Builder, Program, Signature, TensorType, assign_names, dims
 from pirx.ir.program import empty_like
 from pirx.ops import basic
 from pirx.ops.composites.arguments import xp
+from pirx.ops.control import wrap
 from pirx.ops.tensor import Tensor, building
 from pirx.passes.batching import vmap
 from pirx.passes.dead_code import eliminate_dead_code
@@ -27,7 +29,9 @@ def jacobian(program: Program, wrt: Sequence[str]) -> Program:
         raise UnsupportedError(f"a program with `{op.name}` in it has no Jacobian: each direction would draw again")
     builder = Builder(empty_like(program))
     with building(builder):
-        inputs = {value.name: Tensor(builder.add_input(value.type, value.name)) for value in program.inputs}
+        inputs: dict[str, Any] = {
+            value.name: wrap(builder.add_input(value.type, value.name)) for value in program.inputs
+        }
         outputs, targets = inline(program, [*inputs.values()]), {name: inputs[name] for name in wrt}
         counts = [sum(tensor.type.size for tensor in side) for side in (outputs, targets.values())]
         by = _by_rows if dims.less_equal(counts[0] + 1, counts[1]) else _by_columns

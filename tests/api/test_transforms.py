@@ -80,6 +80,63 @@ def test_each_call_sees_the_outer_arrays_as_they_are_and_a_pull_back_as_they_wer
     assert_close(pull_back(1.0)[0], P)
 
 
+def descend(p, target, steps):
+    for _ in range(steps):
+        loss, slopes = pirx.value_and_grad(lambda q: ((q["p"] - target) ** 2).sum())({"p": p})
+        p = p - 0.25 * slopes["p"] / (1 + loss)
+    return p
+
+
+def test_a_derivative_inside_a_traced_loop_reads_the_values_around_it():
+    jitted = pirx.jit(descend, backend="numpy")
+    for start, target, steps in ((P, 2 * P, 3), (np.ones(3), np.arange(3.0), 2), (P, P, 0)):
+        want = start
+        for _ in range(steps):
+            want = want - 0.5 * (want - target) / (1 + ((want - target) ** 2).sum())
+        assert_close(jitted(start, target, steps), want)
+
+
+def test_a_jitted_derivative_follows_what_its_function_reads():
+    settings = {"weights": P.copy(), "power": 2}
+
+    def weighted(x):
+        return (settings["weights"] * x ** settings["power"]).sum()
+
+    gradient = pirx.jit(pirx.grad(weighted), backend="numpy")
+    assert_close(gradient(P), 2 * P * P)
+    settings["weights"][0], settings["power"] = 5, 3
+    assert_close(gradient(P), 3 * settings["weights"] * P**2)
+
+
+def test_an_outer_derivative_sees_through_what_an_inner_one_closes_over():
+    def outer(a):
+        return pirx.vmap(pirx.grad(lambda x: np.sin(a * x)))(P).sum()
+
+    assert_close(pirx.grad(outer)(0.3), (np.cos(0.3 * P) - 0.3 * P * np.sin(0.3 * P)).sum())
+
+
+def test_batch_sizes_that_only_a_run_reveals_must_agree():
+    added = pirx.jit(pirx.vmap(lambda a, b: a if a > b else b), backend="numpy")
+    assert_close(added(P, P[::-1]), np.maximum(P, P[::-1]))
+    with pytest.raises(ValueError, match="batch sizes 2 and 3"):
+        added(P, np.ones(3))
+
+
+def overwrite(p):
+    p[0] = 1
+    return p.sum()
+
+
+def with_an_effect(p):
+    seen = []
+
+    def loss(q):
+        seen.append(q.sum())
+        return q.sum()
+
+    return pirx.grad(loss)(p) * len(seen)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -90,7 +147,8 @@ def test_each_call_sees_the_outer_arrays_as_they_are_and_a_pull_back_as_they_wer
         (lambda: pirx.vmap(lambda a, b: a + b)(P, np.ones(3)), ValueError, r"one batch size, but have \[2, 3\]"),
         (lambda: pirx.vmap(lambda a, b: a + b, (0,))(P, P), ValueError, "does not match the structure"),
         (lambda: pirx.grad(misfit)(pirx.nn.Linear(1, 1)), TypeError, "an argument holds a Linear"),
-        (lambda: pirx.trace(lambda p: pirx.grad(misfit)(p), P), TraceError, "cannot be called from traced code"),
+        (lambda: pirx.trace(lambda p: pirx.grad(overwrite)(p), P), TraceError, "writes to its argument"),
+        (lambda: pirx.trace(with_an_effect, P), TraceError, "cannot be transformed"),
     ],
 )
 def test_misuse_says_why(call, error, message):

@@ -12,7 +12,7 @@ from pirx.ops.dispatch import Composite
 from pirx.tracing.core.registry import MODELS, Family
 from tests.support.twins import difference, module_of
 
-pirx.jit(len)  # which registers the model of a jitted function
+pirx.jit(len), pirx.grad(len)  # which register the models of what they give
 
 _SOURCE = """
 import collections, dataclasses, functools, logging, operator, numpy as np, pirx
@@ -38,7 +38,7 @@ _ARGUMENTS = [
     (np.array([3.0, 1.0, -2.0, 1.5, -0.5]), np.eye(3) - 2, np.array([1, 1, 3]), 0.25, 2.75, 1, 6),
 ]
 #: Some models of these give no value to compare: they refuse, print, warn or log.
-_WITHOUT_A_VALUE = ("builtins", "logging", "warnings", "_warnings", "numpy", "pirx.api.staging")
+_WITHOUT_A_VALUE = ("builtins", "logging", "warnings", "_warnings", "numpy")
 
 
 def name_of(target):
