@@ -122,6 +122,7 @@ def softmax(d):
 def rearrange(d):
     x = tensor(d, 1)
     axis, axes, rank = d.axis(x.ndim), d.axes(x.ndim), x.ndim
+    unbind = named(d, paddle, "unbind unstack")  # Paddle crashes if it is along a dynamic axis
     options = (
         partial(paddle.transpose, perm=d.sample(range(rank), rank)),
         partial(paddle.reshape, shape=d.one([-1], [0, -1], [1, -1, 1])),
@@ -135,7 +136,7 @@ def rearrange(d):
         partial(paddle.split, num_or_sections=d.one(1, 2, [1, -1]), axis=axis),
         partial(paddle.repeat_interleave, repeats=2, axis=axis % rank),
         partial(named(d, paddle, "tril triu"), diagonal=d.randint(-2, 2)),
-        partial(named(d, paddle, "unbind unstack"), axis=axis % rank),
+        lambda x: unbind(x.unsqueeze(-1), axis % rank + 1),
         lambda x: (paddle.concat([x, -x], axis), paddle.stack([x, -x], axis), paddle.shape(x), paddle.numel(x)),
         partial(paddle.unique, return_index=True, return_inverse=True, return_counts=True),
         paddle.nonzero,
@@ -166,6 +167,7 @@ def gather(d):
     axis = d.randrange(x.ndim)
     low, size = d.one(0, 0, -1) * x.shape[axis], x.shape[axis]
     vector, full = (d.values(shape, "int64", low, size - 1) for shape in (d.shape(1, 1), x.shape))
+    d.explain(not vector.size and axis, "gather of no indices")
     points = np.stack([d.values([3], "int64", 0, n - 1) for n in x.shape[: axis + 1]], -1)
     return d.one(
         (partial(named(d, paddle, "gather index_select"), axis=axis), x, vector),
@@ -195,7 +197,7 @@ def scatter(d):
 @family
 def ranges(d):
     dtype = d.choice(NUMBERS)
-    unit = d.one(0.1, 0.01, 0.3, 1 / 3) if dtype[0] == "f" else d.one(1, 1, 0.5)
+    unit = d.one(0.1, 0.01, 0.3, 1 / 3) if dtype[0] == "f" else d.one(1, 0.5, 1.25)
     start, stop, step, count = (
         d.randint(-9, 9) * unit,
         d.randint(-20, 40) * unit,
@@ -241,7 +243,7 @@ def _in_layout(d, x):
 @family
 def conv(d):
     rank, groups, is_transposed = d.randint(1, 3), d.one(1, 2), d.chance()
-    (x, layout), window = _in_layout(d, image(d, 2, rank, 3)), d.ints(rank, 1, 3)
+    (x, layout), window = _in_layout(d, image(d, 2, rank, 5)), d.ints(rank, 1, 3)
     attrs = {
         "stride": d.ints(rank, 1, 3),
         "dilation": d.ints(rank, 1, 2),

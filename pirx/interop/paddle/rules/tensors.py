@@ -57,7 +57,7 @@ rule("diagonal")(lambda x, *, offset, axis1, axis2: xp.diagonal(x, offset, axis1
 def _arange(start: Tensor, end: Tensor, step: Tensor, *, dtype: str) -> Tensor:
     wanted = dtype_of(dtype, start.dtype)
     if wanted.kind != "f":
-        return xp.arange(scalar(start), scalar(end), scalar(step), wanted)
+        return xp.arange(*(cast(scalar(bound), wanted) for bound in (start, end, step)), dtype=wanted)
     first, last, stride = (cast(scalar(bound), np.promote_types(wanted, F32)) for bound in (start, end, step))
     count = larger(basic.as_size(cast(xp.ceil((last - first) / stride), I64)), 0)
     return cast(first + cast(basic.iota(count), stride.dtype) * stride, wanted)

@@ -123,7 +123,7 @@ renamed(
 )
 renamed("pool2d pool3d", "X @ksize", ceil_mode=False, exclusive=True, adaptive=False, **_CONV)
 renamed("max_pool2d_with_index max_pool3d_with_index", "X", "Out Mask", "kernel_size=ksize", adaptive=False)
-renamed("lp_pool2d", adaptive=False, **_CONV)
+renamed("lp_pool2d", "x", "out", adaptive=False, **_CONV)
 renamed("unfold fold", results="Y")
 renamed("softmax log_softmax", axis=-1)
 renamed(
