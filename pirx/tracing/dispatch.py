@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import textwrap
 import threading
 import warnings
@@ -115,15 +116,23 @@ class _Trace:
     entries: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
 
     def differences(self, call: _Call) -> list[tuple[Source, str]]:
-        """What keeps this trace from serving `call`."""
-        values = list(call.arguments.values())
+        """What keeps this trace from serving `call`. Nothing is read from a value that has failed its guard."""
         if tuple(call.arguments) != self.names:
             return [(Source.argument(0), "the number of arguments")]
-        guards = [
-            *self.guards,
-            *(Guard(i.source, "not {1}({0})", i.takes, i.value.name * i.is_hidden) for i in self.inputs),
-        ]
-        return [(guard.source, guard.name) for guard in guards if not guard.holds(values)]
+        values, failed = list(call.arguments.values()), dict[Source, str]()
+        for guard in (*self.guards, *map(_guard_of, self.inputs)):
+            if failed.keys().isdisjoint(guard.source.chain()) and not guard.holds(values):
+                failed[guard.source] = guard.name
+        return list(failed.items())
+
+
+def _is_compiled(trace: _Trace) -> bool:
+    """Those that are come first, since the guards of the others are loose."""
+    return trace.program is not None
+
+
+def _guard_of(entry: Input) -> Guard:
+    return Guard(entry.source, "not {1}({0})", entry.takes, entry.value.name * entry.is_hidden)
 
 
 def _in_python(names: tuple[str, ...], guards: Iterable[Guard], outer: Environment) -> _Trace:
@@ -135,7 +144,7 @@ def _in_python(names: tuple[str, ...], guards: Iterable[Guard], outer: Environme
         )
         return guard.fails in (IS, TYPE, LACKS, EQUALS) and not is_number
 
-    inputs = [Guard(i.source, "not {1}({0})", i.takes, "") for i in outer.inputs.listed if not i.is_hidden]
+    inputs = [_guard_of(entry) for entry in outer.inputs.listed if not entry.is_hidden]
     trace = _Trace(names, [*filter(is_kept, guards), *inputs], [], Script())
     for guard in trace.guards:
         trace.script.check(guard)
@@ -170,8 +179,9 @@ class Dispatcher:
 
     def _link(self) -> None:
         head = self._miss
-        for entry in (entry for trace in self._traces for entry in trace.entries.values()):
-            entry.__globals__["miss"], head = head, entry
+        for trace in sorted(self._traces, key=_is_compiled):
+            for entry in trace.entries.values():
+                entry.__globals__["miss"], head = head, entry
         self.__call__ = head
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -186,18 +196,30 @@ class Dispatcher:
         self._misses += len(self._traces) >= MAX_TRACES
         if self._falls_back and self._misses & (self._misses - 1):  # tracing costs more than it saves: ever less often
             return self.function
-        differences = {trace: trace.differences(bound) for trace in reversed(self._traces)}
+        differences = {trace: trace.differences(bound) for trace in sorted(self._traces, key=_is_compiled)[::-1]}
         trace = next((trace for trace, found in differences.items() if not found), None)
         if trace is None:
             self._learn(differences.values())
             *earlier, trace = self._specialize(bound)
             self._traces = [*self._traces, *earlier, trace][-MAX_TRACES:]
+            if not _is_compiled(trace):
+                return functools.partial(self._try_python, trace)
             if trace.differences(bound):  # what it reads has changed already
                 return self.function
         if bound.shape not in trace.entries:
             trace.entries[bound.shape] = self._generate(trace, bound)
         self._link()
         return trace.entries[bound.shape]
+
+    def _try_python(self, trace: _Trace, /, *args: Any, **kwargs: Any) -> Any:
+        """If Python fails too, the fault was this call's, and the next one may well trace."""
+        try:
+            return self.function(*args, **kwargs)
+        except Exception:
+            with self._lock:
+                self._traces = [other for other in self._traces if other is not trace]
+                self._link()
+            raise
 
     def _learn(self, differences: Collection[list[tuple[Source, str]]]) -> None:
         """What has changed once may change again, so it is an input from now on, if it can be."""

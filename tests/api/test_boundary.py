@@ -434,3 +434,18 @@ def test_two_layers_keep_their_arrays_apart():
     student, teacher = pirx.nn.Linear(4, 1), pirx.nn.Linear(4, 1)
     program = pirx.trace(lambda x: student(x) - teacher(x), pirx.Spec([1, 4]))
     assert sorted(program.parameters) == ["student.bias", "student.weight", "teacher.bias", "teacher.weight"]
+
+
+def test_a_call_that_python_rejects_does_not_leave_the_function_in_python():
+    size = 0
+
+    @pirx.jit
+    def spread(x):
+        if not size:
+            raise ValueError("no size")
+        return x / size
+
+    with pytest.raises(ValueError, match="no size"):
+        spread(X)
+    size = 2
+    assert spread(X)[0] == 0.5 and spread.program is not None

@@ -53,6 +53,9 @@ class Source(NamedTuple):
     def item(self, key: Hashable) -> Source:
         return self.then("{0}[{1}]", key)
 
+    def chain(self) -> list[Source]:
+        return [self, *(self.base.chain() if self.base else ())]
+
     @property
     def constant(self) -> Any:
         return self.key.item if isinstance(self.key, Pinned) else self.key
