@@ -146,6 +146,13 @@ OWN_PARAMETERS = {
     **{name: {"args": lambda draws: [draws.sizes(), draws.sizes()]} for name in ("broadcast_shapes",)},
     **{name: {"n": _choices(0, 1, 2, 3, -1, -2)} for name in ("diff", "matrix_power")},
     "histogram": {"weights": lambda draws: draws.rng.integers(0, 5, draws.other_shape()).astype(draws.choice(DTYPES))},
+    "polyfit": {**dict.fromkeys("xy", lambda draws: draws.array((5,))), "deg": _choices(0, 1, 2)},
+    "ldexp": {"x2": Draws.positions},
+    "svd": {"compute_uv": _choices(False)},
+    **{
+        name: dict.fromkeys(("a", "b", "x1", "x2"), lambda draws: draws.array(draws.pick((3,), (3, 3))))
+        for name in ("cross", "matvec", "vecmat")
+    },
     "searchsorted": {"a": Draws.ascending, "self": Draws.ascending},
     "digitize": {"bins": lambda draws: draws.ascending()[:: draws.pick(1, -1)], "right": _choices(True, False)},
     "qr": {"mode": _choices("reduced", "complete", "r")},

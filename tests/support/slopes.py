@@ -14,6 +14,7 @@ from pirx.ops.tensor import Tensor, as_tensor, building
 from tests.support import numpy_calls
 
 POINTS = ("random", "zeros", "whole", "ties", "huge", "triangular", "diagonal", "symmetric", "orthogonal", "masked")
+NO_BEARING = ("dtype", "casting", "order", "subok", "signature", "like", "device", "hermitian", "overwrite_input")
 MAY_NOT_END = {"polyfit", "lstsq", "pinv", "svd", "svdvals", "eigvalsh", "matrix_rank"}
 """LAPACK may loop for ever on an infinity."""
 
@@ -85,6 +86,8 @@ class Loss:
 
     def _results(self, values):
         args, kwargs = _substituted(self.call, (value.copy() for value in values))
+        if self.function.composite.aliasing == "writes":
+            args[0] = np.asarray(args[0])
         result = self.function.real(*args, **kwargs)
         leaves = flatten(args[0] if self.function.composite.aliasing == "writes" else result)[1]
         return [np.asarray(leaf) for leaf in leaves if np.asarray(leaf).dtype == np.float64]
@@ -118,6 +121,20 @@ def slope(along):
     return (closer, curvature) if abs(curvature - sharper) < 1e-2 * (1 + abs(curvature)) + 4 * noise / 2e-5 else None
 
 
+def _slope_of(loss, directions):
+    return slope(lambda step: loss([x + step * way for x, way in zip(loss.point, directions, strict=True)]))
+
+
+def _is_differentiable(loss, directions, whole):
+    """Being smooth along one line is not enough, as a median of ties is: the slopes of the elements must add up."""
+    parts = []
+    for at, way in enumerate(directions):
+        for unit in np.eye(np.size(way)):
+            ways = [other * (unit.reshape(np.shape(way)) if n == at else 0) for n, other in enumerate(directions)]
+            parts.append(_slope_of(loss, ways))
+    return None not in parts and abs(sum(part[0] for part in parts) - whole) < 1e-4 * (1 + abs(whole))
+
+
 def _directional(program, directions):
     """A program for the slope of `program` along `directions`."""
     derived = pirx.grad(program, [value.name for value in program.inputs])
@@ -134,12 +151,12 @@ def outcome(function, point, seed):
         return "skipped"
     draws = Draws(f"{function.name} {point} {seed}", point)
     args, kwargs = numpy_calls.draw_call(function, draws, has_corners=False)
-    kwargs.pop("dtype", None)
+    kwargs = {key: item for key, item in kwargs.items() if key not in NO_BEARING}
     with warnings.catch_warnings(action="ignore"):
         try:
             loss = Loss(function, args, kwargs)
             directions = [draws.rng.uniform(-1, 1, np.shape(x)) for x in loss.point]
-            want = slope(lambda step: loss([x + step * way for x, way in zip(loss.point, directions, strict=True)]))
+            want = _slope_of(loss, directions)
             program = loss.program()
             (value,) = interpret(program, loss.point)
         except Exception:
@@ -154,5 +171,8 @@ def outcome(function, point, seed):
         except NotImplementedError:
             return "skipped"
         if not abs(got - expected) < tolerance:
+            with warnings.catch_warnings(action="ignore"):
+                if not _is_differentiable(loss, directions, want[0]):
+                    return "skipped"
             return f"{numpy_calls.spelt(function, args, kwargs)} gives {got} for derivative {order}, not {expected}"
     return "right"

@@ -128,7 +128,7 @@ def kron(a: Any, b: Any) -> Tensor:
 
 @implements(np.cross, np.linalg.cross)
 def cross(a: Any, b: Any, *, axis: int = -1) -> Tensor:
-    a, b = (xp.moveaxis(x, axis, -1) for x in in_common_dtype(a, b))
+    a, b = (xp.moveaxis(x, static_int(axis, "an axis"), -1) for x in in_common_dtype(a, b))
     for x in (a, b):
         basic.require(x.shape[-1] == 3, "cross is supported for vectors of 3 elements, not {}", x.shape[-1])
     return xp.moveaxis(a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]], -1, axis)
