@@ -13,9 +13,8 @@ from typing import Any, overload
 import numpy as np
 
 from pirx import flags
-from pirx.errors import ArgumentError, ArgumentTypeError
+from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir import Operation, Program
-from pirx.ir.program import result_structure
 from pirx.ir.source_digests import record_sources
 from pirx.ir.types import type_of
 from pirx.passes.rebuild import rebuild
@@ -46,11 +45,14 @@ def _compile(backend: Backend, program: Program, classes: Sequence[type]) -> Run
     return Runners(session._exact_entry(classes), session.run)
 
 
-def _standalone(traced: Program, inputs: Sequence[Input], hidden: Sequence[Any]) -> Program:
-    """`traced` with its `hidden` inputs built in: arrays as parameters, and numbers as constants."""
+def _standalone(traced: Program, inputs: Sequence[Input], hidden: Sequence[Any], shown: Sequence[int]) -> Program:
+    """`traced` with its `hidden` inputs built in: arrays as parameters, and numbers as constants.
+
+    It keeps the outputs at `shown`.
+    """
     program = copy.copy(traced)
     block, program.parameters = program.global_block(), {}
-    program.outputs = program.outputs[: result_structure(traced).leaf_count + len(traced.signature.updates)]
+    program.outputs = [program.outputs[at] for at in shown]
     built_in = [value for value, entry in zip(block.args, inputs, strict=True) if entry.is_hidden]
     for value, given in reversed(list(zip(built_in, hidden, strict=True))):
         array = np.array(given, value.tensor_type.dtype, order="C")
@@ -98,7 +100,9 @@ class Jitted(Dispatcher):
         if not self.latest(key):
             return None
         trace, *hidden = self.latest(key)
-        program: Program = _standalone(trace.program, trace.inputs, hidden)
+        if trace.is_stateful:
+            raise UnsupportedError("this function changes objects outside itself, which a program alone cannot")
+        program: Program = _standalone(trace.program, trace.inputs, hidden, trace.shown)
         shown = self._shown.get(id(trace))
         if (
             shown is not None

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import itertools
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
@@ -53,11 +53,12 @@ class Capture:
     arguments: Mapping[str, Any]
     positional: int
     take: Take
-    varying: Collection[Source] | None = None
+    varying: set[Source] | None = None
     """Under `jit`, as `Environment` takes it."""
     outer: Environment = dataclasses.field(init=False)
     results: Results = dataclasses.field(init=False)
     result_code: str = ""
+    result_count: int = 0
     script: Script = dataclasses.field(default_factory=Script)
     refused: Environment | None = None
     """What had been read when an attempt was first refused."""
@@ -113,9 +114,14 @@ class Capture:
                 )
                 require_untouched_originals()
                 trace.builder.locate, trace.builder.location = None, _definition(self.function)
+                every = program.inputs
+                held = [self.outer.inputs.traced[value].held() for value in every]
+                updates = {at: now.value for at, now in enumerate(held) if now.content is not every[at]}
+                changes = list(self.outer.state.changes.values())
+                self.results.is_stateful = bool(changes) or max(updates, default=-1) >= len(inputs)
                 result_structure, self.result_code = self.results.add(result)
-                held = (self.outer.inputs.traced[value].held() for value in inputs)
-                updates = {at: now.value for at, now in enumerate(held) if now.content is not inputs[at]}
+                for change in filter(None, [*changes, self.outer.state.output]):
+                    self.results.store(change)
                 program.outputs = [*self.results.outputs, *updates.values(), *self.results.extras]
                 if self.outer.is_guarded:
                     self.outer.finish()
@@ -133,7 +139,7 @@ class Capture:
                 raise placed(error, _definition(self.function)) from error.__cause__
         kept = {self._name(name): structure for name, (structure, _) in taken.items() if structure}
         is_plain = set(kept.values()) <= {LEAF} and list(kept) == [value.name for value in inputs]
-        count = len(self.results.outputs)
+        count = self.result_count = result_structure.leaf_count
         is_flat = result_structure == LEAF or (count > 1 and result_structure == Structure("tuple", (LEAF,) * count))
         arguments = None if is_plain else Structure("dict", tuple(kept.values()), tuple(kept))
         program.signature = Signature(arguments, None if is_flat else result_structure, (), tuple(updates))
@@ -146,7 +152,7 @@ class Capture:
         return (argument.name if isinstance(argument, Spec) else None) or parameter
 
 
-def open_trace(program: Program, plan: Plan | None = None, varying: Collection[Source] | None = None) -> Trace:
+def open_trace(program: Program, plan: Plan | None = None, varying: set[Source] | None = None) -> Trace:
     return Trace(program, runtime, Environment(program.parameters, varying), plan)
 
 

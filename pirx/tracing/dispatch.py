@@ -113,6 +113,9 @@ class _Trace:
     script: Script
     action: str = "return function(*args, **kwargs)"
     program: Program | None = None
+    is_stateful: bool = False
+    shown: Sequence[int] = ()
+    """The outputs that the program has when it runs alone: the result and the updates."""
     entries: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
 
     def differences(self, call: _Call) -> list[tuple[Source, str]]:
@@ -270,10 +273,12 @@ class Dispatcher:
         guards, inputs, flat = list(outer.guards.values()), outer.inputs.listed, copy.copy(program)
         flat.signature = Signature(result=None if program.outputs else Structure("tuple"))
         runners = self._compile(flat, [entry.cls for entry in inputs])
-        trace = _Trace(names, guards, inputs, script, program=record_sources(program))
+        trace = _Trace(names, guards, inputs, script, program=record_sources(program), is_stateful=results.is_stateful)
+        trace.shown = [*range(captured.result_count), *range(len(results.outputs), len(results.outputs) + len(updates))]
         for guard in guards:
             script.check(guard)
         passed = [script.variable(entry.source) for entry in inputs]
+        returned = [f"s{at} = {script.variable(source)}" for at, source in enumerate(results.sources)]
         arrays = {entry.value.name: name for entry, name in zip(inputs, passed, strict=True) if entry.cls in ARRAYS}
         arrays |= {
             f"{outer.path(a)}": script.variable(s)
@@ -298,8 +303,9 @@ class Dispatcher:
         finish = [
             f"[{', '.join(outputs)}] = outputs" if len(outputs) != 1 else f"{outputs[0]} = outputs",
             *(f"{passed[at]}[...] = u{at}" for at in updates),
-            *(f"s{at} = {script.variable(source)}" for at, source in enumerate(results.sources)),
+            *returned,
             *results.lines,
+            *results.stores,
             *(["key = id(args[0])", "if key not in latest: forget_with(args[0])"] if self._is_method else ["key = 0"]),
             f"latest[key] = {record}",
             f"return {captured.result_code}",

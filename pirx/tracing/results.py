@@ -16,14 +16,16 @@ from pirx.ir.types import BOOL
 from pirx.ops.control import TensorList, counted_loop
 from pirx.ops.tensor import Tensor
 from pirx.tracing.core.containers import can_remake, contents_of, remade
-from pirx.tracing.core.markers import Maybe, StandIn, is_growing
+from pirx.tracing.core.markers import UNBOUND, UNUSED, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import current
 from pirx.tracing.environment.reads import IMMUTABLES, environment
 from pirx.tracing.environment.sources import Script, Source
+from pirx.tracing.environment.state import Change
 from pirx.tracing.values.items import Choice, Group, ItemType, Leaf, shared_out
 from pirx.tracing.values.lifting import is_numeric, load, python_types, to_tensor, to_traced
 from pirx.tracing.values.list_state import state_of
+from pirx.tracing.values.storage import OVERLAP, Storage
 from pirx.tracing.values.traced import PYTHON_TYPES, Traced
 
 _NO_ITEM = Leaf(BOOL, (), False, BOOL, BOOL)
@@ -78,6 +80,9 @@ class Results:
         self.lines: list[str] = []
         self.sources: list[Source] = []
         """`s0` and so on: what is returned as it was read."""
+        self.stores: list[str] = []
+        self.is_stateful = False
+        self._escaped: dict[Storage, str] = {}
         self._constant = script.constant
         self._made: dict[int, tuple[Any, str]] = {}
 
@@ -87,15 +92,69 @@ class Results:
 
     def add(self, result: Any) -> tuple[Structure, str]:
         """Its structure, and an expression for it. An object that is returned twice is built once."""
-        result = load(result)
-        structure, code = self._parts(result)
-        if source := environment().source_of(result):
-            self.sources.append(source)
-            return structure, f"s{len(self.sources) - 1}"
+        outer, result = environment(), result if isinstance(result, Maybe) else load(result)
+        source = outer.source_of(result)
+        structure, code = (_NOTHING, "") if source and self.is_stateful else self._parts(result)
+        if source:
+            return structure, self._source(source)
         if id(result) not in self._made:
             self._made[id(result)] = result, f"r{len(self._made)}"
-            self.lines.append(f"{self._made[id(result)][1]} = {code}")
+            self.lines.append(
+                f"{self._made[id(result)][1]} = {self._shared(result, code) if outer.is_guarded else code}"
+            )
         return structure, self._made[id(result)][1]
+
+    def _source(self, source: Source) -> str:
+        self.sources.append(source)
+        return f"s{len(self.sources) - 1}"
+
+    def _extra(self, item: Any) -> str:
+        if not isinstance(item, Traced | Tensor):
+            return self._constant(item)
+        self.extras.append(item.value)
+        return f"e{len(self.extras) - 1}"
+
+    def store(self, change: Change) -> None:
+        """Make a change to an outer object, once every value has been built."""
+        value, condition = change.variable.get(), ""
+        if isinstance(value, Maybe) and value.otherwise is UNBOUND:
+            value, condition = value.value, f"if {self._extra(value.is_set)}: "
+        if value is not UNBOUND and value is not UNUSED:
+            arguments = self._source(change.owner), self._constant(change.key), self.add(value)[1]
+            self.stores.append(f"{condition}{self._constant(change.store)}({', '.join(arguments)})")
+
+    def _view(self, array: Traced) -> str | None:
+        """`array` as a view of an outer one, if subscripts alone lead to it."""
+        if array.parent is None or array.lens is None:
+            return (source := environment().source_of(array)) and self._source(source)
+        if array.lens.key is None or (parent := self._view(array.parent)) is None:
+            return None
+        bounds = ((part.start, part.stop, part.step) if isinstance(part, slice) else None for part in array.lens.key)
+        parts = (
+            f"slice({', '.join(map(self._extra, own))})" if own else self._extra(part)
+            for part, own in zip(array.lens.key, bounds, strict=True)
+        )
+        return f"{parent}[{''.join(f'{part}, ' for part in parts) or '()'}]"
+
+    def _shared(self, result: Any, code: str) -> str:
+        """`code`, or where `result` is memory that the caller has already, that. State must keep all such ties."""
+        trace, array = current(), to_traced(result) if isinstance(result, np.ndarray | Traced) else None
+        if array is not None and array.parent is not None and (view := self._view(array)):
+            return view
+        own = [array.storage] if array is not None else [trace.nodes.get(id(result), (None, None))[1]]
+        known = {traced.storage: traced for traced in environment().inputs.traced.values() if traced.storage}
+        for storage in filter(None, [*own, result[0].node if is_growing(result) else None]):
+            for other, link in ({storage: OVERLAP} | storage.links()).items():
+                if other in known or other in self._escaped or other.is_outer:
+                    held = self._view(known[other]) if other in known else self._escaped.get(other)
+                    if link is not OVERLAP and held and array is not None and array.parent is None:
+                        code = f"{held} if {self._extra(link)} else {code}"
+                    elif self.is_stateful:
+                        raise refusal(
+                            "the function keeps a value that may share memory with another", "Keep a `.copy()`."
+                        )
+            self._escaped[storage] = self._made[id(result)][1] if array is None or array.parent is None else ""
+        return code
 
     def _parts(self, result: Any) -> tuple[Structure, str]:
         if isinstance(result, Maybe):
@@ -146,8 +205,7 @@ class Results:
         code = f"{output}.item()" if traced.is_weak else output
         for dtype, flag in traced.python_kinds.items() if environment().is_guarded else ():
             if flag is not None:
-                self.extras.append(flag.value)
-                code = f"{PYTHON_TYPES[dtype.kind].__name__}({output}) if e{len(self.extras) - 1} else {code}"
+                code = f"{PYTHON_TYPES[dtype.kind].__name__}({output}) if {self._extra(flag)} else {code}"
         return code
 
 

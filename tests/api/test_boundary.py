@@ -308,7 +308,7 @@ def test_what_is_not_captured_runs_as_python_after_one_warning():
     with heard() as found:
         assert [jitted(X).tolist() for _ in range(3)] == [[2, 4, 6, 8]] * 3
     assert log == [0, 1, 2] and [(each.category, each.filename) for each in found] == [(PirxWarning, __file__)]
-    assert f"test_boundary.py:{function.__code__.co_firstlineno + 1}" in str(found[0].message)
+    assert f"test_boundary.py:{function.__code__.co_firstlineno + 2}" in str(found[0].message)
 
 
 def test_a_limit_of_the_program_is_met_by_running_python():

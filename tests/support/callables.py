@@ -26,7 +26,7 @@ _WEIGHTS = {"builtins": 6, "math": 3, "operator": 4, "itertools": 3, "numpy": 16
 #: Not pure computation; or what it gives is an address, memory that was never set, or left open by its library.
 _LEFT_OUT = re.compile(
     r"open|input|print|exit|quit|help|breakpoint|copyright|credits|license|compile|eval|exec|globals|locals|vars|dir|"
-    r"id|hash|object|super|memoryview|call|.*(save|load|file|txt|regex|memmap|test|show|info$|config|seterr|bufsize|"
+    r"id|hash|ascii|unique_values|object|super|memoryview|call|.*(save|load|file|txt|regex|memmap|test|show|info$|config|seterr|bufsize|"
     r"printoptions|empty|masked_all|partition|backend|workers|context|include|set_|fromstring|_iters|Type$).*|ndarray|recarray|"
     r"new_class|make_dataclass|ellip_harm_2|ellip_normal|.*_cv|.*_ang1.*|.*_rad[12].*|clarkson_woodruff_transform|find"
 )
@@ -63,6 +63,8 @@ _ARGUMENTS = [
     ),
     *("0", "1", "2", "-1", "0.5", "None", "True", "'ab'", "float", "abs", "(lambda v: v * a)", "np.ones(3)", "len(x)"),
 ]
+#: A list of traced length gives its numbers the widest of their types, as the manual says.
+_ONE_TYPE = re.compile(r"a (int|float|u?int\d+|float\d+) for a (bool|int|float)")
 _SOURCE = """
 import dataclasses, {module}, numpy as np
 
@@ -129,7 +131,9 @@ def judge(seed, backend="numpy"):
             elif isinstance(want, Exception):
                 return "wrong", f"{call}: Python raises {want!r}"
             elif (why := difference(got, want)) and not difference(again, want):
-                return "wrong", f"{call}: {why}"
+                if not (isinstance(want[0], list) and _ONE_TYPE.fullmatch(why) and got[0] == want[0]):
+                    return "wrong", f"{call}: {why}"
+                verdict = "equal, in a list of one type"
     return verdict, call
 
 

@@ -3,6 +3,8 @@
 `python -m tests.support.environments FIRST COUNT [BACKEND]` compares the results and effects of that many.
 """
 
+import collections
+import copy
 import random
 import re
 
@@ -102,6 +104,12 @@ _PLACES = [
     ),
     ("def make(held):\n    def get(): return held\n    def put(new):\n        nonlocal held\n        held = new\n    return get, put\nget, put = make(1.0)", ["get()"], ["put(N.0)", "put(N)", "get, put = make(N.5)"]),
     ("library = types.ModuleType('library')\nlibrary.scale, library.act = 2.0, np.tanh", ["library.scale", "library.act(x[0])", "getattr(library, 'late', 0)"], ["library.scale = N.0", "library.act = np.sin", "library.late = N"]),
+    (
+        "kept = Plain()\nkept.last, kept.history = np.zeros(2), [np.zeros(2)]",
+        ["kept.last[0]", "len(kept.history)", "kept.history[-1][0]", "kept.history[0][1]", "kept.count", "(kept.last is kept.history[-1])"],
+        ["kept.last = x", "kept.last = x[1::-1]", "kept.last = kept.last + N", "kept.last += N", "kept.history.append(kept.last)", "kept.count += N",
+         "kept.history.append(kept.last * N)", "kept.history = [kept.last]", "kept.last = kept.last[::-1]", "kept.last, kept.weights = kept.weights, kept.last"],
+    ),
     ("", ["abs(x[0])", "round(2.5)"], ["abs = lambda v: N", "round = math.ceil"]),
     ("@functools.singledispatch\ndef kind(v): return 1", ["kind(x)", "kind(2)"], ["kind.register(np.ndarray, lambda v: N)", "kind.register(int, lambda v: N)"]),
     ("base = 1.0\n@functools.cache\ndef remembered(k): return k * base", ["remembered(2)"], ["base = N.0", "remembered.cache_clear()"]),
@@ -126,8 +134,15 @@ _USES = [
 _EFFECTS = ["log.append(len(log))", "x[0] += 1", "y += 1", "total = total + (x is y)"]
 
 
+def _write(rng, change):
+    """A change as the function's own statement, perhaps of a traced number, under a traced condition or in a loop."""
+    change = re.sub(r"\bN\.\d", lambda _: rng.choice(["2.5", "float(x[1])", "float(x[0])"]), change)
+    change = re.sub(r"\bN\b", lambda _: rng.choice(["2", "3", "len(x)"]), change)
+    return rng.choice(["", "", "if x[0] > 0:\n        ", "for _ in x:\n        "]) + change
+
+
 def generate(seed):
-    """A module's source, and the changes between its calls."""
+    """A module's source, and the changes between its calls. Its `looks` read all that may have changed."""
     rng = random.Random(seed)
     places = rng.sample(_PLACES, rng.choice([1, 1, 2, 3]))
     lines = [
@@ -135,12 +150,34 @@ def generate(seed):
         for _, reads, _ in places
         for _ in range(rng.randint(1, 2))
     ]
-    if rng.random() < 0.15:
-        lines.insert(rng.randint(0, len(lines)), rng.choice(_EFFECTS))
-    body = "".join(f"    {line}\n" for line in ["total = x * 0.0", *lines, "return total"])
-    source = "\n".join([_HEAD, *(made for made, _, _ in places), f"def function(x, y):\n{body}"])
+    writes = [_write(rng, rng.choice(rng.choice(places)[2])) for _ in range(rng.choice([0, 0, 1, 1, 2]))]
+    for line in (*writes, *rng.sample(_EFFECTS, rng.random() < 0.15)):
+        lines.insert(rng.randint(0, len(lines)), line)
+    rebound = sorted(
+        {
+            name
+            for line in writes
+            for name in re.findall(r"^ *(\w+)(?:, (put))? [+]?= ", line, re.M)[:1]
+            for name in name
+            if name
+        }
+    )
+    body = "".join(
+        f"    {line}\n" for line in [*(f"global {name}" for name in rebound), "total = x * 0.0", *lines, "return total"]
+    )
+    looks = "".join(
+        f"lambda x: {read}, " for _, reads, _ in places for read in reads if "once" not in read and "filled" not in read
+    )
+    source = "\n".join([_HEAD, *(made for made, _, _ in places), f"looks = [{looks}]", f"def function(x, y):\n{body}"])
     changes = [re.sub(r"\bN\b", str(rng.randint(1, 6)), rng.choice(rng.choice(places)[2])) for _ in range(4)]
     return source, ["", *changes, ""]
+
+
+def _outcome(function, *arguments):
+    try:
+        return copy.deepcopy(function(*arguments))
+    except Exception as error:
+        return type(error).__name__
 
 
 def _story(source, changes, wrap):
@@ -151,7 +188,7 @@ def _story(source, changes, wrap):
         x = np.array([1.0, -2.0, 3.0, 0.5][: 2 + turn % 3]) * (-1) ** (turn // 2)
         y = x if turn % 3 == 1 else x.copy()
         try:
-            exec(change, vars(module))
+            exec(change, vars(module), collections.ChainMap(vars(module), {"x": x.copy()}))
             try:
                 result = function(x, y)
             except pirx.PirxError:
@@ -159,7 +196,8 @@ def _story(source, changes, wrap):
                 result = module.function(x, y)
         except Exception as error:
             result = type(error).__name__
-        seen.append((result, x, y, list(module.log)))
+        seen.append((result, x.copy(), y.copy(), list(module.log), [_outcome(look, x) for look in module.looks]))
+        x *= 3  # what the function has kept of it changes too
     return seen, refusals
 
 

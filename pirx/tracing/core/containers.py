@@ -7,7 +7,7 @@ import copyreg
 import enum
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -175,3 +175,12 @@ def class_attribute(classes: Sequence[type], name: str) -> Any:
         if name in cls.__dict__:
             return cls.__dict__[name]
     return MISSING
+
+
+#: An object of these holds what it is given, and does not look into it.
+_HOLDERS = (tuple, SimpleNamespace, BaseException, *CONTAINERS)
+
+
+def is_holder(cls: type) -> bool:
+    base = next(filter(is_built_in, cls.__mro__))
+    return base is object or issubclass(base, _HOLDERS)

@@ -7,9 +7,10 @@ a guard costs what was read. Code that looks into a container by itself must `ex
 from __future__ import annotations
 
 import enum
+import operator
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from fractions import Fraction
 from types import (
     BuiltinMethodType,
@@ -32,6 +33,7 @@ from pirx.tracing.core.containers import (
     ATOMS,
     CONTAINERS,
     MISSING,
+    built_in_base,
     can_remake,
     class_attribute,
     contents_of,
@@ -40,9 +42,9 @@ from pirx.tracing.core.containers import (
     root_of,
     stored,
 )
-from pirx.tracing.core.markers import Marker
+from pirx.tracing.core.markers import UNBOUND, UNUSED, Marker, is_growing
 from pirx.tracing.core.refusals import Restart, refusal
-from pirx.tracing.core.trace import current
+from pirx.tracing.core.trace import call, current
 from pirx.tracing.environment.inputs import Inputs, can_be_input
 from pirx.tracing.environment.sources import (
     BYTES,
@@ -64,6 +66,10 @@ from pirx.tracing.environment.sources import (
     traps_errors,
     viewed,
 )
+from pirx.tracing.environment.state import State
+from pirx.tracing.values.lifting import load
+from pirx.tracing.values.slots import Variable
+from pirx.tracing.values.storage import Storage, refuse_outer_write
 from pirx.tracing.values.traced import Traced
 
 IMMUTABLES = (
@@ -110,9 +116,10 @@ def is_literal(item: Any) -> bool:
 class Environment:
     """With `varying`, it serves `jit`: those sources have been seen to change. Without, a program is a snapshot."""
 
-    def __init__(self, taken: Iterable[str], varying: Collection[Source] | None = None) -> None:
-        self.is_guarded, self._varying = varying is not None, varying or ()
+    def __init__(self, taken: Iterable[str], varying: set[Source] | None = None) -> None:
+        self.is_guarded, self._varying = varying is not None, set() if varying is None else varying
         self.inputs = Inputs(taken)
+        self.state = State()
         self.guards: dict[Hashable, Guard] = {}
         self.arrays: dict[Source, Array] = {}
         self.undo: list[Callable[[], Any]] = []
@@ -126,6 +133,9 @@ class Environment:
         """By id, what stands for an outer object: with that object, and its source."""
         self._roots: dict[int, str] = {}
         self._alike: defaultdict[Any, list[Source]] = defaultdict(list)
+        self._containers: defaultdict[type, list[Source]] = defaultdict(list)
+        self.viewed: set[int] = set()
+        """The ids of the containers that a view or one of Python's iterators may still read."""
         self._exposed: set[int] = set()
         self._layer_names: dict[int, str] = {}
         self._layer_path = ""
@@ -151,7 +161,7 @@ class Environment:
     def guard(self, source: Source, fails: str, expected: Any, name: str) -> None:
         is_trivial = source.base is None and source.key is not None and fails in (IS, TYPE)
         if self.is_guarded and not is_trivial:
-            key = source, fails, expected if fails == LACKS or isinstance(expected, Source) else None
+            key = source, fails, expected if fails in (LACKS, DISTINCT) or isinstance(expected, Source) else None
             self.guards.setdefault(key, Guard(source, fails, expected, name))
 
     def filled(self, undo: Callable[[], Any]) -> None:
@@ -165,6 +175,7 @@ class Environment:
 
     def stands_for(self, held: Any, original: Any, source: Source) -> Any:
         self._originals[id(held)] = held, original, source
+        self._containers[type(original)].append(source)
         return held
 
     def require_no_traps(self) -> None:
@@ -211,7 +222,7 @@ class Environment:
             self.inputs.add(value, source, path, key, any_sizes=True, is_hidden=True), value
         )
         if traced.storage:
-            traced.storage.is_outer, self.arrays[source] = True, value
+            self.arrays[source] = value
         return self.stands_for(traced, value, source)
 
     def _is_given_up(self, key: Hashable) -> bool:
@@ -252,6 +263,7 @@ class Environment:
         if is_function:
             self.guard(source.attribute("__code__"), IS, value.__code__, path or value.__name__)
         key = None
+        self._containers[type(value)].append(source)
         if isinstance(value, np.ndarray):
             path = self._layer_names.get(id(value), path)
             key, self.arrays[source] = self.inputs.key_for(path), value
@@ -278,6 +290,10 @@ class Environment:
 
     def attribute(self, owner: Any, name: str, path: str | None = None, is_hooked: bool = False) -> Any:
         """`MISSING` if there is none. With `is_hooked`, the class has hooks, which a guard must not run."""
+        if variable := self.state.variable_at(owner, name):
+            return _held_in(variable)
+        if name == "__dict__":
+            self._require_unchanged(owner)
         source = self.pin(owner)
         if path is None:
             path = _joined(owner.__name__ if isinstance(owner, ModuleType | type) else self.path(owner), name)
@@ -289,6 +305,8 @@ class Environment:
 
     def item(self, container: Any, key: Any, path: str | None = None) -> Any:
         """Of a dict, a list or a tuple, at a constant `key`. `MISSING` if there is none."""
+        if id(container) in self.state.owners and (found := self._changed_item(container, key)) is not None:
+            return found[0]
         if (
             type(container) is dict
             and (last := self._last.get((id(container), key)))
@@ -300,11 +318,29 @@ class Environment:
             self._last[id(container), key] = container.get(key, MISSING), result
         return result
 
+    def _changed_item(self, container: Any, key: Any) -> tuple[Any] | None:
+        if isinstance(container, list) and (appended := self.state.appended(container)):
+            if not is_growing(appended) and -len(appended) <= key < 0:
+                return (appended[key],)
+            if not 0 <= key < len(container):
+                self._require_unchanged(container)
+        elif isinstance(container, list) and key < 0 and appended is None:
+            key += self.length(container)
+        variable = self.state.variable_at(container, key)
+        return None if variable is None else (_held_in(variable),)
+
+    def _require_unchanged(self, owner: Any) -> None:
+        if id(owner) in self.state.owners:
+            raise refusal(
+                f"`{self.path(owner) or 'self'}` is read as a whole, and the function also changes it",
+                "Read it before the change, or outside the function.",
+            )
+
     def _item(self, container: Any, key: Any, path: str) -> Any:
         source = self.pin(container)
         if not isinstance(container, dict):
             if not -len(container) <= key < len(container):
-                self.length(container)
+                self.guard(source, LENGTH, len(container), path)
                 return MISSING
             return self.read(source.item(key), container[key], path)
         if not dict.__contains__(container, key):
@@ -313,9 +349,21 @@ class Environment:
         form = "{0}[{1}]" if type(container) is dict else "dict.get({0}, {1}, MISSING)"
         return self.read(source.then(form, key), dict.__getitem__(container, key), path)
 
-    def length(self, container: Any) -> int:
-        if self.is_live(container):
-            self.guard(self.pin(container), LENGTH, len(container), self.path(container) or "a length")
+    def length(self, container: Any) -> Any:
+        if not self.is_live(container):
+            if isinstance(container, VIEWS):
+                self._require_unchanged(viewed(container))
+            return len(container)
+        source, path = self.pin(container), self.path(container) or "a length"
+        if (
+            source.then("grows") in self._varying and type(container) is list
+        ):  # its length is an input, so that a history costs nothing
+            self._varying.add(source.then("len({0})"))
+            before = self.read(source.then("len({0})"), len(container), f"{path}.length")
+            return call(operator.add, before, call(len, self.state.appended(container) or ()))
+        if not isinstance(container, list):
+            self._require_unchanged(viewed(container) if isinstance(container, VIEWS) else container)
+        self.guard(source, LENGTH, len(container), path)
         return len(container)
 
     def lookup(self, classes: Sequence[type], name: str) -> Any:
@@ -369,6 +417,7 @@ class Environment:
                 or attributes
                 or class_attribute(type(item).__mro__, "__eq__") is not object.__eq__
             ):
+                self._require_unchanged(item)
                 if self.is_live(item) and id(item) not in self._exposed:
                     self._guard_entries(item)
                 pending += [(inner, depth - 1) for inner in entries(item)] if depth > 1 else ()
@@ -400,6 +449,89 @@ class Environment:
         self.guard(source, IS, original, "which object an argument is")
         return id(original)
 
+    # Writes, under `jit`
+
+    def has_changes(self) -> bool:
+        is_written = (traced.held().content is not value for value, traced in self.inputs.traced.items())
+        return self.is_guarded and (bool(self.state.changes) or any(is_written))
+
+    def _require_writable(self, owner: Any, name: str) -> Source:
+        """An argument that was taken as a copy must be the caller's own object, so the trace starts again."""
+        source, plan = self.source_of(owner), current().plan
+        if not self.is_guarded or source is None or plan is None:
+            raise refuse_outer_write(name)
+        if not self.is_live(owner):
+            plan.constants.add(source.chain()[-1])
+            raise Restart
+        is_aliased = not isinstance(owner, CONTAINERS) and stored(owner, "__dict__") in self
+        if is_aliased or (isinstance(owner, dict) and source.form.endswith(".__dict__")) or id(owner) in self.viewed:
+            raise refusal(f"`{name}` is written to, and its object is also read as a whole", "Work on a copy.")
+        return source
+
+    def _expect_change(self, source: Source) -> None:
+        """An int or a flag that the function writes would not be the same next time."""
+        held = self._results.get(source, (None,))[0]
+        if (type(held) in (bool, int) or isinstance(held, np.integer | np.bool_)) and source not in self._varying:
+            self._varying.add(source)
+            raise Restart
+
+    def write(self, owner: Any, key: Any, value: Any, is_attribute: bool) -> None:
+        """Set an attribute, or an item at a constant key."""
+        name = _joined(self.path(owner), key)
+        source, trace = self._require_writable(owner, name), current()
+        if isinstance(owner, list):
+            if self.state.appended(owner) is not None:
+                self._require_unchanged(owner)
+            self.guard(source, LENGTH, len(owner), name)
+            key = range(len(owner))[key]
+        variable = self.state.variable_at(owner, key)
+        if variable is None:
+            old = UNUSED if not trace.region.depth else self._own(owner, key) if is_attribute else self.item(owner, key)
+            for form in (
+                (source.attribute(key), source.then("stored({0}, {1})", key)) if is_attribute else (source.item(key),)
+            ):
+                self._expect_change(form)
+            if old is MISSING and isinstance(owner, dict) and id(owner) in self.state.owners:
+                raise refusal(
+                    f"the order of the keys of `{self.path(owner)}` depends on the inputs", "Set each beforehand."
+                )
+            store = getattr(built_in_base(owner), "__setattr__" if is_attribute else "__setitem__")
+            variable = self.state.add(owner, source, key, store, Variable(name))
+            variable.set(UNBOUND if old is MISSING else old)
+        trace.writes += 1
+        trace.touch(variable)
+        variable.set(value)
+
+    def _own(self, owner: Any, name: str) -> Any:
+        """An attribute of the object itself. One of its class is not stored back, so it cannot be joined."""
+        found = class_attribute(type(owner).__mro__, name)
+        if found is MISSING or hasattr(type(found), "__set__"):
+            return self.attribute(owner, name, is_hooked=has_hooks(owner))
+        if self.read(self.pin(owner).then("{1} in {0}.__dict__", name), name in vars(owner), name, as_input=False):
+            return self.attribute(owner, name, is_hooked=has_hooks(owner))
+        raise refusal(
+            f"`.{name}` is its class's on some paths, and the object's own on others", "Set it in `__init__`."
+        )
+
+    def write_cell(self, variable: Variable) -> None:
+        """The running function may set this variable of an outer closure."""
+        if not self.is_guarded or id(variable.cell) not in self.state.cells:
+            raise refuse_outer_write(variable.name)
+        _, source, cell = self.state.cells[id(variable.cell)]
+        self._expect_change(source.attribute("cell_contents"))
+        self.state.add(cell, source, "cell_contents", setattr, variable)
+
+    def appended_to(self, container: Any) -> list[Any]:
+        """The list that takes what is added to an outer list, deque or set."""
+        name = self.path(container) or "a list"
+        source = self._require_writable(container, name)
+        if self.state.appended(container) is None:
+            self._require_unchanged(container)
+        if source.then("grows") not in self._varying:
+            self._varying.add(source.then("grows"))
+            raise Restart
+        return self.state.append_to(container, source, name)
+
     # Arrays
 
     def is_variable(self, array: Array) -> bool:
@@ -411,12 +543,16 @@ class Environment:
         """In a snapshot, NumPy may compute on outer integers at once. Floats stay parameters."""
         return (self.is_guarded or array.dtype.kind == "f") and self.is_variable(array)
 
-    def content_of(self, array: Array) -> Tensor:
+    def stand_in(self, array: Array) -> Traced:
         _, path, source, key = self._known[id(array)]
         assert source is not None
         if not self.is_guarded:
-            return Tensor(self.inputs.parameter(array, path, key))
-        return Tensor(self.inputs.add(array, source, path, key, any_sizes=False, is_hidden=True))
+            content = Tensor(self.inputs.parameter(array, path, key))
+            return Traced(content, Storage(content, current().root, path))
+        value = self.inputs.add(array, source, path, key, any_sizes=False, is_hidden=True)
+        traced = self.inputs.traced_for(value, array)
+        self._originals[id(traced)] = traced, array, source
+        return traced
 
     def make_constant(self, tensors: Iterable[Tensor]) -> None:
         """If a value that tracing needs comes from outer values alone, start again with those as constants."""
@@ -439,9 +575,22 @@ class Environment:
                 if array.dtype.hasobject:
                     raise refusal(f"`{name}` is an array of objects", "Keep them in a list.")
                 self.guard(source, BYTES, array.tobytes(), name)
-        for sources in self._alike.values():  # the trace took them for different objects
+        changed = [self._containers[cls] for cls in dict.fromkeys(map(type, self.state.owners.values()))]
+        cells = list(dict.fromkeys(source for _, source, _ in self.state.cells.values())) * bool(self.state.changes)
+        for sources in (*self._alike.values(), *changed, cells):  # the trace took them for different objects
             if len(sources) > 1:
                 self.guard(sources[0], DISTINCT, Sources(sources), "which objects are one")
+
+
+def _held_in(variable: Variable) -> Any:
+    return MISSING if (value := variable.get()) is UNBOUND else load(value)
+
+
+def has_hooks(owner: Any) -> bool:
+    return any(
+        isinstance(class_attribute(type(owner).__mro__, hook), FunctionType)
+        for hook in ("__getattr__", "__getattribute__")
+    )
 
 
 def _joined(path: str | None, key: Any) -> str:

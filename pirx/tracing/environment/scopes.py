@@ -7,7 +7,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from pirx.tracing.convert.syntax import RUNTIME
-from pirx.tracing.core.containers import MISSING, built_in_base, reachable, stored
+from pirx.tracing.core.containers import MISSING, built_in_base, contents_of, reachable
 from pirx.tracing.core.locations import is_pirx_file
 from pirx.tracing.core.markers import UNBOUND
 from pirx.tracing.core.trace import current
@@ -35,11 +35,18 @@ class Globals(dict[str, Any]):
 
 
 def _read_cell(source: Source, position: int, cell: CellType, name: str) -> CellType:
-    value, held = Variable(name, cell).get(), source.attribute("__closure__").item(position)
-    if value is UNBOUND:
-        environment().read(held.then("{0} == type({0})()"), True, name)
-        return CellType()
-    return CellType(environment().read(held.attribute("cell_contents"), value, name))
+    """Functions that share a cell share its twin."""
+    outer, held = environment(), source.attribute("__closure__").item(position)
+    if id(cell) in outer.state.cells:
+        twin, first, _ = outer.state.cells[id(cell)]
+        if held != first:
+            outer.guard(held, IS, first, name)
+        return twin
+    if (value := Variable(name, cell).get()) is UNBOUND:
+        outer.read(held.then("{0} == type({0})()"), True, name)
+    twin = CellType() if value is UNBOUND else CellType(outer.read(held.attribute("cell_contents"), value, name))
+    outer.state.cells[id(cell)] = outer.state.cells[id(twin)] = twin, held, cell
+    return twin
 
 
 def _read_defaults(function: FunctionType, source: Source, given: int) -> tuple[Any, Any]:
@@ -57,7 +64,7 @@ def entered(function: FunctionType, code: CodeType, given: int, runtime: Any = N
     """`code` in the scope of `function`, for a call with `given` arguments by position. Each read passes `admit`."""
     scope, defaults, named = function.__globals__, function.__defaults__, function.__kwdefaults__
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    builtins = function.__builtins__  # type: ignore[attr-defined]
+    builtins = function.__builtins__
     if isinstance(scope, Globals):  # this trace made the function
         scope = Globals(scope.real, builtins, admit)
     elif not is_pirx_file(code.co_filename):
@@ -75,15 +82,22 @@ def entered(function: FunctionType, code: CodeType, given: int, runtime: Any = N
     return twin
 
 
+def _is_data(value: Any) -> bool:
+    return all(is_numeric(item) or type(item) in (tuple, list, dict) for item in reachable(value, into_objects=False))
+
+
 def fills_cache(owner: Any, key: Any, value: Any) -> bool:
     """Write to an outer dict or object, if that only fills an empty cache. The function is then traced once more."""
     trace, is_dict = current(), isinstance(owner, dict)
-    old = dict.get(owner, key, MISSING) if is_dict else stored(owner, key)
+    old = dict.get(owner if is_dict else dict(zip(*contents_of(owner) or ((), ()), strict=True)), key, MISSING)
     is_empty = (old is None or old is MISSING) and environment().is_live(owner)
+    if environment().is_guarded and (_is_data(value) or id(owner) in environment().state.owners):
+        return False  # it is state
     if not is_empty or trace.region.depth or not (trace.plan and trace.plan.may_fill_caches):
         return False
     if holds_traced(value, into_objects=True):
-        trace.outer.make_constant(to_traced(item).held() for item in reachable(value) if is_numeric(item))
+        if not environment().is_guarded:
+            trace.outer.make_constant(to_traced(item).held() for item in reachable(value) if is_numeric(item))
         return False
     cls, kind = built_in_base(owner), "item" if is_dict else "attr"
     store, delete = getattr(cls, f"__set{kind}__"), getattr(cls, f"__del{kind}__")

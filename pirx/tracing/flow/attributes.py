@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from types import ModuleType
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from pirx.ops.dispatch import PROPERTIES
-from pirx.tracing.core.containers import MISSING, Method, built_in_base, class_attribute, is_built_in, stored
-from pirx.tracing.core.markers import Marker, StandIn
+from pirx.tracing.core.containers import MISSING, Method, built_in_base, class_attribute, is_built_in, is_holder, stored
+from pirx.tracing.core.markers import UNBOUND, Marker, Maybe, StandIn
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
-from pirx.tracing.environment.reads import environment
+from pirx.tracing.environment.reads import environment, has_hooks
 from pirx.tracing.environment.scopes import fills_cache
 from pirx.tracing.environment.sources import LACKS
 from pirx.tracing.flow import operators
@@ -24,7 +24,6 @@ from pirx.tracing.values import writeback
 from pirx.tracing.values.alternatives import is_among_labels, on_each_label
 from pirx.tracing.values.flat import FlatIterator
 from pirx.tracing.values.lifting import is_traced, load, present, to_traced
-from pirx.tracing.values.slots import about_to_change
 from pirx.tracing.values.storage import refuse_outer_write
 from pirx.tracing.values.traced import Traced
 
@@ -32,8 +31,10 @@ _METADATA = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
 
 
 def get_attribute(owner: Any, name: str) -> Any:
-    if type(owner) is ModuleType and name in vars(owner) and not _is_settled(owner):
-        return environment().item(vars(owner), name, f"{owner.__name__}.{name}")
+    if type(owner) is ModuleType and not _is_settled(owner):
+        found = environment().item(vars(owner), name, f"{owner.__name__}.{name}")
+        if found is not MISSING:
+            return found
     if is_among_labels(owner):
         return on_each_label(lambda label: get_attribute(label, name), owner)
     if name == "__class__" and isinstance(owner, Traced | Marker):
@@ -99,15 +100,9 @@ def _described(found: Any, owner: Any, cls: type, name: str) -> Any:
 
 
 def _cached(found: Any, owner: Any, name: str) -> Any:
-    outer = environment()
-    if owner in outer and outer.is_guarded:
-        if current().region.depth:
-            raise refusal(f"the cached `{name}` is first read under a traced condition or loop", "Read it beforehand.")
-        outer.filled(lambda: None)  # Python will store it
     value = call(found.func, owner)
-    if owner not in outer:
-        about_to_change(owner)
-        vars(owner)[name] = value
+    if owner not in current().outer or environment().is_guarded:
+        store_attribute(owner, name, value)
     return value
 
 
@@ -128,15 +123,16 @@ def standard_attribute(owner: Any, name: str) -> Any:
         return _described(outer.lookup(owner.__mro__, name), None, owner, name)
     is_own = name in (stored(owner, "__dict__") if cls.__dictoffset__ else ()) and not hasattr(type(found), "__set__")
     is_live = outer.is_live(owner) or (isinstance(owner, ModuleType | type) and not _is_settled(owner))
+    if variable := outer.state.variable_at(owner, name):  # a cached property may be there on some paths only
+        if _runs_python(found) and isinstance(held := variable.get(), Maybe) and held.otherwise is UNBOUND:
+            raise refusal(f"whether `.{name}` is cached yet depends on the inputs", "Read it beforehand.")
+        is_own = variable.get() is not UNBOUND
     if _runs_python(found) and not is_own:
         if is_live and cls.__dictoffset__ and not hasattr(type(found), "__set__"):
             outer.guard(outer.pin(owner).attribute("__dict__"), LACKS, name, name)
         return _described(outer.lookup(cls.__mro__, name), owner, cls, name)
     if is_live and not (is_built_in(cls) and callable(found) and not cls.__dictoffset__):
-        is_hooked = any(
-            is_convertible(class_attribute(cls.__mro__, hook)) for hook in ("__getattr__", "__getattribute__")
-        )
-        value = outer.attribute(owner, name, outer.path(owner) if name == "__dict__" else None, is_hooked)
+        value = outer.attribute(owner, name, outer.path(owner) if name == "__dict__" else None, has_hooks(owner))
     else:
         found = outer.lookup(cls.__mro__, name)
         is_shared = not is_own and found is not MISSING and not hasattr(type(found), "__get__")
@@ -183,8 +179,17 @@ def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
     elif isinstance(found, property) and (accessor := found.fset if given else found.fdel):
         call(accessor, owner, *given)
     elif owner in outer or isinstance(owner, ModuleType | type):
-        if not (given and fills_cache(owner, name, value)):
+        has_room = isinstance(found, MemberDescriptorType) or (
+            type(owner).__dictoffset__ and not hasattr(type(found), "__set__")
+        )
+        if isinstance(owner, ModuleType) and given:
+            outer.pin(vars(owner), owner.__name__)
+            if not fills_cache(vars(owner), name, value):
+                outer.write(vars(owner), name, value, is_attribute=False)
+        elif not (given and has_room and is_holder(type(owner))):
             raise refuse_outer_write(f"{outer.path(owner) or getattr(owner, '__name__', 'self')}.{name}")
+        elif not fills_cache(owner, name, value):
+            outer.write(owner, name, value, is_attribute=True)
     else:
         with writeback.changing(owner):
             getattr(built_in_base(owner), "__setattr__" if given else "__delattr__")(owner, name, *given)

@@ -6,10 +6,10 @@ import dataclasses
 import inspect
 import operator
 from collections.abc import Mapping, Sequence
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any
 
-from pirx.tracing.core.containers import CONTAINERS, is_built_in
+from pirx.tracing.core.containers import is_built_in, is_holder
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current, new
@@ -19,14 +19,7 @@ from pirx.tracing.flow.exceptions import raising
 from pirx.tracing.flow.messages import join_text
 from pirx.tracing.flow.methods import is_convertible, user_method
 
-#: An object of these holds what it is given, and does not look into it.
-HOLDERS = (object, tuple, SimpleNamespace, BaseException, *CONTAINERS)
 _ORDERS = {"__lt__": operator.lt, "__le__": operator.le, "__gt__": operator.gt, "__ge__": operator.ge}
-
-
-def is_holder(cls: type) -> bool:
-    base = next(filter(is_built_in, cls.__mro__))
-    return base is object or issubclass(base, HOLDERS[1:])
 
 
 def can_construct(cls: type) -> bool:

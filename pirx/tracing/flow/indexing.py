@@ -198,7 +198,12 @@ def store_item(container: Any, key: Any, value: Any = MISSING) -> None:
     require_plain_key(key)
     current().outer.expose(key)
     tables.require_static_key(container, key)
-    if not (given and isinstance(container, dict) and fills_cache(container, key, value)):
+    if given and isinstance(container, dict) and fills_cache(container, key, value):
+        return
+    is_constant_key = is_literal(key) if isinstance(container, dict) else type(key) is int
+    if given and container in current().outer and type(container) in (list, dict) and is_constant_key:
+        environment().write(container, key, value, is_attribute=False)
+    else:
         given = [list(iterate(value))] if given and isinstance(key, slice) else given
         with writeback.changing(container):
             getattr(built_in_base(container), name)(container, key, *given)

@@ -1,10 +1,12 @@
-"""Text that holds traced values. It can become the message of a run-time check, and nothing else."""
+"""Text that holds traced values. It can become the message of a run-time check, or be printed."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
+
+import numpy as np
 
 from pirx.errors import FAULTS
 from pirx.ir import Block, Value
@@ -15,7 +17,7 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.flow.folding import are_plain, run_natively
 from pirx.tracing.flow.methods import user_method
-from pirx.tracing.values.lifting import is_traced, to_traced
+from pirx.tracing.values.lifting import is_numeric, to_traced
 from pirx.tracing.values.traced import Traced
 
 _PERCENT_FIELD = re.compile(r"%[-+ #0]*[0-9]*(?:\.[0-9]+)?[a-zA-Z]")
@@ -25,14 +27,18 @@ _HOLE = "\0"
 class Message(Marker):
     python_types = (str,)
 
-    def __init__(self, parts: Iterable[Any]) -> None:
+    def __init__(self, parts: Iterable[Any], recipe: tuple[Any, ...] | None = None) -> None:
+        self.recipe = recipe
+        """A function and its arguments, which give the exact text once the traced ones are known."""
         self.parts: list[str | Tensor] = []
         for part in parts:
             self.parts += part.parts if isinstance(part, Message) else [part]
 
     def refuse(self, *_: Any, **__: Any) -> NoReturn:
         current().outer.make_constant(part for part in self.parts if isinstance(part, Tensor))
-        raise refusal("this text holds a traced value, so it can only be the message of a `raise` or an `assert`")
+        raise refusal(
+            "this text holds a traced value, so it can only be the message of a `raise` or an `assert`, or be printed"
+        )
 
     __hash__ = __str__ = __bool__ = __format__ = attribute = refuse
 
@@ -40,14 +46,32 @@ class Message(Marker):
         return "".join(part if isinstance(part, str) else f"<traced {part.type}>" for part in self.parts)
 
 
+def _joined(*parts: str) -> str:
+    return "".join(parts)
+
+
+def _filled(template: str, *values: Any) -> str:
+    return template % values
+
+
+def _as_now(value: Any) -> Any:
+    """What later writes leave alone."""
+    return (
+        Traced.array(to_traced(value).read())
+        if isinstance(value, np.ndarray) or getattr(value, "storage", None)
+        else value
+    )
+
+
 def join_text(*parts: Any) -> Any:
-    return Message(parts) if any(isinstance(part, Message) for part in parts) else "".join(parts)
+    return Message(parts, (_joined, *parts)) if any(isinstance(part, Message) for part in parts) else "".join(parts)
 
 
 def format_field(value: Any, conversion: str, spec: Any) -> Any:
     """One field of an f-string."""
+    template = f"{{0{'!' * bool(conversion)}{conversion}:{{1}}}}"
     if isinstance(value, Message):
-        return value
+        return Message([value], (str.format, template, value, spec))
     if not isinstance(value, Marker) and not isinstance(spec, Message):
         hooks = {"": ("__format__", "__str__", "__repr__"), "s": ("__str__", "__repr__")}.get(conversion, ("__repr__",))
         for name in hooks:
@@ -56,16 +80,16 @@ def format_field(value: Any, conversion: str, spec: Any) -> Any:
                 return text if name == "__format__" or isinstance(text, Message) else format(text, spec)
         current().outer.expose(value)
         if are_plain(value):
-            return run_natively(f"{{0{'!' * bool(conversion)}{conversion}:{{1}}}}".format, (value, spec), {})
+            return run_natively(template.format, (value, spec), {})
     if type(value) in (tuple, list) and not is_growing(value):
         fields = [part for item in value for part in (", ", format_field(item, "r", ""))][1:]
         return join_text(*["(", *fields, ",)"[len(value) != 1 :]] if isinstance(value, tuple) else ["[", *fields, "]"])
     if isinstance(value, BaseException) and conversion in "s":
         return join_text(*_parts_of(value))
-    is_scalar = is_traced(value) and not isinstance(value, Marker) and not to_traced(value).held().ndim
-    if is_scalar:
-        return Message([to_traced(value).held()])
-    return Message([repr(value) if isinstance(value, Traced) else f"<{type(value).__name__}>"])
+    if not is_numeric(value):
+        return Message([f"<{type(value).__name__}>"])
+    held = to_traced(value).held()
+    return Message([repr(to_traced(value)) if held.ndim else held], (str.format, template, _as_now(value), spec))
 
 
 def fill_template(template: str, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Message:
@@ -86,7 +110,8 @@ def fill_template(template: str, args: Sequence[Any], kwargs: dict[str, Any] | N
         text = _PERCENT_FIELD.sub("%s", template) % tuple(map(Field, args))
     else:
         text = template.format(*map(Field, args), **{name: Field(value) for name, value in kwargs.items()})
-    return Message(part for pair in zip(text.split(_HOLE), [*shown, ""], strict=False) for part in pair)
+    recipe = None if kwargs else (_filled if kwargs is None else str.format, template, *map(_as_now, args))
+    return Message((part for pair in zip(text.split(_HOLE), [*shown, ""], strict=False) for part in pair), recipe)
 
 
 def _parts_of(error: BaseException) -> list[Any]:

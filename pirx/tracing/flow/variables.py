@@ -16,7 +16,6 @@ from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.scopes import fills_cache
 from pirx.tracing.values.iterators import Comprehension, StepIterator
 from pirx.tracing.values.slots import variables_of
-from pirx.tracing.values.storage import refuse_outer_write
 from pirx.tracing.values.traced import Traced
 
 
@@ -47,9 +46,9 @@ def own(cells: Callable[[], Any]) -> None:
 
 def will_write(cells: Callable[[], Any]) -> None:
     trace = current()
-    for name, variable in variables_of(cells).items():
+    for variable in variables_of(cells).values():
         if id(variable.cell) not in trace.births:
-            raise refuse_outer_write(name)
+            environment().write_cell(variable)
         trace.writes += 1
         trace.touch(variable)
 
@@ -66,7 +65,7 @@ def set_global(value: Any, scope: FunctionType, name: str) -> None:
     real = getattr(scope.__globals__, "real", scope.__globals__)
     environment().pin(real)
     if not fills_cache(real, name, value):
-        raise refuse_outer_write(name)
+        environment().write(real, name, value, is_attribute=False)
 
 
 def imported(scope: FunctionType, module: str, name: str) -> Any:

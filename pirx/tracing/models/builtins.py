@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pirx.ops import basic
-from pirx.tracing.core.containers import MISSING, name_of, reachable
+from pirx.tracing.core.containers import MISSING, is_holder, name_of, reachable
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import Marker, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
@@ -29,7 +29,7 @@ from pirx.tracing.flow.attributes import (
     standard_attribute,
     store_attribute,
 )
-from pirx.tracing.flow.classes import instantiate, is_holder
+from pirx.tracing.flow.classes import instantiate
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, run_natively
 from pirx.tracing.flow.iteration import iterate
 from pirx.tracing.flow.loops import collect

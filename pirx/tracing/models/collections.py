@@ -33,6 +33,7 @@ _READING = (
     | {name for name in dir(frozenset) if not name.startswith(("__init", "__set", "__del"))}
     | {"__reversed__"}
 )
+_ADDING = {"append": (list, deque), "extend": (list, deque), "add": (set,)}
 _MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
 
 
@@ -130,6 +131,9 @@ def _on_outer_dict(table: Any, name: str, args: Sequence[Any]) -> Any:
         and outer.is_live(table)
         and is_literal(tuple(table))
     ):
+        if id(table) in outer.state.owners:
+            return DECLINED
+        outer.viewed.add(id(table))
         outer.read(outer.pin(table).then("tuple({0})"), tuple(table), outer.path(table) or "", as_input=False)
         copy = dict.fromkeys(table) if name == "keys" else {key: outer.item(table, key) for key in table}
         return new(getattr(copy, name)())
@@ -145,6 +149,9 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name in ("__setitem__", "__delitem__"):
         is_own = not user_method(container, name)
         return call(getattr(operator, name), container, *args) if is_own else store_item(container, *args)
+    if container in current().outer and type(container) in _ADDING.get(name, ()) and len(args) == 1:
+        require_plain_key(args * (name == "add"))
+        return call(getattr(environment().appended_to(container), "extend" if name == "extend" else "append"), *args)
     if is_growing(container):
         return _on_growing(container, name, args, kwargs)
     if not kwargs and isinstance(container, dict) and (result := _on_outer_dict(container, name, args)) is not DECLINED:
@@ -178,6 +185,8 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         "__repr__",
     ) and not are_plain(container, args):
         return fold(method, args, kwargs)  # Python would compare or add the items itself
+    if name in ("keys", "values", "items", "__iter__", "__reversed__"):
+        environment().viewed.add(id(container))
     with nullcontext() if name in _READING else writeback.changing(container):
         result = method(*args, **kwargs)
     is_new = name == "copy" or (isinstance(container, set) and isinstance(result, set))

@@ -85,6 +85,8 @@ def _call_cached(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not are_plain(args, kwargs) or (cached in outer and (kwargs or not is_literal(args))):
         return call(get_attribute(cached, "__wrapped__"), *args, **kwargs)
     if cached in outer:
+        if outer.has_changes():
+            raise refusal(f"the cached `{cached.__name__}` may read what the function has changed", "Call it first.")
         return outer.called(cached, args, cached.__name__)
     if not current().is_fresh(cached):
         raise refusal(f"the cache of `{cached.__name__}` is filled under a traced condition or loop", "Use a dict.")

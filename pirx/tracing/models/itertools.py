@@ -14,6 +14,7 @@ from pirx.ops.tensor import Size, as_tensor
 from pirx.tracing.core.markers import Marker, StandIn
 from pirx.tracing.core.registry import model, pure
 from pirx.tracing.core.trace import bind, call, current, new
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.flow import control, snapshots
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, run_natively
 from pirx.tracing.flow.indexing import get_item
@@ -131,6 +132,7 @@ def traced_reversed(sequence: Any) -> Any:
         if user_method(sequence, "__getitem__"):
             return call(iterators.backwards, sequence)
         current().outer.expose(sequence, depth=1)
+        environment().viewed.add(id(sequence))
         return new(reversed(sequence) if is_inert(sequence) else fold(reversed, (sequence,), {}))
     length = sequence.count() if isinstance(sequence, TracedRange) else steps.length()
     last = plain("subtract", length, 1)

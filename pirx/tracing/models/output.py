@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import functools
 import logging
+import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from pirx.errors import PirxWarning
 from pirx.tracing.core.locations import here
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, model
-from pirx.tracing.core.trace import current
-from pirx.tracing.environment.reads import environment
+from pirx.tracing.core.trace import call, current
+from pirx.tracing.environment.reads import environment, is_literal
 from pirx.tracing.flow.folding import fold
+from pirx.tracing.flow.messages import Message, format_field, join_text
 from pirx.tracing.values.lifting import holds_traced
+from pirx.tracing.values.traced import Traced
 
 _LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "exception": 40, "critical": 50}
 
@@ -39,8 +42,47 @@ def _log(name: str, logger: logging.Logger, /, *items: Any, **options: Any) -> N
         _say(getattr(logger, name), *items, **options)
 
 
-for _function in (print, warnings.warn):
-    model(_function)(functools.partial(_say, _function))
+def _plan_of(item: Any, traced: list[Traced]) -> Hashable:
+    """How to get `item` back from the values of `traced`, to which it adds its own."""
+    if isinstance(item, Message) and item.recipe:
+        return "call", item.recipe[0], *(_plan_of(part, traced) for part in item.recipe[1:])
+    if isinstance(item, Traced) and not item.python_kinds and item.form != "either":
+        traced.append(item)
+        return "traced", len(traced), item.dtype, item.ndim, item.is_weak
+    if not is_literal(item):
+        raise refusal(
+            "a program cannot print this", "Print numbers and arrays that keep one type, and text made of them."
+        )
+    return "constant", item, repr(item)
+
+
+def _from_plan(plan: Any, row: Sequence[Any]) -> Any:
+    kind, first, *rest = plan
+    if kind == "call":
+        return first(*(_from_plan(part, row) for part in rest))
+    return row[first] if kind == "traced" else first
+
+
+def _print_all(_: None, plans: Sequence[Any], rows: Sequence[list[Any]]) -> None:
+    lines = [(row, plan) for plan, own in zip(plans, rows, strict=True) for row in own]
+    for row, (plan, end, flush) in sorted(lines, key=lambda line: line[0][0]):
+        print(_from_plan(plan, row), end=end, flush=flush)
+
+
+@model(print)
+def _print(*items: Any, sep: Any = None, end: Any = None, file: Any = None, flush: Any = False) -> None:
+    """Under `jit`, each `print` keeps a list of its numbered rows of values, and the call prints them after the run."""
+    if not environment().is_guarded or file is not None or not is_literal((sep, end, flush)):
+        return _say(print, *items, sep=sep, end=end, file=file, flush=flush)
+    traced, state = list[Traced](), environment().state
+    fields = [part for item in items for part in (" " if sep is None else sep, format_field(item, "s", ""))][1:]
+    rows, count = state.printed((_plan_of(join_text(*fields), traced), end, flush), _print_all)
+    current().touch(count)
+    count.set(call(operator.add, count.get(), 1))
+    call(rows.append, (count.get(), *traced))
+
+
+model(warnings.warn)(functools.partial(_say, warnings.warn))
 for _name in (*_LEVELS, "log"):
     model(getattr(logging.Logger, _name), *["f(logging.getLogger(), 5, 'x')"] * (_name == "log"))(
         functools.partial(_log, _name)

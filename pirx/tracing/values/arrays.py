@@ -34,7 +34,7 @@ _WRAP_NUMBERS = ("squeeze", "transpose", "permute_dims", "reshape", "broadcast_t
 _CAST_LAST = ("clip", "concatenate", "concat", "stack", "outer", "any", "all")
 _RESHAPES = ("reshape", "ravel")
 #: These give an array where others give a scalar.
-_KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", "tensordot", *CONVERSIONS[:4])
+_KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", "pad", "tensordot", *CONVERSIONS[:4])
 
 
 def is_hashable(function: Any) -> bool:
@@ -123,6 +123,8 @@ def call_composite(
     source = next((present(item) for item in sources if is_numeric(present(item))), None)
     if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(name, source, args, kwargs, result):
         return _aliased(name, composite, to_traced(source), args, kwargs, result)
+    if name in ("real", "imag", "conjugate") and getattr(source, "is_weak", False) and not is_ufunc:
+        result = Tensor(result.content, weak=True)
     wrapped = wrap(result, name in _KEEP_RANK_0 or (name in _WRAP_NUMBERS and getattr(source, "is_weak", False)))
     if name.startswith("diag_indices"):
         return wrapped[:1] * len(wrapped)

@@ -124,8 +124,10 @@ def _taken_over(array: Array) -> Tensor:
 
 def _stand_in(array: Array) -> Traced:
     trace, root = current(), root_of(array)
+    if trace.outer.is_variable(array):
+        return cast(Traced, trace.outer.stand_in(array))
     if array in trace.outer:
-        content = trace.outer.content_of(array) if trace.outer.is_variable(array) else _taken_over(array)
+        content = _taken_over(array)
         return Traced(content, Storage(content, trace.root, trace.outer.path(array) or ""))
     if root is not array:
         parent, lens = to_traced(root), _lens_of(array, root)

@@ -99,7 +99,7 @@ def reconciled(
         kinds = {id(item): dtype for item, dtype in zip(items, choice, strict=True) if dtype is not None}
         other = _tried(functools.partial(_evaluated_as, kinds, run))
         is_number = isinstance(other, Tensor) and other.weak
-        if other is None or (_dtypes(other) == _dtypes(result) and (not is_number or result.weak)):
+        if other is not None and _dtypes(other) == _dtypes(result) and (not is_number or result.weak):
             continue
         with current().keeping_books():
             flags = [is_python(item, dtype) for item, dtype in zip(items, choice, strict=True)]
@@ -107,7 +107,7 @@ def reconciled(
             if is_number:
                 earlier = found.get(other.dtype, False)
                 found[other.dtype] = None if when is None or earlier is None else when | earlier
-        if not is_number and all(item.is_weak for item in items if id(item) in kinds):
+        if other is not None and not is_number and all(item.is_weak for item in items if id(item) in kinds):
             narrow, wide = next(
                 pair for pair in zip(_dtypes(other), _dtypes(result), strict=True) if pair[0] != pair[1]
             )
@@ -117,8 +117,8 @@ def reconciled(
             )
         if isinstance(other, Tensor) and not other.ndim:
             result = _checked(composite, result, other.dtype, when, functools.partial(_evaluated_as, kinds, run))
-        elif when is not None:  # NumPy's array has another dtype
-            basic.require(~when, PROBLEM.format("an array of one dtype"), error="TypeError")
+        elif when is not None:  # NumPy fails, or its array has another dtype
+            basic.require(~when, PROBLEM.format("this op"), error="TypeError")
     return result, found
 
 

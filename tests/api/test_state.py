@@ -1,0 +1,168 @@
+"""A jitted function leaves every object as plain Python would."""
+
+import collections
+import copy
+import functools
+
+import numpy as np
+import pytest
+
+import pirx
+from pirx.errors import PirxWarning, TraceError, UnsupportedError
+from tests.support.twins import difference
+
+VECTORS = [
+    np.array([1.0, 2.0, 3.0]),
+    np.array([-1.0, 5.0, -3.0]),
+    np.array([100.0, 2.0, 3.0]),
+    np.array([0.5, 0.0, 4.0]),
+]
+
+
+class Tracker:
+    def __init__(self):
+        self.mean, self.spread, self.steps, self.best = np.zeros(3), np.eye(3), 0, None
+        self.history, self.recent, self.seen, self.totals = [], collections.deque(maxlen=2), set(), {"sum": 0.0}
+
+    def filters(self, x):
+        gain = self.spread @ np.linalg.inv(self.spread + np.eye(3))
+        self.mean = self.mean + gain @ (x - self.mean)
+        self.spread -= gain @ self.spread
+        self.steps += 1
+        return self.mean
+
+    def starts_as_none(self, x):
+        if self.best is None or x.sum() > self.best:
+            self.best = x.sum()
+
+    def appears_on_some_paths(self, x):
+        if x[0] > 50:
+            self.late = x[0]
+
+    def counts_in_a_loop(self, x):
+        for value in x:
+            self.totals["sum"] += value
+            if value > 1:
+                self.steps += 1
+                self.history.append((value, len(self.history)))
+        return len(self.history), self
+
+    def adds_to_containers(self, x):
+        self.recent.append(float(x[0]))
+        self.seen.add(int(x[1]))
+        self.history += [x[2], x[2] * 2]
+        return self.history[-1]
+
+    def keeps_its_argument(self, x):
+        self.last, self.tail = x, x[1:]
+
+    def keeps_one_of_two_arrays(self, x):
+        self.last = x if x[0] > 0 else self.mean
+
+    @functools.cached_property
+    def doubled(self):
+        return self.mean * 2
+
+    def caches(self, x):
+        self.mean = self.mean + x
+        return self.doubled.sum()
+
+
+METHODS = [name for name, member in vars(Tracker).items() if callable(member) and name != "__init__"]
+
+
+@pytest.mark.parametrize(("name", "backend"), [*((name, "numpy") for name in METHODS), ("filters", "native")])
+def test_objects_end_as_python_leaves_them(name, backend):
+    plain, traced = Tracker(), Tracker()
+    jitted = pirx.jit(getattr(Tracker, name), backend=backend)
+    for vector in VECTORS * 2:
+        x, y = vector.copy(), vector.copy()
+        assert difference(jitted(traced, x), getattr(plain, name)(y)) == ""
+        x *= 3  # what an object has kept of its argument changes too
+        y *= 3
+        assert difference(vars(traced), vars(plain)) == ""
+    assert len(jitted._traces) <= 3
+
+
+def test_in_place_changes_keep_their_objects():
+    tracker = Tracker()
+    spread, history, mean = tracker.spread, tracker.history, tracker.mean
+    assert pirx.jit(tracker.filters, backend="numpy")(VECTORS[0]) is tracker.mean is not mean
+    pirx.jit(tracker.counts_in_a_loop, backend="numpy")(VECTORS[0])
+    assert tracker.spread is spread and tracker.history is history and len(history) == 2 and not mean.any()
+
+
+COUNT = 0
+
+
+def test_globals_closures_and_the_callers_containers():
+    total = 0.0
+
+    def add(value):
+        nonlocal total
+        total += value
+
+    def function(x, seen, table):
+        global COUNT
+        for value in x:
+            COUNT += 1
+            add(value)
+        seen.append(total)
+        table["calls"] += 1
+
+    jitted, seen, table, before = pirx.jit(function, backend="numpy"), [0.5], {"calls": 0}, COUNT
+    for vector in VECTORS[:2]:
+        jitted(vector, seen, table)
+    assert (COUNT - before, total, seen, table) == (6, 7, [0.5, 6, 7], {"calls": 2})
+
+
+def test_a_fault_leaves_the_objects_as_they_were():
+    def step(tracker, x):
+        tracker.steps += 1
+        tracker.spread += 1
+        return x[5]
+
+    tracker = Tracker()
+    before = copy.deepcopy(vars(tracker))
+    with pytest.raises(IndexError):
+        pirx.jit(step, backend="numpy")(tracker, VECTORS[0])
+    assert difference(vars(tracker), before) == ""
+
+
+def test_a_container_that_is_changed_and_then_read_whole_runs_as_python():
+    def average(history, x):
+        history.append(x[0])
+        return np.mean(history)
+
+    with pytest.raises(TraceError, match="`history` is read as a whole"):
+        pirx.jit(average, backend="numpy")([], VECTORS[0])
+    history, jitted = [], pirx.jit(average)
+    with pytest.warns(PirxWarning):
+        assert [jitted(history, vector) for vector in VECTORS[:2]] == [1, 0]
+
+
+def test_a_function_with_state_has_no_program_of_its_own():
+    jitted = pirx.jit(Tracker().filters, backend="numpy")
+    jitted(VECTORS[0])
+    with pytest.raises(UnsupportedError, match="changes objects outside itself"):
+        _ = jitted.program
+
+
+def test_print_happens_on_each_call_and_in_order(capsys):
+    def report(x):
+        print("start", len(x))
+        for at, value in enumerate(x):
+            if value > 2:
+                print(f"large: {value:.1f}", at, x[:2], sep="|")
+            else:
+                print("small %5.2f" % value, end="!\n")  # noqa: UP031
+            x[0] += 1
+        for turn in range(2):
+            print(turn, [turn, x[0]])
+
+    printed = []
+    for function in (report, pirx.jit(report, backend="numpy")):
+        for vector in VECTORS:
+            function(vector.copy())
+        printed.append(capsys.readouterr().out)
+    assert printed[0] == printed[1]
