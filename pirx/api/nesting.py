@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from pirx.api.calling import as_traced, built
 from pirx.api.staging import Arguments, Step, Transformed
 from pirx.ir import Program, Signature, Structure, Value
 from pirx.ir.program import result_structure
@@ -19,7 +20,7 @@ from pirx.passes.outlining import outline
 from pirx.tracing.cleanup import drop_bookkeeping
 from pirx.tracing.core.refusals import AlwaysRaises, refusal
 from pirx.tracing.core.registry import Family, model
-from pirx.tracing.core.trace import call, current, new
+from pirx.tracing.core.trace import call, current
 from pirx.tracing.flow.joining import Path
 from pirx.tracing.values.lifting import NUMBERS, present, to_tensor
 from pirx.tracing.values.traced import Traced
@@ -40,28 +41,16 @@ def _has_one_type(item: Traced) -> bool:
     return len(item.python_types) == 1
 
 
-def _built(structure: Structure, items: Sequence[Traced]) -> Any:
-    """`structure.build`, with each container noted as one that the traced code has just made."""
-    remaining = iter(items)
-
-    def build(part: Structure) -> Any:
-        return next(remaining) if part.kind == "leaf" else new(part.assemble([*map(build, part.children)]))
-
-    return build(structure)
-
-
-def _traced(tensor: Tensor) -> Traced:
-    return Traced.array(tensor) if tensor.ndim else Traced(tensor)
-
-
 def _program_of(function: Callable[..., Any], arguments: Arguments) -> tuple[Program, list[Value]]:
     """A program for `function`. It takes the leaves of the arguments, and then the outer values that come with it."""
     trace, found = current(), list[tuple[Structure, list[Value]]]()
     scope = trace.builder.open_scope([leaf.type for leaf in arguments.leaves])
 
     def run() -> None:
-        given = [_traced(Tensor(arg, leaf.weak)) for arg, leaf in zip(scope.block.args, arguments.leaves, strict=True)]
-        args, kwargs = _built(arguments.structure, given)
+        given = [
+            as_traced(Tensor(arg, leaf.weak)) for arg, leaf in zip(scope.block.args, arguments.leaves, strict=True)
+        ]
+        args, kwargs = built(arguments.structure, given)
         structure, results = _tensors_of(call(function, *args, **kwargs), "the result")
         if any(item.held().content is not arg for item, arg in zip(given, scope.block.args, strict=True)):
             raise refusal("a function that writes to its argument cannot be transformed", "Write to a copy.")
@@ -94,4 +83,4 @@ def _call_transformed(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     program, captured = _program_of(function, arguments)
     program = functools.reduce(lambda done, step: step(done), steps, program)
     outputs = inline(program, [*tensors, *map(wrap, captured)])
-    return _built(result_structure(program), list(map(_traced, outputs)))
+    return built(result_structure(program), list(map(as_traced, outputs)))

@@ -125,9 +125,7 @@ def stage(function: Callable[..., Any], arguments: Arguments) -> Staged:
     program = as_primitives(trace(function, *args, **kwargs))
     if program.signature.updates:
         name = program.inputs[program.signature.updates[0]].name
-        raise UnsupportedError(
-            f"a function that writes to its argument `{name}` cannot be transformed: write to a copy"
-        )
+        raise UnsupportedError(f"a function that writes to `{name}` cannot be transformed: write to a copy")
     traced = with_parameters_as_inputs(program)
     return Staged(traced, list(program.parameters.values()), (str(traced), traced.signature))
 

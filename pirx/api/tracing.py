@@ -13,6 +13,7 @@ from typing import Any, overload
 import numpy as np
 
 from pirx import flags
+from pirx.api import calling  # noqa: F401  (it registers how traced code calls a Program)
 from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir import Operation, Program
 from pirx.ir.source_digests import record_sources
@@ -101,7 +102,9 @@ class Jitted(Dispatcher):
             return None
         trace, *hidden = self.latest(key)
         if trace.is_stateful:
-            raise UnsupportedError("this function changes objects outside itself, which a program alone cannot")
+            raise UnsupportedError(
+                "this function changes objects outside itself: `pirx.trace` gives a program with state"
+            )
         program: Program = _standalone(trace.program, trace.inputs, hidden, trace.shown)
         shown = self._shown.get(id(trace))
         if (

@@ -18,6 +18,7 @@ from pirx.errors import ArgumentError, PirxError
 from pirx.inspector.check import random_array
 from pirx.inspector.text import printable, table
 from pirx.ir import Program, TensorType, Value, dims
+from pirx.ir.program import initial_state
 from pirx.ir.types import SHORT_NAMES, Array
 from pirx.runtime.binding import Binder
 from pirx.serialize.files import as_path
@@ -59,7 +60,7 @@ class InputOptions:
 
     def leaves(self, program: Program) -> list[Any]:
         """A checked array for each input of a program of primitives."""
-        given, sources = self._from_file(program), [str(self.file)] if self.file else []
+        given, sources = initial_state(program) | self._from_file(program), [str(self.file)] if self.file else []
         for text in self.singles or ():
             name, content = _named(program, "--input", text)
             given[name] = _one_input(content)

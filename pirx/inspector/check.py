@@ -20,6 +20,7 @@ from pirx.inspector.recorder import flat_inputs, record_run
 from pirx.inspector.sources import Sources
 from pirx.ir import Program, TensorType, dims
 from pirx.ir.location import UNKNOWN, Location, source_location
+from pirx.ir.program import argument_inputs
 from pirx.ir.structure import arguments_of, split
 from pirx.ir.types import DType
 from pirx.runtime import Session, as_primitives
@@ -156,7 +157,7 @@ def _differences(got: Any, want: Any, path: str, rtol: float, atol: float) -> It
 
 def _made_up(program: Program) -> Iterator[tuple[Any, ...]]:
     """First every size at 0 and at 1, then each alone at 0 and at 1, then a mix."""
-    types = [value.type for value in program.inputs]
+    types = [value.type for value in argument_inputs(program)]
     tensors = [type_ for type_ in types if isinstance(type_, TensorType)]
     if len(tensors) != len(types):
         raise ArgumentError("samples cannot be made up for an input that is a list; pass `samples=`")

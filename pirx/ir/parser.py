@@ -172,7 +172,9 @@ def _declare(program: Program, declared: dict[str, Any]) -> None:
         arguments, result = (
             structure.from_data(declared.pop(key)) if key in declared else None for key in ("arguments", "result")
         )
-        program.signature = Signature(arguments, result, declared.pop("output_names", ()), declared.pop("updates", ()))
+        program.signature = Signature(
+            arguments, result, *(declared.pop(key, ()) for key in ("output_names", "updates", "state"))
+        )
         program.parameters = {name: array.copy() for name, array in declared.pop("parameters", {}).items()}
     except (KeyError, AttributeError, TypeError) as error:
         raise ParseError(f"a declaration is malformed: {error!r}") from None

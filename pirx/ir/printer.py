@@ -82,6 +82,7 @@ def _declarations(program: Program, in_full: bool) -> Iterator[str]:
         "result": signature.result and structure.to_data(signature.result),
         "output_names": signature.output_names,
         "updates": signature.updates,
+        "state": signature.state,
         "parameters": in_full and program.parameters,
         "metadata": in_full and program.metadata,
         "untrainable": in_full and not program.trainable,

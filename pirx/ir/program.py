@@ -30,11 +30,14 @@ class Signature:
     """The names that a file gave the returned outputs, if any."""
     updates: tuple[int, ...] = ()
     """The inputs that the function writes to. Their new values are the last outputs, in this order."""
+    state: tuple[int, ...] = ()
+    """Those of `updates` that are no arguments: each run takes what the last one left, and the first takes the
+    parameter of that name."""
 
     def to_data(self) -> tuple[Any, ...]:
         """As plain data, for a pickle that later versions can read."""
         trees = (tree and structure.to_data(tree) for tree in (self.arguments, self.result))
-        return *trees, self.output_names, self.updates
+        return *trees, self.output_names, self.updates, *filter(None, [self.state])
 
     @classmethod
     def from_data(cls, data: Sequence[Any]) -> Signature:
@@ -103,8 +106,16 @@ class Program:
         inputs = ", ".join(map(repr, self.inputs))
         return f"<pirx.Program ({inputs}), {sum(1 for _ in self.walk())} ops>"
 
+    # These two import from higher rows, since Python and Jupyter look for them on the class.
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run it as a `Session` would, keeping any state in `parameters`. In traced code, its ops are inlined."""
+        from pirx.api.calling import call_program
+
+        return call_program(self, *args, **kwargs)
+
     def _repr_html_(self) -> str:
-        from pirx.inspector import describe  # the one import from a higher row: Jupyter looks for this method
+        from pirx.inspector import describe
 
         return describe(self)._repr_html_()
 
@@ -138,6 +149,17 @@ def require_program(program: object) -> Program:
     is_legacy = type(program).__name__ == "LegacyProgram"  # its class is in a higher row
     advice = "pirx.legacy.to_pir" if is_legacy else "pirx.trace on a function, or pirx.load_program on a file"
     raise ArgumentTypeError(f"expected a Program, not a {type(program).__name__}: use {advice}")
+
+
+def argument_inputs(program: Program) -> list[Value]:
+    """The inputs that a caller passes, which are all but the state."""
+    return [value for position, value in enumerate(program.inputs) if position not in program.signature.state]
+
+
+def initial_state(program: Program) -> dict[str, Array]:
+    """What the first run takes for each input that is state, by name."""
+    names = (program.inputs[position].name for position in program.signature.state)
+    return {name: program.parameters[name] for name in names}
 
 
 def result_structure(program: Program) -> Structure:

@@ -12,7 +12,7 @@ from pirx.ir.inference import fill_message, is_expressible
 from pirx.ir.limits import MAX_NESTING
 from pirx.ir.naming import unique_names
 from pirx.ir.printer import format_op_line, format_value
-from pirx.ir.program import Program
+from pirx.ir.program import Program, argument_inputs
 from pirx.ir.registry import lookup
 from pirx.ir.structure import Structure
 from pirx.ir.types import BOOL, I64, ListType, OpaqueType, TensorType, Type, same_kind, shape_of, type_of, within_limits
@@ -246,6 +246,20 @@ def _check_leaves(structure: Structure, types: Iterator[Type], depth: int, what:
         _check_leaves(child, types, depth + (structure.kind == "rows"), what)
 
 
+def _check_state(program: Program) -> None:
+    signature, inputs = program.signature, program.inputs
+    if len(set(signature.state) & set(signature.updates)) != len(signature.state):
+        raise OperandError(f"the state {list(signature.state)} should be distinct inputs, each of them updated")
+    read = {op.attrs["name"] for op in program.walk() if op.name == "parameter"} if signature.state else ()
+    for value in (inputs[position] for position in signature.state):
+        first = program.parameters.get(value.name)
+        if first is None or value.name in read:
+            raise OperandError(f"the state {value.name!r} needs a parameter of its name, which no op reads")
+        sizes = zip(shape_of(value.type), first.shape, strict=True)
+        if not same_kind(value.type, type_of(first)) or any(type(dim) is int and dim != size for dim, size in sizes):
+            raise OperandError(f"the state {value.name!r} is {value.type}, but starts as {type_of(first)}")
+
+
 def _check_signature(program: Program) -> None:
     signature, inputs, outputs = program.signature, program.inputs, program.outputs
     returned = len(outputs) - len(signature.updates)
@@ -256,6 +270,8 @@ def _check_signature(program: Program) -> None:
     for index, value in zip(signature.updates, outputs[returned:], strict=True):
         if not same_kind(inputs[index].type, value.type):
             raise OperandError(f"input {inputs[index].name!r} is {inputs[index].type}, but is updated to {value.type}")
+    _check_state(program)
+    inputs = argument_inputs(program)
     if signature.output_names and len(signature.output_names) != returned:
         raise OperandError(f"there are {len(signature.output_names)} output names for {returned} outputs")
     if signature.arguments is not None and signature.arguments.kind != "dict":

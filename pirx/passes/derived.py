@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from pirx.errors import ArgumentError
 from pirx.ir import Builder, Operation, Program, Structure, TensorType, Value, dims
+from pirx.ir.program import argument_inputs
 from pirx.ir.structure import LEAF
 from pirx.ir.types import shape_of
 from pirx.ops import basic
@@ -63,7 +64,7 @@ def with_targets(program: Program, wrt: Sequence[str] | None) -> tuple[Program, 
 def add_argument(builder: Builder, stem: str, structure: Structure, like: Sequence[Tensor]) -> list[Tensor]:
     """Give the program being built a last argument, whose leaves have the dtypes and shapes of `like`."""
     program = builder.program
-    names = [value.name for value in program.inputs]
+    names = [value.name for value in argument_inputs(program)]
     arguments = program.signature.arguments or Structure("dict", (LEAF,) * len(names), tuple(names))
     while stem in arguments.keys:
         stem += "_"

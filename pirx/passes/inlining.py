@@ -21,10 +21,11 @@ class _Inliner(Rebuilder):
         return [self.parameters[op.attrs["name"]]] if op.name == "parameter" else self.copy(op, operands)
 
 
-def inline(program: Program, inputs: Sequence[Item]) -> list[Tensor]:
-    """The outputs of `program`, whose ops and parameters join the program being built."""
+def inline(program: Program, inputs: Sequence[Item], parameters: Mapping[str, Value] | None = None) -> list[Tensor]:
+    """The outputs of `program`, whose ops join the program being built. So do its parameters, unless given."""
     builder = current_builder()
-    parameters = {name: builder.parameter(name, array) for name, array in program.parameters.items()}
+    if parameters is None:
+        parameters = {name: builder.parameter(name, array) for name, array in program.parameters.items()}
     inliner = _Inliner(program, builder, parameters)
     inliner.copy_block(program.global_block(), [tensor.value for tensor in inputs])
     return [Tensor(inliner.mapping[value]) for value in program.outputs]

@@ -9,7 +9,7 @@ import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir import ListType, Program, TensorType, dims
-from pirx.ir.program import result_structure
+from pirx.ir.program import argument_inputs, initial_state, result_structure
 from pirx.ir.structure import LEAF
 from pirx.ir.types import SHORT_NAMES, Array, DType
 
@@ -22,9 +22,11 @@ class Binder:
 
     def __init__(self, program: Program) -> None:
         self.inputs, self.updates, self.result = program.inputs, program.signature.updates, result_structure(program)
+        self.state = dict(zip(program.signature.state, initial_state(program).values(), strict=True))
+        """By position, what the next run takes for each input that is state."""
         structure = program.signature.arguments
         if structure is None:
-            self.arguments = [(value.name, LEAF) for value in self.inputs]
+            self.arguments = [(value.name, LEAF) for value in argument_inputs(program)]
         else:
             self.arguments = list(zip(map(str, structure.keys), structure.children, strict=True))
 
@@ -35,10 +37,11 @@ class Binder:
         return not self.updates and all(part == LEAF for part in (*returned, *(part for _, part in self.arguments)))
 
     def _expected(self) -> str:
-        return f"the program takes ({', '.join(f'{value.name}: {value.type}' for value in self.inputs)})"
+        taken = (value for position, value in enumerate(self.inputs) if position not in self.state)
+        return f"the program takes ({', '.join(f'{value.name}: {value.type}' for value in taken)})"
 
     def flatten(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        """The caller's own objects, one for each input."""
+        """One object for each input: the caller's own, or the state."""
         if len(positional) > len(self.arguments):
             raise ArgumentTypeError(f"{len(positional)} arguments were given, but {self._expected()}")
         rest = dict(self.arguments[len(positional) :])
@@ -52,6 +55,8 @@ class Binder:
                 leaves += structure.leaves(positional[index] if index < len(positional) else named[name], name)
             elif structure.leaf_count:
                 raise ArgumentTypeError(f"`{name}` is missing: {self._expected()}")
+        for position in sorted(self.state):
+            leaves.insert(position, self.state[position])
         return leaves
 
     def convert(self, leaves: Sequence[Any]) -> list[Any]:
@@ -66,7 +71,8 @@ class Binder:
             else:
                 raise ArgumentTypeError(f"`{value.name}` should be {type_}, not a {type(leaf).__name__}")
         for index in self.updates:
-            self._check_writable(index, leaves)
+            if index not in self.state:
+                self._check_writable(index, leaves)
         return inputs
 
     def _check_writable(self, index: int, leaves: Sequence[Any]) -> None:
@@ -100,9 +106,11 @@ class Binder:
                     raise ArgumentError(f"`{value.name}` should be {value.type}, not {_describe(array)}{known}")
 
     def finish(self, outputs: Sequence[Any], leaves: Sequence[Any]) -> Any:
-        """Write the updated inputs back, and nest the other outputs."""
+        """Keep the state, write the other updated inputs back, and nest the other outputs."""
         for index, output in zip(self.updates, outputs[len(outputs) - len(self.updates) :], strict=True):
-            if isinstance(leaves[index], list):
+            if index in self.state:
+                self.state[index] = np.asarray(output)
+            elif isinstance(leaves[index], list):
                 leaves[index][:] = output
             elif isinstance(leaves[index], np.ndarray):
                 leaves[index][...] = output

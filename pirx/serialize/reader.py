@@ -150,6 +150,7 @@ class _Reader:
             _structure(signature.get("result")),
             tuple(signature.get("output_names", ())),
             tuple(signature.get("updates", ())),
+            tuple(signature.get("state", ())),
         )
         return program
 

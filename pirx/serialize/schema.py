@@ -63,6 +63,7 @@ class Signature(TypedDict, total=False):
     result: Structure | Literal["*"]
     output_names: list[str]
     updates: list[int]
+    state: list[int]
 
 
 @_exact

@@ -67,6 +67,7 @@ def _signature_data(signature: Signature) -> dict[str, Any]:
         "result": signature.result and structure.to_data(signature.result),
         "output_names": list(signature.output_names),
         "updates": list(signature.updates),
+        "state": list(signature.state),
     }
     return {key: value for key, value in data.items() if value}
 

@@ -10,14 +10,13 @@ import numpy as np
 
 from pirx import flags, ir
 from pirx.errors import ArgumentError, ArgumentTypeError
-from pirx.ir.attributes import attribute_key
-from pirx.ir.types import Array
+from pirx.ir.version import Version
 from pirx.legacy import LegacyProgram, to_pir
 from pirx.legacy.executor import run_legacy
 from pirx.legacy.from_ssa import variable_names
 from pirx.legacy.program import name_of, version_of
-from pirx.runtime import Session
 from pirx.runtime.binding import Binder
+from pirx.runtime.following import FollowingSession
 from pirx.runtime.session import Backend
 from pirx.static.building import AnyProgram, catch_up, require_program, ssa_of
 from pirx.tracing.capture import open_trace
@@ -27,30 +26,20 @@ from pirx.tracing.values.traced import Traced
 _MAX_SESSIONS = 16  # for one program
 
 
-class _Prepared:
-    def __init__(self, runnable: ir.Program, source: AnyProgram, backend: Backend) -> None:
-        self.session = Session(runnable, backend)
-        self._parameters = attribute_key(dict(source.parameters))
-        # The version holds the ids of these, which no other attribute may take.
-        self._attributes = [dict(op.attrs) for op in source.walk()] if isinstance(source, ir.Program) else []
-
-    def follow(self, parameters: Mapping[str, Array]) -> None:
-        """By content, since an optimizer may have changed the arrays in place."""
-        if (present := attribute_key(dict(parameters))) != self._parameters:
-            self.session.set_state_dict(parameters)
-            self._parameters = present
-
-
 class Executor:
     """Runs programs of either type. It compiles once for each version of a program and each `fetch_list`."""
 
     def __init__(self, backend: Backend = "auto") -> None:
         self._backend: Backend = backend
-        self._prepared: weakref.WeakKeyDictionary[AnyProgram, dict[Hashable, _Prepared]] = weakref.WeakKeyDictionary()
+        self._prepared: weakref.WeakKeyDictionary[AnyProgram, dict[Hashable, FollowingSession]] = (
+            weakref.WeakKeyDictionary()
+        )
 
     def run(self, program: AnyProgram, feed: Mapping[str, Any] | None = None, fetch_list: Any = None) -> list[Any]:
         """The values in `fetch_list`: top-level values, or their names. The default is the program's outputs."""
         require_program(program, "Executor.run")
+        if program.signature.state:
+            raise ArgumentError("the program has state, which an Executor does not carry: use a pirx.Session")
         feed = {} if feed is None else feed
         if not isinstance(feed, Mapping):
             raise ArgumentTypeError(f"`feed` should be a dict from input name to array, not a {type(feed).__name__}")
@@ -59,12 +48,10 @@ class Executor:
         if isinstance(program, LegacyProgram) and not any(map(_is_on, ("enable_pir_api", "enable_pir_in_executor"))):
             results = run_legacy(program, _checked(program, feed), fetches)
         else:
-            prepared = self._prepare(program, fetches)
-            prepared.follow(program.parameters)
-            results = prepared.session.run(**feed)
+            results = self._prepare(program, fetches).holding(program.parameters).run(**feed)
         return [result if isinstance(result, list) else np.asarray(result) for result in results]
 
-    def _prepare(self, program: AnyProgram, fetches: list[str] | None) -> _Prepared:
+    def _prepare(self, program: AnyProgram, fetches: list[str] | None) -> FollowingSession:
         known = self._prepared.setdefault(program, {})
         key = _version(program), None if fetches is None else tuple(fetches)
         if key not in known:
@@ -74,7 +61,7 @@ class Executor:
             count = len(runnable.outputs) - len(runnable.signature.updates)
             runnable.outputs = runnable.outputs[:count]
             runnable.signature = ir.Signature(result=ir.Structure("list", (ir.Structure(),) * count))
-            known[key] = _Prepared(runnable, program, self._backend)
+            known[key] = FollowingSession(runnable, program.parameters, self._backend)
         return known[key]
 
 
@@ -94,10 +81,7 @@ def _is_on(flag: str) -> bool:
 
 
 def _version(program: AnyProgram) -> Hashable:
-    if isinstance(program, LegacyProgram):
-        return version_of(program)
-    ops = tuple((op, op.name, op.operands, *map(id, op.attrs.values())) for op in program.walk())
-    return ops, tuple(program.inputs), tuple(program.outputs), tuple(program.parameters)
+    return version_of(program) if isinstance(program, LegacyProgram) else Version(program)
 
 
 def _top_level(program: ir.Program) -> list[ir.Value]:

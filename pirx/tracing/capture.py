@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import itertools
 import sys
@@ -19,11 +20,12 @@ from pirx.ir.location import source_location
 from pirx.ir.program import gc_paused
 from pirx.ir.structure import LEAF, flatten, split
 from pirx.ir.types import type_of
+from pirx.tracing.carrying import carry_state, trace_runs
 from pirx.tracing.cleanup import drop_bookkeeping
 from pirx.tracing.core.containers import contents_of, reachable
 from pirx.tracing.core.locations import here, raised_at
 from pirx.tracing.core.refusals import AlwaysRaises, Restart, placed, refusal
-from pirx.tracing.core.trace import Plan, Trace, current
+from pirx.tracing.core.trace import CARRYING, Plan, Trace, current
 from pirx.tracing.environment.reads import Environment, environment
 from pirx.tracing.environment.sources import Script, Source
 from pirx.tracing.flow import runtime
@@ -65,6 +67,9 @@ class Capture:
     filling: Environment | None = None
     """What had been read by an attempt that filled a cache."""
 
+    _ending: tuple[Structure, dict[int, Value]] = dataclasses.field(init=False)
+    """The structure of the result, and by position the new value of each input that is written to."""
+
     def run(self) -> Program:
         plan, failure, undo = Plan(), None, list[Callable[[], Any]]()
         with _deep_recursion(), gc_paused(), ExitStack() as unless_kept:
@@ -83,7 +88,11 @@ class Capture:
                     continue
                 except PirxError as error:
                     self.refused = self.refused or outer
-                    if trace.rolled:
+                    if not outer.is_guarded and CARRYING in plan.remedies - plan.applied:
+                        while undo:  # what looked like a cache is state too
+                            undo.pop()()
+                        plan, failure = Plan(remedies={CARRYING}, applied={CARRYING}), None
+                    elif trace.rolled:
                         plan.rolled[trace.rolled[-1]], plan.dynamic, failure = False, set(plan.applied), error
                     elif not plan.apply_remedies():
                         if outer.inputs.optional <= plan.constants:
@@ -101,28 +110,15 @@ class Capture:
                 plan.may_fill_caches = False
 
     def _attempt(self, trace: Trace) -> Program:
-        program, self.results = trace.builder.program, Results(self.script)
+        program = trace.builder.program
         with trace.active():
             self.outer.pin(self.function)
             try:
                 if self.outer.is_guarded:
                     self.outer.require_no_traps()
                 taken = {name: self.take(at, name, item) for at, (name, item) in enumerate(self.arguments.items())}
-                passed, inputs = [(name, item) for name, (_, item) in taken.items()], program.inputs
-                result = runtime.call(
-                    self.function, *(item for _, item in passed[: self.positional]), **dict(passed[self.positional :])
-                )
-                require_untouched_originals()
-                trace.builder.locate, trace.builder.location = None, _definition(self.function)
-                every = program.inputs
-                held = [self.outer.inputs.traced[value].held() for value in every]
-                updates = {at: now.value for at, now in enumerate(held) if now.content is not every[at]}
-                changes = list(self.outer.state.changes.values())
-                self.results.is_stateful = bool(changes) or max(updates, default=-1) >= len(inputs)
-                result_structure, self.result_code = self.results.add(result)
-                for change in filter(None, [*changes, self.outer.state.output]):
-                    self.results.store(change)
-                program.outputs = [*self.results.outputs, *updates.values(), *self.results.extras]
+                inputs, run = program.inputs, functools.partial(self._run, trace, taken)
+                carried = trace_runs(run) if self.outer.is_carrying else run()
                 if self.outer.is_guarded:
                     self.outer.finish()
             except AlwaysRaises as error:
@@ -137,15 +133,41 @@ class Capture:
                 if any(error is raised for raised in trace.raised) and not trace.rolled:
                     raise
                 raise placed(error, _definition(self.function)) from error.__cause__
+        result_structure, updates = self._ending
+        program.outputs = [*self.results.outputs, *updates.values(), *self.results.extras]
         kept = {self._name(name): structure for name, (structure, _) in taken.items() if structure}
         is_plain = set(kept.values()) <= {LEAF} and list(kept) == [value.name for value in inputs]
         count = self.result_count = result_structure.leaf_count
         is_flat = result_structure == LEAF or (count > 1 and result_structure == Structure("tuple", (LEAF,) * count))
         arguments = None if is_plain else Structure("dict", tuple(kept.values()), tuple(kept))
         program.signature = Signature(arguments, None if is_flat else result_structure, (), tuple(updates))
-        drop_bookkeeping(program, trace.bookkeeping)
+        if carried:
+            carry_state(program, carried, trace.bookkeeping)
+        else:
+            drop_bookkeeping(program, trace.bookkeeping)
         assign_names(program)
         return program
+
+    def _run(self, trace: Trace, taken: Mapping[str, tuple[Structure | None, Any]]) -> None:
+        """Call the function, and note what it gives. For a program with state, this is one turn of a loop."""
+        outer, inputs, self.results = self.outer, trace.builder.program.inputs, Results(self.script)
+        passed = [(name, item) for name, (_, item) in taken.items()]
+        for value in inputs if outer.is_carrying else ():  # each run has arguments of its own
+            outer.inputs.renew(value)
+        result = runtime.call(
+            self.function, *(item for _, item in passed[: self.positional]), **dict(passed[self.positional :])
+        )
+        require_untouched_originals()
+        every = trace.builder.program.inputs
+        held = [outer.inputs.traced[value].held() for value in every]
+        updates = {at: now.value for at, now in enumerate(held) if now.content is not every[at]}
+        changes = list(outer.state.changes.values()) if outer.is_guarded else []
+        self.results.is_stateful = bool(changes) or max(updates, default=-1) >= len(inputs)
+        locate, trace.builder.locate, trace.builder.location = trace.builder.locate, None, _definition(self.function)
+        structure, self.result_code = self.results.add(result)
+        for change in filter(None, [*changes, outer.state.output]):
+            self.results.store(change)
+        trace.builder.locate, self._ending = locate, (structure, updates)
 
     def _name(self, parameter: str) -> str:
         argument = self.arguments[parameter]

@@ -29,6 +29,7 @@ def describe(value):
 
 describe.register(np.ndarray, lambda value: 2)
 jitted, eval_free = pirx.jit(np.tanh, backend="numpy"), eval("lambda v: np.float64(2) * v")
+program = pirx.trace(np.tanh, pirx.Spec(["n"], "float64"))
 
 def function(x, m, ids, a, b, k, n):
     return {}

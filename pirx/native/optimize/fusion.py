@@ -15,7 +15,9 @@ from pirx.native.optimize.fixed import fixed_values
 from pirx.native.optimize.kernel_choice import MIN_PACKED_COLUMNS, is_depthwise, suits_planes
 from pirx.native.optimize.patterns import number_of, unbroadcast
 from pirx.ops.primitives.elementwise import ELEMENTWISE
+from pirx.ops.tensor import building
 from pirx.passes.dead_code import remove_dead_code
+from pirx.passes.faults import emit_checks
 from pirx.passes.simplification import constant_of
 
 _MAX_ACTIVATION_OPS = 32
@@ -233,6 +235,8 @@ class _Chain:
         if last is None or last is head:
             return
         self.builder.location = head.location
+        with self.builder.inserting_before(head), building(self.builder):
+            emit_checks(self.builder, head)  # the product moves down, and its faults must still come first
         with self.builder.inserting_before(last):
             parts = self._folded_affine() | ({"residual": self.residual} if self.residual else {}) | self.bounds
             attrs = head.attrs | {"epilogue": tuple(parts)}

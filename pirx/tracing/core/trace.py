@@ -55,7 +55,7 @@ class Plan:
     dynamic: set[Hashable] = field(default_factory=set)
     """The places that make a stand-in for their dict, set or deque."""
     remedies: set[Hashable] = field(default_factory=set)
-    """More such places, and `PUSHING`: what may help if this attempt is refused."""
+    """More such places, `PUSHING` and `CARRYING`: what may help if this attempt is refused."""
     applied: set[Hashable] = field(default_factory=set)
     may_fill_caches: bool = True
     has_warned: bool = False
@@ -73,6 +73,8 @@ class Plan:
 
 PUSHING = "pushing"
 """The remedy of running each generator as a loop that is handed the body of the loop that reads it."""
+CARRYING = "carrying"
+"""The remedy, under `trace`, of taking what the function writes outside itself as the program's state."""
 
 
 class _TraceBuilder(Builder):

@@ -99,6 +99,13 @@ class Inputs:
         self.traced[value] = traced
         return traced
 
+    def renew(self, value: Value) -> None:
+        """Make what stands for the input `value` as it was given, and as new as the present region."""
+        traced, region = self.traced[value], current().region
+        traced.birth = region
+        if traced.storage:
+            traced.storage = Storage(Tensor(value), region)
+
     def keys_behind(self, tensor: Tensor) -> set[Hashable]:
         """Those of the values that `tensor` comes from, if they could all be constants."""
         pending, seen, keys = [tensor.content], set(), set[Hashable]()

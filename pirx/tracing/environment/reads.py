@@ -10,7 +10,7 @@ import enum
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from fractions import Fraction
 from types import (
     BuiltinMethodType,
@@ -44,7 +44,7 @@ from pirx.tracing.core.containers import (
 )
 from pirx.tracing.core.markers import UNBOUND, UNUSED, Marker, is_growing
 from pirx.tracing.core.refusals import Restart, refusal
-from pirx.tracing.core.trace import call, current
+from pirx.tracing.core.trace import CARRYING, call, current
 from pirx.tracing.environment.inputs import Inputs, can_be_input
 from pirx.tracing.environment.sources import (
     BYTES,
@@ -137,6 +137,7 @@ class Environment:
         self.viewed: set[int] = set()
         """The ids of the containers that a view or one of Python's iterators may still read."""
         self._exposed: set[int] = set()
+        self._parameters: dict[Source, tuple[Array, Storage]] = {}
         self._layer_names: dict[int, str] = {}
         self._layer_path = ""
 
@@ -449,7 +450,17 @@ class Environment:
         self.guard(source, IS, original, "which object an argument is")
         return id(original)
 
-    # Writes, under `jit`
+    # Writes
+
+    @property
+    def is_carrying(self) -> bool:
+        """Whether this is a snapshot that takes writes, as its program's state."""
+        plan = current().plan
+        return not self.is_guarded and plan is not None and CARRYING in plan.applied
+
+    @property
+    def takes_writes(self) -> bool:
+        return self.is_guarded or self.is_carrying
 
     def has_changes(self) -> bool:
         is_written = (traced.held().content is not value for value, traced in self.inputs.traced.items())
@@ -458,7 +469,7 @@ class Environment:
     def _require_writable(self, owner: Any, name: str) -> Source:
         """An argument that was taken as a copy must be the caller's own object, so the trace starts again."""
         source, plan = self.source_of(owner), current().plan
-        if not self.is_guarded or source is None or plan is None:
+        if not self.takes_writes or source is None or plan is None:
             raise refuse_outer_write(name)
         if not self.is_live(owner):
             plan.constants.add(source.chain()[-1])
@@ -470,7 +481,7 @@ class Environment:
 
     def _expect_change(self, source: Source) -> None:
         """An int or a flag that the function writes would not be the same next time."""
-        held = self._results.get(source, (None,))[0]
+        held = self._results.get(source, (None,))[0] if self.is_guarded else None
         if (type(held) in (bool, int) or isinstance(held, np.integer | np.bool_)) and source not in self._varying:
             self._varying.add(source)
             raise Restart
@@ -505,7 +516,7 @@ class Environment:
     def _own(self, owner: Any, name: str) -> Any:
         """An attribute of the object itself. One of its class is not stored back, so it cannot be joined."""
         found = class_attribute(type(owner).__mro__, name)
-        if found is MISSING or hasattr(type(found), "__set__"):
+        if found is MISSING or hasattr(type(found), "__set__") or self.is_carrying:
             return self.attribute(owner, name, is_hooked=has_hooks(owner))
         if self.read(self.pin(owner).then("{1} in {0}.__dict__", name), name in vars(owner), name, as_input=False):
             return self.attribute(owner, name, is_hooked=has_hooks(owner))
@@ -515,7 +526,7 @@ class Environment:
 
     def write_cell(self, variable: Variable) -> None:
         """The running function may set this variable of an outer closure."""
-        if not self.is_guarded or id(variable.cell) not in self.state.cells:
+        if not self.takes_writes or id(variable.cell) not in self.state.cells:
             raise refuse_outer_write(variable.name)
         _, source, cell = self.state.cells[id(variable.cell)]
         self._expect_change(source.attribute("cell_contents"))
@@ -525,6 +536,11 @@ class Environment:
         """The list that takes what is added to an outer list, deque or set."""
         name = self.path(container) or "a list"
         source = self._require_writable(container, name)
+        if not self.is_guarded:
+            raise refusal(
+                f"the function adds to `{name}`, and a program's state is arrays and numbers",
+                "Keep the items in an array, or return them. `pirx.jit` can add to it.",
+            )
         if self.state.appended(container) is None:
             self._require_unchanged(container)
         if source.then("grows") not in self._varying:
@@ -541,18 +557,30 @@ class Environment:
 
     def must_be_traced(self, array: Array) -> bool:
         """In a snapshot, NumPy may compute on outer integers at once. Floats stay parameters."""
-        return (self.is_guarded or array.dtype.kind == "f") and self.is_variable(array)
+        return (self.takes_writes or array.dtype.kind == "f") and self.is_variable(array)
 
     def stand_in(self, array: Array) -> Traced:
         _, path, source, key = self._known[id(array)]
         assert source is not None
         if not self.is_guarded:
             content = Tensor(self.inputs.parameter(array, path, key))
-            return Traced(content, Storage(content, current().root, path))
+            storage = Storage(content, current().root, None if self.is_carrying else path)
+            storage.name, self._parameters[source] = path, (array, storage)
+            return Traced(content, storage)
         value = self.inputs.add(array, source, path, key, any_sizes=False, is_hidden=True)
         traced = self.inputs.traced_for(value, array)
         self._originals[id(traced)] = traced, array, source
         return traced
+
+    def require_unshared(self, written: Collection[Hashable]) -> None:
+        """A snapshot copies each array, so a write to one of these storages must not be meant to reach another."""
+        for array, storage in self._parameters.values():
+            for other in self.arrays.values() if storage in written else ():
+                if other is not array and np.shares_memory(array, other):
+                    raise refusal(
+                        f"the function writes to `{storage.name}`, which shares memory with `{self.path(other)}`",
+                        "Keep a `.copy()`.",
+                    )
 
     def make_constant(self, tensors: Iterable[Tensor]) -> None:
         """If a value that tracing needs comes from outer values alone, start again with those as constants."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 from pirx.tracing.convert.syntax import RUNTIME
 from pirx.tracing.core.containers import MISSING, built_in_base, contents_of, reachable
@@ -64,7 +64,7 @@ def entered(function: FunctionType, code: CodeType, given: int, runtime: Any = N
     """`code` in the scope of `function`, for a call with `given` arguments by position. Each read passes `admit`."""
     scope, defaults, named = function.__globals__, function.__defaults__, function.__kwdefaults__
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    builtins = function.__builtins__
+    builtins = cast(Any, function).__builtins__
     if isinstance(scope, Globals):  # this trace made the function
         scope = Globals(scope.real, builtins, admit)
     elif not is_pirx_file(code.co_filename):

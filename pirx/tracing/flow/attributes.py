@@ -101,7 +101,7 @@ def _described(found: Any, owner: Any, cls: type, name: str) -> Any:
 
 def _cached(found: Any, owner: Any, name: str) -> Any:
     value = call(found.func, owner)
-    if owner not in current().outer or environment().is_guarded:
+    if owner not in current().outer or environment().takes_writes:
         store_attribute(owner, name, value)
     return value
 

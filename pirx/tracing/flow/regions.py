@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from pirx.ir import Operation
 from pirx.ir.builder import changed_sizes
+from pirx.ir.types import shape_of
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.core.refusals import AlwaysRaises, refusal
@@ -66,8 +68,12 @@ def trace_loop(
     variables: Collection[Variable],
     is_live: IsLive = always_live,
     carried: Sequence[Variable] = (),
-) -> None:
-    """While `go` holds, `go = step()`. The body is traced again until all that it changes has settled."""
+    outlives_inputs: bool = False,
+) -> tuple[Operation, Join]:
+    """While `go` holds, `go = step()`. The body is traced again until all that it changes has settled.
+
+    With `outlives_inputs`, no size of what the loop carries may be that of an input.
+    """
     trace = current()
     builder, condition = trace.builder, go.value
     entry, join = Path(None, "enters as"), Join("inside a loop", is_live, carried)
@@ -83,6 +89,8 @@ def trace_loop(
     for _ in range(_MAX_PASSES):
         inits = join.yielded(entry, join.split(entry))
         keys, pairs = list(join.types()), dict(join.pairs)
+        for key, init in zip(keys, inits, strict=True) if outlives_inputs else ():
+            varying |= {(key, axis) for axis, dim in enumerate(shape_of(init.type)) if not isinstance(dim, int)}
         scope = builder.open_loop(inits, [(keys.index(key), axis) for key, axis in varying if key in keys])
         path = Path.run(scope, entry.slots.values(), body, "becomes", is_loop=True)
         if not join.widen([entry, path]):
@@ -94,8 +102,9 @@ def trace_loop(
                     path.report()
                     with builder.inside(scope):
                         again = as_tensor(False).value if path.is_dead else following[0]
-                    join.assign(builder.close_loop(condition, inits, (scope, [again, *yielded])).results)
-                    return
+                    loop = builder.close_loop(condition, inits, (scope, [again, *yielded]))
+                    join.assign(loop.results)
+                    return loop, join
                 varying |= changed
         scope.block.discard()
     raise refusal(

@@ -12,7 +12,7 @@ from pirx.ops.tensor import Tensor
 from pirx.tracing.core.locations import here, quoted
 from pirx.tracing.core.markers import Conflict
 from pirx.tracing.core.refusals import refusal
-from pirx.tracing.core.trace import Region, current
+from pirx.tracing.core.trace import CARRYING, Region, current
 
 OVERLAP = None
 Link = Tensor | None
@@ -23,9 +23,11 @@ INTACT = "intact"
 
 
 def refuse_outer_write(name: str) -> Exception:
+    if plan := current().plan:
+        plan.remedies.add(CARRYING)
     return refusal(
-        f"the function writes to `{name}`, which outlives it",
-        "A program cannot change Python's objects. Work on a copy, or pass the state in and return its new value.",
+        f"the function writes to `{name}`, which outlives it, in a way that a program cannot",
+        "It can set attributes and items, and write into arrays. Work on a copy, or return the new value.",
     )
 
 
