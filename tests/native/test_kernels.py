@@ -164,6 +164,22 @@ def test_winograd_has_a_bound_and_an_off_switch(isa, batch, channels, side):
         assert error() < 2e-6
 
 
+@pytest.mark.parametrize("side", [8, 14])
+def test_winograd_keeps_a_huge_input_to_its_own_results(isa, side):
+    rng, weights = np.random.default_rng(side), normal(37, 21, 3, 3)
+    weights[::2, :, 1] = 0  # so that some windows hold the input and ignore it
+    program = build(lambda x, w: ops.conv(x, w, padding=1), spec(2, 21, side, side), w=weights)
+    assert "px_winograd" in compilation_stages(program)[1]
+    session = pirx.Session(program, "native", threads=2)
+    for fill in (1e30, -9999, 1e6, 3e36):
+        for background in (1, 1e-12, 0):
+            x = normal(2, 21, side, side) * np.float32(background)
+            x[tuple(rng.integers(x.shape))] = fill
+            x[1, :, : rng.integers(side), -1] = fill
+            exact, size = (ops.conv(f(x.astype(float)), f(weights.astype(float)), padding=1) for f in (np.array, abs))
+            assert (abs(session.run(x) - exact) <= 1e-5 * size).all()
+
+
 def test_winograd_keeps_a_bad_weight_to_its_own_results(isa):
     weights = normal(37, 21, 3, 3)
     weights[3, 20, 0, 0], weights[36, 0, 1, 2], weights[17, 4] = np.nan, np.inf, 1e37

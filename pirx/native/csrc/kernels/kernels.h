@@ -67,7 +67,8 @@ typedef struct {
 } px_conv;
 
 /* 3x3 with stride 1, by F(4x4, 3x3). `weights` is the transformed filter, packed as a matrix of 36 * channels rows.
- * Tiles that meet a NaN or an infinity are computed again from `filter`, which is [output][input][3][3].
+ * Tiles that meet a NaN, an infinity or an outlier are computed again from `filter`, which is [output][input][3][3].
+ * There is at least a vector of channels.
  * With no `filter`, `weights` is untransformed and serves for both: [vector of outputs][input][3][3][lanes]. */
 int px_winograd(px_context *context, const px_conv *conv, const float *filter);
 

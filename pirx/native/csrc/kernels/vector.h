@@ -109,6 +109,19 @@ PX_INLINE real largest_lane(vector x) {
 #endif
 }
 
+PX_INLINE vector magnitude(vector x) { return (vector)((mask)x & ~(mask)splat(-0.0)); }
+
+PX_INLINE int any_lane(mask which) {
+#if defined(__AVX512F__)
+    return _mm512_test_epi32_mask((__m512i)which, (__m512i)which) != 0;
+#elif defined(__AVX2__) && defined(__FMA__)
+    return _mm256_movemask_epi8((__m256i)which) != 0;
+#else
+    typedef uint64_t halves __attribute__((vector_size(16)));
+    return (((halves)which)[0] | ((halves)which)[1]) != 0;
+#endif
+}
+
 /* The part of an epilogue that happens in registers, for `count` results at `position` whose first is in `column`. */
 PX_INLINE vector finish(const px_epilogue *epilogue, vector x, int64_t column, int64_t position, int count) {
     if (epilogue->scale) x *= load((const real *)epilogue->scale + column);

@@ -6,12 +6,15 @@
 enum { PATCH = 6, TILE = 4, POINTS = PATCH * PATCH, PATCH_BLOCK_BYTES = 256 << 10 };
 /* For untransformed weights: the tiles whose sums fit the registers, and the channels whose taps stay in cache. */
 enum { TAPS = 9, GROUP = PX_PANEL_VECTORS, TAP_DEPTH = 32, TAP_BLOCK_TILES = 8 };
+/* The most by which the pixels of a patch may differ in size, each measured by its largest channel. */
+enum { MAX_CONTRAST = 128 };
 
 typedef struct {
     const px_conv *conv;
     const float *filter;
     float *scratch;
     int64_t *held; /* for each worker, the block whose patches are in its scratch */
+    char *is_uneven; /* for each worker, and each tile of that block */
     int64_t across, down, tiles, block_tiles, panels, patch_plane, product_plane;
     int64_t tile_step, point_step, vector_step; /* in the transformed patches */
 } plan;
@@ -65,28 +68,62 @@ static void transform_patch(const plan *job, corner at, float *restrict to) {
     }
 }
 
-/* The transforms would smear a NaN or an infinity over results that it has no part in. */
-PX_OUTLINE vector convolve_directly(const plan *job, int64_t image, int64_t y, int64_t x, int64_t column, int count) {
-    const px_conv *conv = job->conv;
-    vector sums = splat(0);
-    for (int tap = 0; tap < TAPS; tap++) {
-        const int64_t i = y + tap / 3 - conv->padding[0], j = x + tap % 3 - conv->padding[1];
-        const int is_inside = i >= 0 && i < conv->height && j >= 0 && j < conv->width;
-        for (int64_t channel = 0; channel < conv->channels; channel++) {
-            float value =
-                is_inside ? conv->input[((image * conv->height + i) * conv->width + j) * conv->channels + channel] : 0;
-            if (value != value) return splat(value);
-            if (job->filter)
-                for (int lane = 0; lane < count; lane++)
-                    sums[lane] += value * job->filter[((column + lane) * conv->channels + channel) * TAPS + tap];
-            else
-                sums += value * load(conv->weights + column * conv->channels * TAPS + (channel * TAPS + tap) * LANES);
+/* The transforms spread the rounding error of a patch's largest input over all of its results, which ruins those that
+ * have only far smaller inputs. */
+static int is_uneven(const px_conv *conv, corner at) {
+    const int64_t top = at.y - conv->padding[0], left = at.x - conv->padding[1], channels = conv->channels;
+    const int64_t first = px_max(left, 0), last = px_min(left + PATCH, conv->width);
+    vector sizes[POINTS], largest = splat(0);
+    int pixels = 0;
+    for (int64_t i = px_max(top, 0); i < px_min(top + PATCH, conv->height); i++)
+        for (int64_t j = first; j < last; j++) {
+            const float *pixel = conv->input + ((at.image * conv->height + i) * conv->width + j) * channels;
+            vector size = magnitude(load(pixel + channels - LANES));
+            for (int64_t channel = 0; channel < channels - LANES; channel += LANES)
+                size = at_least(size, magnitude(load(pixel + channel)));
+            largest = at_least(largest, sizes[pixels++] = size);
         }
-    }
-    return sums;
+    const vector least = splat(largest_lane(largest) / MAX_CONTRAST);
+    while (pixels--)
+        if (!any_lane((mask)(sizes[pixels] >= least))) return 1;
+    return 0;
 }
 
-static void transform_products(const plan *job, corner at, const float *products, int64_t first, int64_t columns) {
+PX_INLINE vector load_tap(const plan *job, int64_t column, int count, int64_t channel, int tap) {
+    const int64_t channels = job->conv->channels;
+    if (!job->filter) return load(job->conv->weights + column * channels * TAPS + (channel * TAPS + tap) * LANES);
+    const float *from = job->filter + (column * channels + channel) * TAPS + tap;
+    vector weights = splat(0);
+    UNROLLED for (int lane = 0; lane < LANES; lane++) weights[lane] = from[px_min(lane, count - 1) * channels * TAPS];
+    return weights;
+}
+
+/* One tile, for one vector of outputs, with no transform. */
+PX_OUTLINE void convolve_directly(const plan *job, corner at, int64_t column, int count, vector *results) {
+    const px_conv *conv = job->conv;
+    vector sums[TILE * TILE] = {0};
+    for (int64_t done = 0; done < conv->channels; done += LANES) {
+        const int depth = (int)px_min(LANES, conv->channels - done);
+        float patch[POINTS * LANES];
+        for (int point = 0; point < POINTS; point++) {
+            const int64_t i = at.y + point / PATCH - conv->padding[0], j = at.x + point % PATCH - conv->padding[1];
+            const int is_inside = i >= 0 && i < conv->height && j >= 0 && j < conv->width;
+            const int64_t start = ((at.image * conv->height + i) * conv->width + j) * conv->channels + done;
+            store(patch + point * LANES, is_inside ? load_part(conv->input + start, depth) : splat(0));
+        }
+        for (int channel = 0; channel < depth; channel++)
+            for (int tap = 0; tap < TAPS; tap++) {
+                const vector weights = load_tap(job, column, count, done + channel, tap);
+                const float *x = patch + (tap / 3 * PATCH + tap % 3) * LANES + channel;
+                UNROLLED for (int i = 0; i < TILE * TILE; i++)
+                    sums[i] = multiply_add(splat(x[(i / TILE * PATCH + i % TILE) * LANES]), weights, sums[i]);
+            }
+    }
+    __builtin_memcpy(results, sums, sizeof sums);
+}
+
+static void transform_products(const plan *job, corner at, const float *products, int64_t first, int64_t columns,
+                               int is_spoilt) {
     const px_conv conv = *job->conv;
     const int64_t rows = px_min(TILE, conv.output_height - at.y), pixels = px_min(TILE, conv.output_width - at.x);
     const int64_t step = conv.output_channels, plane = job->product_plane;
@@ -104,9 +141,9 @@ static void transform_products(const plan *job, corner at, const float *products
             gather(half + i * PATCH, row, 1);
             zero_if_finite = multiply_add((row[0] + row[1]) + (row[2] + row[3]), splat(0), zero_if_finite);
         }
-        if (PX_UNLIKELY(sum_lanes(zero_if_finite) != 0))
-            for (int i = 0; i < TILE * TILE; i++)
-                results[i] = convolve_directly(job, at.image, at.y + i / TILE, at.x + i % TILE, first + column, count);
+        /* The transforms also smear a NaN or an infinity over results that it has no part in. */
+        if (PX_UNLIKELY(is_spoilt || sum_lanes(zero_if_finite) != 0))
+            convolve_directly(job, at, first + column, count, results);
         for (int i = 0; i < rows; i++)
             UNROLLED for (int j = 0; j < TILE; j++) {
                 const int64_t position = start + (i * conv.output_width + j) * step + column;
@@ -238,17 +275,21 @@ static void convolve_blocks(const void *arguments, int64_t begin, int64_t end, i
     const plan *job = arguments;
     float *patches = job->scratch + worker * POINTS * (job->patch_plane + job->product_plane);
     float *products = patches + POINTS * job->patch_plane;
+    char *uneven = job->is_uneven + worker * job->block_tiles;
     for (int64_t unit = begin; unit < end; unit++) {
         const int64_t first = unit / job->panels * job->block_tiles, column = unit % job->panels * PANEL;
         const int64_t tiles = px_min(job->block_tiles, job->tiles - first);
         if (job->held[worker] != first) /* the last tile fills up its group */
-            for (int64_t tile = 0; tile < (job->filter ? tiles : px_round_up(tiles, GROUP)); tile++)
-                transform_patch(job, locate(job, first + px_min(tile, tiles - 1)), patches + tile * job->tile_step);
+            for (int64_t tile = 0; tile < (job->filter ? tiles : px_round_up(tiles, GROUP)); tile++) {
+                const corner at = locate(job, first + px_min(tile, tiles - 1));
+                transform_patch(job, at, patches + tile * job->tile_step);
+                uneven[tile] = (char)is_uneven(job->conv, at);
+            }
         job->held[worker] = first;
         const int64_t columns = px_min(PANEL, job->conv->output_channels - column), width = px_round_up(columns, LANES);
         (job->filter ? multiply_transformed : multiply_taps)(job, patches, products, tiles, column, width);
         for (int64_t tile = 0; tile < tiles; tile++)
-            transform_products(job, locate(job, first + tile), products + tile * width, column, columns);
+            transform_products(job, locate(job, first + tile), products + tile * width, column, columns, uneven[tile]);
     }
 }
 
@@ -275,9 +316,11 @@ int px_winograd(px_context *context, const px_conv *conv, const float *filter) {
     job.point_step = filter ? job.patch_plane : LANES;
     job.vector_step = filter ? LANES : job.block_tiles * job.tile_step;
     const int64_t floats = threads * POINTS * (job.patch_plane + job.product_plane);
-    job.scratch = px_reserve(&context->scratch, floats * (int)sizeof(float) + threads * (int)sizeof(int64_t), 0);
+    const int64_t notes = threads * ((int)sizeof(int64_t) + job.block_tiles);
+    job.scratch = px_reserve(&context->scratch, floats * (int)sizeof(float) + notes, 0);
     if (!job.scratch) return 0;
     job.held = (int64_t *)(job.scratch + floats);
+    job.is_uneven = (char *)(job.held + threads);
     for (int worker = 0; worker < threads; worker++) job.held[worker] = -1;
     const int64_t units = px_ceil_divide(job.tiles, job.block_tiles) * job.panels;
     px_parallel(context, convolve_blocks, &job, units, job.tiles * POINTS * depth * job.panels);
