@@ -5,11 +5,9 @@ from __future__ import annotations
 import gzip
 import io
 import math
-import os
 import re
 import shlex
 import tarfile
-import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,13 +16,14 @@ import jinja2
 
 from pirx.deploy import description
 from pirx.deploy.building import Toolchain, build, find_toolchain
+from pirx.deploy.folders import write_folder
 from pirx.errors import ExistingFileError
 from pirx.ir import Program, dims
 from pirx.ir.scanner import printable
 from pirx.native.build.sources import source_files
 from pirx.native.codegen.translation import Translation, translate
 from pirx.passes.rebuild import rebuild
-from pirx.serialize.drafts import replacing, write_files
+from pirx.serialize.drafts import replacing
 from pirx.serialize.files import reporting
 
 ARCHIVE_SUFFIX = ".tar.gz"
@@ -46,21 +45,8 @@ def write_package(program: Program, path: Path, system: str | None) -> None:
     files = _package_files(rebuild(program), name, find_toolchain(system))
     if is_archive:
         _write_archive(files, name, path)
-        return
-    target = Path(os.path.realpath(path))
-    if (target / _MARK).exists():
-        write_files({target / inner: content for inner, content in files.items()}, [target / "bin" / name])
-        return
-    with reporting("write", path):  # a new folder appears whole, in one rename
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".tmp", ".pirx-", target.parent) as staging:
-            draft = Path(staging, "package")
-            write_files({draft / inner: content for inner, content in files.items()}, [draft / "bin" / name])
-            if target.exists():  # it is empty, and may be someone's working folder
-                for entry in sorted(draft.iterdir(), key=lambda entry: entry.name != _MARK.parts[0]):
-                    entry.rename(target / entry.name)
-            else:
-                draft.rename(target)
+    else:
+        write_folder(path, files, [f"bin/{name}"])
 
 
 def _refuse_other_content(folder: Path) -> None:

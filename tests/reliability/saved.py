@@ -83,7 +83,8 @@ def load_static(path):
 
 @functools.cache
 def package_files(number):
-    return package._package_files(program(number, "x"), "m", find_toolchain(None))
+    """Both the library and the weights depend on the number."""
+    return package._package_files(program(number), "m", find_toolchain(None))
 
 
 def save_package(number, path):

@@ -9,6 +9,7 @@ import signal
 import pytest
 
 import pirx
+from pirx.deploy import folders
 from tests.reliability.saved import KINDS, case
 from tests.support.processes import exit_codes, was_killed
 
@@ -80,6 +81,26 @@ def test_a_new_package_folder_appears_whole(tmp_path):
         if not was_killed(lambda: kind.save(1, tmp_path / "m"), step) or (tmp_path / "m").exists():
             break
     assert step and kind.load(tmp_path / "m") == 1
+
+
+@pytest.mark.parametrize("system", ["swaps", "only renames", "does neither"])
+def test_a_replaced_folder_keeps_its_place_and_its_other_files(tmp_path, monkeypatch, system):
+    def refuse(*paths):
+        raise OSError(errno.EBUSY, "in use")
+
+    folder = tmp_path / "m"
+    folders.write_folder(folder, {"a": b"1", "lib/b": b"1"})
+    (folder / "lib" / "notes").write_text("mine")
+    (folder / "link").symlink_to("nowhere")
+    monkeypatch.chdir(folder / "lib")
+    if system != "swaps":
+        monkeypatch.setattr(folders, "_exchange", lambda *paths: False)
+    if system == "does neither":
+        monkeypatch.setattr(os, "rename", refuse)
+    folders.write_folder(folder, {"a": b"2", "lib/b": b"2", "bin/c": b"2"}, ["bin/c"])
+    assert [path.read_bytes() for path in files_in(tmp_path)] == [b"2", b"2", b"2", b"mine"]
+    assert os.path.samefile(".", folder / "lib") and os.readlink(folder / "link") == "nowhere"
+    assert os.access(folder / "bin" / "c", os.X_OK) and os.listdir(tmp_path) == ["m"]
 
 
 @pytest.mark.parametrize("name", ["Paddle"])
