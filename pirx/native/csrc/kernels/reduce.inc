@@ -20,8 +20,6 @@ real TYPED(px_sum)(const real *x, int64_t count) {
     return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-PX_INLINE int any_lane(mask x) { return sum_lanes(choose(x, splat(1), splat(0))) > 0; }
-
 /* The largest of `sign * x`, times `sign`. */
 PX_INLINE real extreme(const real *x, int64_t count, const real sign) {
     real best = -(real)__builtin_inf();
