@@ -5,34 +5,26 @@ from __future__ import annotations
 import gzip
 import io
 import math
-import re
 import shlex
 import tarfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import jinja2
 
 from pirx.deploy import description
 from pirx.deploy.building import Toolchain, build, find_toolchain
 from pirx.deploy.folders import write_folder
+from pirx.deploy.library import identifier, libraries, render
 from pirx.errors import ExistingFileError
 from pirx.ir import Program, dims
 from pirx.ir.scanner import printable
-from pirx.native.build.sources import source_files
-from pirx.native.codegen.translation import Translation, translate
 from pirx.passes.rebuild import rebuild
 from pirx.serialize.drafts import replacing
 from pirx.serialize.files import reporting
 
 ARCHIVE_SUFFIX = ".tar.gz"
-_OWN_SOURCES = Path(__file__).parent / "sources"
-_HEADERS = ("pirx.h", "pirx.hpp", "pirx_MODEL.h", "pirx_MODEL.hpp")
 _MARK = Path("include", "pirx.h")
 _RUNNER = ("runner.c", "npy.c")
-_INCLUDE = re.compile(r'^#include "([\w.]+)"', re.MULTILINE)
-_STRING_OR_PREFIX = re.compile(r'"(?:\\.|[^"\\\n])*"|\bpx_')
 _FIXED_TIME = 1_700_000_000  # the same program gives the same archive
 
 
@@ -56,40 +48,17 @@ def _refuse_other_content(folder: Path) -> None:
 
 
 def _package_files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]:
-    prefix = "pirx_" + re.sub(r"[^0-9A-Za-z]", lambda odd: "_" if odd[0].isascii() else f"u{ord(odd[0]):x}", name)
-    translation = translate(program, toolchain.target)
-    weights = description.Weights(translation, translation.weights.prepare(program.parameters))
-    library = ["model.c", "description.c", "session.c", "pool.c", *translation.files]
-    texts = _sources(prefix, translation, description.description_source(program, translation, weights), library)
-    shared, static, runner = build(toolchain, texts, library, _RUNNER, f"lib{prefix}.so")
+    prefix = f"pirx_{identifier(name)}"
+    (library,), weights = libraries(program, prefix, [toolchain.target])
+    texts = library.sources(*_RUNNER, "pirx_MODEL.hpp")
+    shared, static, runner = build(toolchain, texts, library.units, _RUNNER, f"lib{prefix}.so")
     common = {"prefix": prefix, "target": toolchain.target}
-    texts["src/CMakeLists.txt"] = _render(
-        "CMakeLists.txt", **common, library=library, runner=_RUNNER, flags=toolchain.flags
+    texts["src/CMakeLists.txt"] = render(
+        "CMakeLists.txt", **common, library=library.units, runner=_RUNNER, flags=toolchain.flags
     )
     texts["README.md"] = _readme(program, system=toolchain.system, runner=shlex.quote(printable(name)), **common)
     built = {f"lib/lib{prefix}.so": shared, f"lib/lib{prefix}.a": static, f"bin/{name}": runner}
-    return {path: text.encode() for path, text in texts.items()} | built | {"model.bin": weights.model_bin()}
-
-
-def _sources(prefix: str, translation: Translation, described: str, library: Iterable[str]) -> dict[str, str]:
-    """The headers, and the C files with all that they include. Symbols take the model's name, so two can be linked."""
-    found = {"model.c": translation.source, "description.c": described}
-    pending = [*library, *_RUNNER, *_HEADERS]
-    sources = {}
-    while pending:
-        file = pending.pop()
-        path = f"{'include' if file in _HEADERS else 'src'}/{file.replace('pirx_MODEL', prefix)}"
-        if path not in sources:
-            text = found.get(file) or source_files().get(file, _OWN_SOURCES / file).read_text(encoding="utf-8")
-            pending += _INCLUDE.findall(text)
-            text = text if file in found else text.replace("pirx_MODEL", prefix)
-            sources[path] = _STRING_OR_PREFIX.sub(lambda m: f"{prefix}_px_" if m[0] == "px_" else m[0], text)
-    return dict(sorted(sources.items()))
-
-
-def _render(template: str, **values: object) -> str:
-    text = (_OWN_SOURCES / f"{template}.in").read_text(encoding="utf-8")
-    return str(jinja2.Template(text, keep_trailing_newline=True).render(**values))
+    return {path: text.encode() for path, text in texts.items()} | built | {"model.bin": weights}
 
 
 def _readme(program: Program, **values: object) -> str:
@@ -103,7 +72,7 @@ def _readme(program: Program, **values: object) -> str:
         shape: list[Any] = [dims.substitute(dim, dict.fromkeys(dims.symbols(dim), 1)) for dim in port.type.shape]
         size = math.prod(shape) * port.type.dtype.itemsize
         examples.append({"name": description.c_string(port.name), "dtype": port.dtype, "shape": shape, "bytes": size})
-    return _render("README.md", listing=listing, inputs=examples, **values)
+    return render("README.md", listing=listing, inputs=examples, **values)
 
 
 def _write_archive(files: Mapping[str, bytes], name: str, path: Path) -> None:

@@ -13,16 +13,48 @@ typedef struct {
     const char *message;
 } px_site;
 
+/* What the header of a model.bin must say. */
+typedef struct {
+    uint32_t version;
+    uint64_t bytes;
+    unsigned char identity[PX_IDENTITY_BYTES];
+} px_format;
+
+typedef struct {
+    int64_t offset, size;
+} px_span;
+
+typedef struct {
+    int64_t from, to, bytes;
+} px_copy;
+
+/* How to make the table of weights from a smaller model.bin: some of it is copied, and a program gives the rest. */
+typedef struct {
+    px_format format;
+    const px_program *program;
+    int copy_count;
+    const px_copy *copies;
+    const uint64_t *weights; /* offsets in the file */
+    const px_span *inputs;   /* in the file, with their numbers of elements */
+    const px_span *outputs;  /* in the table, with their bytes */
+} px_loader;
+
 typedef struct {
     const PirxTensor *inputs, *outputs;
     const char *input_types; /* as text, with the names of sizes */
     const px_site *sites;
     const uint64_t *weight_offsets;
-    uint64_t weight_bytes;
-    unsigned char identity[PX_IDENTITY_BYTES];
+    px_format table; /* of a model.bin that is the table itself */
+    const px_loader *loader; /* optional */
 } px_description;
 
 extern const px_description px_model;
-extern const px_program px_compiled;
+extern const px_program px_compiled, px_loading;
+
+/* Sets this thread's message, and gives `status` back. */
+__attribute__((format(printf, 2, 3))) PirxStatus px_fail(PirxStatus status, const char *format, ...);
+
+/* Fills `memory` with the table of weights. */
+PirxStatus px_load_weights(const unsigned char *buffer, size_t bytes, px_slot *memory);
 
 #endif

@@ -15,15 +15,7 @@
 #include "description.h"
 #include "pool.h"
 
-enum { FORMAT_VERSION = 1, MESSAGE_BYTES = 1024 };
-
-/* The start of model.bin, which is little-endian. The weights follow, at offsets that the library knows. */
-typedef struct {
-    char magic[8];
-    uint32_t version, checksum;
-    uint64_t weight_bytes;
-    unsigned char identity[PX_IDENTITY_BYTES], unused[8];
-} header;
+enum { MESSAGE_BYTES = 1024 };
 
 typedef struct {
     px_slot memory;
@@ -45,7 +37,7 @@ static atomic_int open_sessions;
 
 const char *pirx_MODEL_message(void) { return message; }
 
-__attribute__((format(printf, 2, 3))) static PirxStatus fail(PirxStatus status, const char *format, ...) {
+PirxStatus px_fail(PirxStatus status, const char *format, ...) {
     va_list values;
     va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
@@ -54,48 +46,7 @@ __attribute__((format(printf, 2, 3))) static PirxStatus fail(PirxStatus status, 
 }
 
 #define REQUIRE_POINTER(pointer) \
-    if (!(pointer)) return fail(PIRX_INVALID_ARGUMENT, "`%s` is null", #pointer)
-
-/* zlib's CRC-32, eight bytes at a time. */
-static uint32_t checksum(const unsigned char *data, size_t bytes) {
-    uint32_t table[8][256], sum = UINT32_MAX;
-    for (int row = 0; row < 8; row++)
-        for (uint32_t byte = 0; byte < 256; byte++) {
-            uint32_t entry = row ? table[row - 1][byte] : byte;
-            for (int bit = 0; bit < 8; bit++) entry = entry >> 1 ^ (entry & 1 ? 0xEDB88320u : 0);
-            table[row][byte] = entry;
-        }
-    for (; bytes >= 8; bytes -= 8, data += 8) {
-        uint64_t word;
-        memcpy(&word, data, 8);
-        word ^= sum;
-        sum = 0;
-        for (int byte = 0; byte < 8; byte++) sum ^= table[7 - byte][word >> 8 * byte & 255];
-    }
-    for (; bytes; bytes--) sum = sum >> 8 ^ table[0][(sum ^ *data++) & 255];
-    return ~sum;
-}
-
-static PirxStatus check_model(const unsigned char *buffer, size_t bytes) {
-    header start = {0};
-    memcpy(&start, buffer, bytes < sizeof start ? bytes : sizeof start);
-    if (!bytes) return fail(PIRX_INVALID_MODEL, "model.bin is empty");
-    if (!memcmp(start.magic, "version ", 8)) return fail(PIRX_INVALID_MODEL, "model.bin is a Git LFS pointer");
-    if (memcmp(start.magic, "PIRXLITE", bytes < 8 ? bytes : 8)) return fail(PIRX_INVALID_MODEL, "this is not a model.bin");
-    if (bytes < sizeof start) return fail(PIRX_INVALID_MODEL, "model.bin is truncated");
-    if (start.version != FORMAT_VERSION)
-        return fail(PIRX_INVALID_MODEL, "model.bin has version %" PRIu32 ", and this library reads version %d",
-                    start.version, FORMAT_VERSION);
-    if (memcmp(start.identity, px_model.identity, PX_IDENTITY_BYTES) || start.weight_bytes != px_model.weight_bytes)
-        return fail(PIRX_INVALID_MODEL, "model.bin belongs to another model, another target or another pirx");
-    if (bytes - sizeof start != start.weight_bytes)
-        return fail(PIRX_INVALID_MODEL, "model.bin is %s: it has %zu bytes, not %" PRIu64,
-                    bytes - sizeof start < start.weight_bytes ? "truncated" : "too long", bytes,
-                    start.weight_bytes + sizeof start);
-    if (checksum(buffer + sizeof start, bytes - sizeof start) != start.checksum || memcmp(start.unused, (char[8]){0}, 8))
-        return fail(PIRX_INVALID_MODEL, "model.bin is corrupted: its checksum does not match");
-    return PIRX_OK;
-}
+    if (!(pointer)) return px_fail(PIRX_INVALID_ARGUMENT, "`%s` is null", #pointer)
 
 static int cpu_fits(void) {
 #ifdef __AVX2__
@@ -112,24 +63,23 @@ static int cpu_fits(void) {
 /* Not inlined, so that no vector instruction runs before `cpu_fits`. */
 __attribute__((noinline)) static PirxStatus create(const unsigned char *buffer, size_t bytes, int threads,
                                                    pirx_MODEL_session **created) {
-    PirxStatus status = check_model(buffer, bytes);
-    if (status != PIRX_OK) return status;
     pirx_MODEL_session *session = calloc(1, sizeof *session);
-    if (!session) return fail(PIRX_OUT_OF_MEMORY, "there is no memory for a session");
+    if (!session) return px_fail(PIRX_OUT_OF_MEMORY, "there is no memory for a session");
     atomic_fetch_add(&open_sessions, 1);
     session->context = px_context_new(&px_compiled);
     session->weights = calloc((size_t)px_compiled.weight_count + 1, sizeof *session->weights);
     session->held = calloc((size_t)px_compiled.input_count + 1, sizeof *session->held);
     session->inputs = calloc((size_t)px_compiled.input_count + 1, sizeof *session->inputs);
     session->outputs = calloc((size_t)px_compiled.output_count + 1, sizeof *session->outputs);
-    char *weights = px_reserve(&session->weight_memory, (int64_t)px_model.weight_bytes, 0);
-    if (!session->context || !session->weights || !session->held || !session->inputs || !session->outputs || !weights) {
+    PirxStatus status = session->context && session->weights && session->held && session->inputs && session->outputs
+                            ? px_load_weights(buffer, bytes, &session->weight_memory)
+                            : px_fail(PIRX_OUT_OF_MEMORY, "there is no memory for a session");
+    if (status != PIRX_OK) {
         pirx_MODEL_destroy(session);
-        return fail(PIRX_OUT_OF_MEMORY, "there is no memory for the weights");
+        return status;
     }
-    memcpy(weights, buffer + sizeof(header), (size_t)px_model.weight_bytes);
     for (int index = 0; index < px_compiled.weight_count; index++)
-        session->weights[index] = weights + px_model.weight_offsets[index];
+        session->weights[index] = session->weight_memory.data + px_model.weight_offsets[index];
     session->context->threads = (int)px_min(px_max(threads, 1), 256);
     session->context->parallel = px_pool_run;
     *created = session;
@@ -140,8 +90,8 @@ PirxStatus pirx_MODEL_create(const void *buffer, size_t bytes, const PirxContext
     REQUIRE_POINTER(session);
     *session = NULL;
     REQUIRE_POINTER(buffer);
-    if (!cpu_fits()) return fail(PIRX_UNSUPPORTED_CPU, "this library needs a processor with AVX2 and FMA");
-    if (context && context->threads < 0) return fail(PIRX_INVALID_ARGUMENT, "`threads` is %d", context->threads);
+    if (!cpu_fits()) return px_fail(PIRX_UNSUPPORTED_CPU, "this library needs a processor with AVX2 and FMA");
+    if (context && context->threads < 0) return px_fail(PIRX_INVALID_ARGUMENT, "`threads` is %d", context->threads);
     return create(buffer, bytes, context ? context->threads : 1, session);
 }
 
@@ -163,7 +113,7 @@ int pirx_MODEL_output_count(void) { return px_compiled.output_count; }
 
 static PirxStatus describe(const PirxTensor *all, int count, int index, PirxTensor *description) {
     REQUIRE_POINTER(description);
-    if (index < 0 || index >= count) return fail(PIRX_INVALID_ARGUMENT, "index %d is out of range: there are %d", index, count);
+    if (index < 0 || index >= count) return px_fail(PIRX_INVALID_ARGUMENT, "index %d is out of range: there are %d", index, count);
     *description = all[index];
     return PIRX_OK;
 }
@@ -190,19 +140,19 @@ static size_t bytes_of(PirxDtype dtype, int rank, const int64_t *shape) {
 static PirxStatus check_input(const PirxTensor *input, const PirxTensor *wanted) {
     const char *name = wanted->name;
     if (input->dtype != wanted->dtype)
-        return fail(PIRX_INVALID_ARGUMENT, "input `%s` should be %s, not %s", name, pirx_dtype_name(wanted->dtype),
+        return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` should be %s, not %s", name, pirx_dtype_name(wanted->dtype),
                     pirx_dtype_name(input->dtype));
     if (input->rank != wanted->rank)
-        return fail(PIRX_INVALID_ARGUMENT, "input `%s` should have rank %d, not %d", name, wanted->rank, input->rank);
+        return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` should have rank %d, not %d", name, wanted->rank, input->rank);
     if (input->rank) REQUIRE_POINTER(input->shape);
     for (int axis = 0; axis < input->rank; axis++)
         if (input->shape[axis] < 0 || (wanted->shape[axis] >= 0 && input->shape[axis] != wanted->shape[axis]))
-            return fail(PIRX_INVALID_ARGUMENT, "input `%s` has size %" PRId64 " along axis %d; the inputs are %s", name,
+            return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` has size %" PRId64 " along axis %d; the inputs are %s", name,
                         input->shape[axis], axis, px_model.input_types);
-    if (px_too_big(input->rank, input->shape)) return fail(PIRX_INVALID_ARGUMENT, "the shape of input `%s` is too big", name);
+    if (px_too_big(input->rank, input->shape)) return px_fail(PIRX_INVALID_ARGUMENT, "the shape of input `%s` is too big", name);
     size_t bytes = bytes_of(input->dtype, input->rank, input->shape);
     if (input->bytes != bytes)
-        return fail(PIRX_INVALID_ARGUMENT, "input `%s` has %zu bytes, but its shape takes %zu", name, input->bytes, bytes);
+        return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` has %zu bytes, but its shape takes %zu", name, input->bytes, bytes);
     if (bytes) REQUIRE_POINTER(input->data);
     return PIRX_OK;
 }
@@ -213,13 +163,13 @@ PirxStatus pirx_MODEL_set_input(pirx_MODEL_session *session, const PirxTensor *i
     REQUIRE_POINTER(input->name);
     int index = find(px_model.inputs, px_compiled.input_count, input->name);
     if (index < 0)
-        return fail(PIRX_INVALID_ARGUMENT, "there is no input `%s`; the inputs are %s", input->name, px_model.input_types);
+        return px_fail(PIRX_INVALID_ARGUMENT, "there is no input `%s`; the inputs are %s", input->name, px_model.input_types);
     session->inputs[index].data = NULL; /* after a failure, a run must not go on with the data from before */
     PirxStatus status = check_input(input, &px_model.inputs[index]);
     if (status != PIRX_OK) return status;
     held_input *held = &session->held[index];
     unsigned char *data = px_reserve(&held->memory, (int64_t)input->bytes, 0);
-    if (!data) return fail(PIRX_OUT_OF_MEMORY, "there is no memory for input `%s`", input->name);
+    if (!data) return px_fail(PIRX_OUT_OF_MEMORY, "there is no memory for input `%s`", input->name);
     if (input->bytes) memcpy(data, input->data, input->bytes);
     for (size_t at = 0; input->dtype == PIRX_BOOL && at < input->bytes; at++) data[at] = data[at] != 0;
     for (int axis = 0; axis < input->rank; axis++) held->shape[axis] = input->shape[axis];
@@ -246,11 +196,11 @@ PirxStatus pirx_MODEL_run(pirx_MODEL_session *session) {
     REQUIRE_POINTER(session);
     session->has_outputs = 0;
     for (int index = 0; index < px_compiled.input_count; index++)
-        if (!session->inputs[index].data) return fail(PIRX_INVALID_ARGUMENT, "input `%s` is not set", px_model.inputs[index].name);
+        if (!session->inputs[index].data) return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` is not set", px_model.inputs[index].name);
     px_status status = px_compiled.run(session->context, session->weights, session->inputs, session->outputs);
     if (status == PX_FAULT) return report_fault(session->context);
     if (status != PX_OK)
-        return fail(PIRX_INVALID_ARGUMENT, "the sizes of the inputs do not agree with %s", px_model.input_types);
+        return px_fail(PIRX_INVALID_ARGUMENT, "the sizes of the inputs do not agree with %s", px_model.input_types);
     session->has_outputs = 1;
     return PIRX_OK;
 }
@@ -260,8 +210,8 @@ PirxStatus pirx_MODEL_get_output(const pirx_MODEL_session *session, const char *
     REQUIRE_POINTER(name);
     REQUIRE_POINTER(output);
     int index = find(px_model.outputs, px_compiled.output_count, name);
-    if (index < 0) return fail(PIRX_INVALID_ARGUMENT, "there is no output `%s`", name);
-    if (!session->has_outputs) return fail(PIRX_INVALID_ARGUMENT, "there are no outputs until a run succeeds");
+    if (index < 0) return px_fail(PIRX_INVALID_ARGUMENT, "there is no output `%s`", name);
+    if (!session->has_outputs) return px_fail(PIRX_INVALID_ARGUMENT, "there are no outputs until a run succeeds");
     *output = px_model.outputs[index];
     output->shape = session->outputs[index].shape;
     output->data = session->outputs[index].slot->data;

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pirx.errors import LimitError
-from pirx.ir import Operation, Value
+from pirx.ir import Builder, Operation, TensorType, Value
 from pirx.ir.limits import MAX_EXPANSION, allowance
 from pirx.ir.types import Array
 from pirx.native.optimize.fixed import element_count
 from pirx.native.target import Target
+from pirx.ops import basic
 from pirx.ops.primitive import definition_of
+from pirx.ops.tensor import Tensor, apply, building
 
 _ALIGNMENT = 64
 _WINOGRAD = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
@@ -25,7 +27,7 @@ _WINOGRAD = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4
 class _Matrix(NamedTuple):
     """What to pack as `[panel][depth][column]`, with the last panel padded to whole vectors."""
 
-    parts: Callable[[slice], Array]
+    parts: Callable[[slice], Any]
     """Gives some of the columns, as its last axis."""
     depth: int
     columns: int
@@ -35,10 +37,13 @@ class _Matrix(NamedTuple):
     def size(self, lanes: int) -> int:
         return self.depth * -(-self.columns // lanes) * lanes
 
+    def panel(self, lanes: int, target: Target) -> int:
+        return lanes * (self.panel_vectors or target.panel_vectors)
+
     def panels(self, packed: Array, target: Target) -> Iterator[tuple[Array, Array]]:
         """Each part, with its place in `packed`."""
         lanes = target.lanes(packed.itemsize)
-        panel = lanes * (self.panel_vectors or target.panel_vectors)
+        panel = self.panel(lanes, target)
         for first in range(0, self.columns, panel):
             part = self.parts(slice(first, first + panel))
             width = -(-part.shape[-1] // lanes) * lanes
@@ -47,13 +52,13 @@ class _Matrix(NamedTuple):
 
 
 def _matrix(matrix: Array) -> _Matrix:
-    return _Matrix(lambda some: matrix[:, some], len(matrix), matrix.shape[1])
+    return _Matrix(lambda some: matrix[:, some], matrix.shape[0], matrix.shape[1])
 
 
 def _filters(filters: Array) -> _Matrix:
     """`[output][input][*window]` as a matrix whose depth is `[*window][input]`."""
     moved = filters.transpose(*range(2, filters.ndim), 1, 0)
-    return _Matrix(lambda some: moved[..., some], math.prod(filters.shape[1:]), len(filters))
+    return _Matrix(lambda some: moved[..., some], math.prod(filters.shape[1:]), filters.shape[0])
 
 
 def _winograd(filters: Array) -> _Matrix:
@@ -63,7 +68,7 @@ def _winograd(filters: Array) -> _Matrix:
 
     def transformed(some: slice) -> Array:
         """By many small products, since a large one would leave the BLAS's threads spinning."""
-        part: Array = transform @ np.ascontiguousarray(taps[..., some])
+        part: Array = transform @ taps[..., some].copy()
         return part.swapaxes(0, 1)
 
     return _Matrix(transformed, 36 * inputs, outputs)
@@ -72,16 +77,18 @@ def _winograd(filters: Array) -> _Matrix:
 def _taps(filters: Array) -> _Matrix:
     """`[output][input][*window]` as `[vector of outputs][input][*window][lane]`."""
     moved = np.moveaxis(filters, 0, -1)
-    return _Matrix(lambda some: moved[..., some], math.prod(filters.shape[1:]), len(filters), 1)
+    return _Matrix(lambda some: moved[..., some], math.prod(filters.shape[1:]), filters.shape[0], 1)
 
 
 def _by_vector(array: Array) -> _Matrix:
     """`[channel][...]` as `[vector of channels][...][lane]`. For a vector, one wide panel is the same and quicker."""
-    rows = array.reshape(len(array), -1).T
-    return _Matrix(lambda some: rows[:, some], len(rows), len(array), len(array) if len(rows) == 1 else 1)
+    rows = array.reshape(array.shape[0], -1).T
+    return _Matrix(
+        lambda some: rows[:, some], rows.shape[0], array.shape[0], array.shape[0] if rows.shape[0] == 1 else 1
+    )
 
 
-LAYOUTS: dict[str, Callable[[Array], _Matrix] | None] = {
+LAYOUTS: dict[str, Callable[[Any], _Matrix] | None] = {
     "plain": None,
     "matrix": _matrix,
     "filters": _filters,
@@ -89,8 +96,30 @@ LAYOUTS: dict[str, Callable[[Array], _Matrix] | None] = {
     "taps": _taps,
     "by_vector": _by_vector,
 }
+"""Each takes an array or a Tensor."""
 _REVERSIBLE = {"matrix": _matrix, "filters": _filters, "taps": _taps}
 """The layouts whose parts are views, and so can be filled from what was packed."""
+
+
+def laid_out_size(type_: TensorType, layout: str, target: Target) -> int:
+    """The elements that a value of this type has in the table."""
+    with building(builder := Builder()):
+        x, arrange = Tensor(builder.add_input(type_, "x")), LAYOUTS[layout]
+        return int(x.size) if arrange is None else arrange(x).size(target.lanes(type_.dtype.itemsize))
+
+
+def laid_out(x: Tensor, layout: str, target: Target) -> Tensor:
+    """An entry of the table, flat, by ops of the program that is being built."""
+    arrange = LAYOUTS[layout]
+    if arrange is None:
+        return basic.reshape(x, [x.size])
+    matrix, lanes = arrange(x), target.lanes(x.dtype.itemsize)
+    depth, columns, panel = matrix.depth, matrix.columns, matrix.panel(lanes, target)
+    rows, whole = basic.reshape(matrix.parts(slice(None)), [depth, columns]), columns // panel * panel
+    panels = basic.transpose(basic.reshape(rows[:, :whole], [depth, whole // panel, panel]), (1, 0, 2))
+    last = basic.pad(rows[:, whole:], {1: (0, -columns % lanes)})
+    parts = [basic.reshape(part, [part.size]) for part in (panels, last) if part.size] or [basic.reshape(rows, [0])]
+    return apply("concatenate", *parts, axis=0)
 
 
 def _lay_out(entries: Sequence[tuple[Array, str]], target: Target) -> list[Array]:

@@ -1,0 +1,86 @@
+"""model.bin is no larger than its weights, and a library makes its table from it."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pirx
+from pirx.deploy import model_bin
+from pirx.deploy.building import find_toolchain
+from pirx.native.codegen.translation import translate
+from pirx.native.codegen.weights import LAYOUTS, Step, WeightPlan, laid_out, laid_out_size
+from pirx.native.target import AVX2, AVX512, GENERIC, NEON
+from pirx.passes.rebuild import rebuild
+from tests.support.device import Package
+from tests.support.native import build
+
+ops = pirx.ops
+
+
+def normal(*shape, dtype="float32", seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(sorted(LAYOUTS)),
+    st.sampled_from([AVX512, AVX2, NEON, GENERIC]),
+    st.integers(1, 140),
+    st.integers(1, 5),
+)
+def test_a_layout_is_the_same_in_ops_as_in_numpy(layout, target, outputs, inputs):
+    array = normal(inputs, outputs) if layout == "matrix" else normal(outputs, inputs, 3, 3)
+    (expected,) = WeightPlan(target, [Step("constant", (), {"value": array})], [(0, layout)]).prepare({})
+    program = build(lambda x: laid_out(x, layout, target), f"f32{list(array.shape)}")
+    np.testing.assert_allclose(pirx.Session(program, "numpy").run(array), expected.ravel(), rtol=0, atol=1e-6)
+    assert laid_out_size(program.inputs[0].type, layout, target) == expected.size
+
+
+def growing(seed):
+    """Each of its weights is larger as the kernels take it."""
+
+    def function(image, ids, filters, tied, half, codes, stacked, narrow):
+        x = tied[ids] @ tied.T @ half.astype("float32") @ (codes.astype("float32") * np.float32(0.01))
+        return (
+            ops.conv(image, filters, padding=1),
+            x @ stacked[0] @ stacked[1] + stacked[ids[0] % 2, :3],
+            narrow.T @ x[0, :1].repeat(900),
+            x[0, :1].repeat(900)[None] @ narrow,
+        )
+
+    weights = {
+        "filters": normal(21, 19, 3, 3, seed=seed),
+        "tied": normal(70, 30, seed=seed),
+        "half": normal(70, 50, dtype="float16", seed=seed),
+        "codes": (normal(50, 40, seed=seed) * 30).astype("int8"),
+        "stacked": normal(2, 40, 40, seed=seed),
+        "narrow": normal(900, 5, seed=seed),
+    }
+    return build(function, "f32[1,19,12,12]", "i64[3]", **weights)
+
+
+@pytest.mark.slow
+def test_weights_are_stored_small_and_either_version_opens(tmp_path):
+    program, arguments = growing(0), (normal(1, 19, 12, 12), np.int64([5, 69, 0]))
+    package = Package(program, tmp_path / "m")
+    path, weights = package.folder / "model.bin", sum(array.nbytes for array in program.parameters.values())
+    assert path.stat().st_size < 1.05 * weights and path.read_bytes()[8] == 2
+    package.assert_agrees(arguments)
+
+    package.program = retrained = growing(1)
+    translation = translate(rebuild(retrained), find_toolchain(None).target)
+    compact, (table,) = model_bin.store([translation], retrained.parameters)
+    whole = model_bin.file_content(table.format, translation.weights.prepare(retrained.parameters))
+    assert whole[8] == 1 and len(whole) > 1.5 * weights
+    for content in (compact, whole):
+        path.write_bytes(content)
+        package.assert_agrees(arguments)
+    path.write_bytes(compact[:8] + b"\1" + compact[9:])
+    assert "another model" in package.command("model.bin", "in0.npy", "in1.npy").stderr
+
+
+def test_weights_that_do_not_grow_stay_in_version_1():
+    program = build(lambda x, w: x @ w, "f32[n,16]", w=normal(16, 64))
+    content, (table,) = model_bin.store([translate(program, AVX2)], program.parameters)
+    assert (content[8], len(content), table.loader) == (1, 64 + 16 * 64 * 4, None)
