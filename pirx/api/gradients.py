@@ -103,7 +103,7 @@ def _register_model(transform: Callable[..., Any], sample: str) -> None:
 
     @model(transform, sample)
     def wrap(fn: Any, /, *options: Any, **named: Any) -> Any:
-        return transform(fn, *options, **named) if callable(fn) else DECLINED
+        return transform(fn, *options, **named) if callable(fn) and not isinstance(fn, Program) else DECLINED
 
 
 for _transform in (grad, value_and_grad, jacobian, hessian):
@@ -167,15 +167,17 @@ class _Gradient:
     targets: _Targets
     has_aux: bool
     keeps_value: bool
+    keeps_updates = True
 
     def __call__(self, program: Program) -> Program:
-        result, count, wanted = result_structure(program), len(program.outputs), self.targets.structure
+        result, count, wanted = result_structure(program), result_structure(program).leaf_count, self.targets.structure
         if self.has_aux and (result.kind != "tuple" or len(result.children) != 2 or result.children[0].kind != "leaf"):
             raise ArgumentError("with `has_aux`, the function should return a pair, `(loss, aux)`")
         derived = differentiate(program, self.targets.names(program), self.has_aux)
         if self.keeps_value:
             return _returning(derived, Structure("tuple", (result, wanted)))
-        order = [*range(count, len(derived.outputs)), *range(1, count)]
+        end = count + wanted.leaf_count
+        order = [*range(count, end), *range(1, count), *range(end, len(derived.outputs))]
         return _returning(derived, Structure("tuple", (wanted, result.children[1])) if self.has_aux else wanted, order)
 
 

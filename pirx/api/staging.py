@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from pirx.api.tracing import trace
+from pirx.api.tracing import compile_for, trace
 from pirx.errors import ArgumentTypeError, TraceError, UnsupportedError
 from pirx.ir import Program, Structure, TensorType
 from pirx.ir.structure import flatten
@@ -23,6 +23,8 @@ from pirx.passes.inlining import with_parameters_as_inputs
 from pirx.runtime import Session, as_primitives
 from pirx.tracing import Spec
 from pirx.tracing.core.trace import active_trace, call
+from pirx.tracing.dispatch import Dispatcher
+from pirx.tracing.environment.sources import Pinned
 
 Step = Callable[[Program], Program]
 """A transform with its options. Equal ones must do the same, since they are part of the cache's key."""
@@ -89,13 +91,23 @@ class Transformed:
         if not callable(function):
             raise ArgumentTypeError(f"expected a function to transform, not a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self.function, self.transform = function, transform
+        self.function, self.transform, self.key = function, transform, repr(transform)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if active_trace() is not None:
             return call(self, *args, **kwargs)
-        arguments, values = Arguments.with_values(args, kwargs)
-        return stage(self, arguments).run(values)
+        return _dispatcher(Pinned(self.function), self.key, _Unkeyed(self))(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class _Unkeyed:
+    item: Transformed = field(compare=False)
+
+
+@functools.lru_cache(_KEPT_SESSIONS)
+def _dispatcher(function: Pinned, key: str, transformed: _Unkeyed) -> Dispatcher:
+    """Shared, so that `grad(f)(x)` in a loop traces once. What cannot be captured is an error."""
+    return Dispatcher(transformed.item, (), functools.partial(compile_for, "auto"), falls_back=False, is_method=False)
 
 
 @dataclass(frozen=True)

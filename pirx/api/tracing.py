@@ -41,7 +41,7 @@ def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
     return from_pir(program)
 
 
-def _compile(backend: Backend, program: Program, classes: Sequence[type]) -> Runners:
+def compile_for(backend: Backend, program: Program, classes: Sequence[type]) -> Runners:
     session = Session(program, backend)
     return Runners(session._exact_entry(classes), session.run)
 
@@ -86,7 +86,7 @@ class Jitted(Dispatcher):
         ):
             raise ArgumentError(f"`static` names {sorted(unknown)}, but the parameters are {signature}")
         super().__init__(
-            function, frozenset(static), functools.partial(_compile, backend), backend == "auto", is_method
+            function, frozenset(static), functools.partial(compile_for, backend), backend == "auto", is_method
         )
         self._options = static, backend
         self._as_method = self if is_method else Jitted(function, static, backend, is_method=True)

@@ -15,18 +15,15 @@ from pirx.ir.types import DTYPES, F64, I64, DType
 from pirx.ops import basic
 from pirx.ops.basic import cast
 from pirx.ops.composites.arguments import product, xp
+from pirx.ops.hashing import mixed
 from pirx.ops.tensor import Size, Tensor, apply, current_builder
 
 _U64 = DTYPES["u64"]
-_GOLDEN = 0x9E3779B97F4A7C15
 
 
 def _mixed(key: Tensor, counter: Tensor | int) -> Tensor:
-    """SplitMix64, by Steele, Lea and Flood."""
-    bits = key + (cast(counter, _U64) + 1) * np.uint64(_GOLDEN)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> shift)) * np.uint64(factor)
-    return bits ^ (bits >> 31)
+    bits: Tensor = mixed(key, cast(counter, _U64))
+    return bits
 
 
 def _key(seed: float | None) -> Tensor:

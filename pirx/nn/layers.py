@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from pirx import ops
-from pirx.errors import ArgumentError, ArgumentTypeError, PirxWarning, TraceError
+from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.nn.layer import Layer
 from pirx.ops import Parameter
 from pirx.ops.composites import network
+from pirx.ops.hashing import mixed
 from pirx.ops.public import public
 from pirx.ops.tensor import Tensor, as_tensor
-from pirx.tracing.core.trace import active_trace
 
 Sizes: TypeAlias = int | Sequence[int]
 _generator = np.random.default_rng()
@@ -160,10 +159,7 @@ class BatchNorm(Layer):
         axes = (0, *range(2, x.ndim))
         mean, variance = x.mean(axis=axes), x.var(axis=axes)
         result = ops.batch_norm(x, mean, variance, self.weight, self.bias, self.epsilon)
-        if active_trace():
-            message = "a BatchNorm traced in training mode never updates its running statistics; `eval()` uses them"
-            warnings.warn(message, PirxWarning, stacklevel=3)
-        elif x.size:
+        if x.size:
             self._mean += (1 - self.momentum) * (mean - self._mean)
             self._variance += (1 - self.momentum) * (variance - self._variance)
         return result
@@ -214,10 +210,7 @@ class Dropout(Layer):
     def forward(self, x: Any) -> Any:
         if not self.training or not self.p:
             return x
-        if active_trace():
-            raise TraceError(
-                "Dropout is in training mode, and a program cannot draw a new mask on each run: call `.eval()` first"
-            )
         self._calls += 1
-        is_kept = np.random.default_rng([self._seed, self._calls]).random(x.shape) >= self.p
-        return np.where(is_kept, x / (1 - self.p), 0)
+        key = mixed(np.full(1, self._seed, np.uint64), np.full(1, self._calls, np.uint64))
+        bits = mixed(key, np.arange(x.size).astype(np.uint64)).reshape(x.shape)
+        return np.where((bits >> 40).astype(np.int32) >= self.p * 2**24, x / (1 - self.p), 0)

@@ -1,10 +1,14 @@
 """Finite differences and Python loops are the oracle."""
 
+import copy
+import functools
+
 import numpy as np
 import pytest
 
 import pirx
 from pirx.errors import TraceError
+from tests.support import native
 
 P = np.array([0.7, 0.2])
 
@@ -134,23 +138,79 @@ def with_an_effect(p):
         seen.append(q.sum())
         return q.sum()
 
-    return pirx.grad(loss)(p) * len(seen)
+    return pirx.jacobian(loss)(p) * len(seen)
 
 
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
         (lambda: pirx.grad(np.sum)(np.arange(3)), TypeError, "argument 0 holds int64"),
-        (lambda: pirx.grad(lambda x: x * 2)(P), ValueError, r"returns f64\[2\]; return a sum"),
+        (lambda: pirx.grad(lambda x: x * 2)(P), ValueError, r"returns f64\[x_0\]; return a sum"),
         (lambda: pirx.grad(misfit, 1)(P), ValueError, "the call has 1 arguments"),
         (lambda: pirx.grad(misfit, has_aux=True)(P), ValueError, "should return a pair"),
-        (lambda: pirx.vmap(lambda a, b: a + b)(P, np.ones(3)), ValueError, r"one batch size, but have \[2, 3\]"),
+        (lambda: pirx.vmap(lambda a, b: a + b)(P, np.ones(3)), ValueError, "the batch sizes 2 and 3"),
         (lambda: pirx.vmap(lambda a, b: a + b, (0,))(P, P), ValueError, "does not match the structure"),
-        (lambda: pirx.grad(misfit)(pirx.nn.Linear(1, 1)), TypeError, "an argument holds a Linear"),
+        (lambda: pirx.vmap(lambda net: net(P))(pirx.nn.LayerNorm(2)), TraceError, "cannot be batched"),
         (lambda: pirx.trace(lambda p: pirx.grad(overwrite)(p), P), TraceError, "writes to its argument"),
-        (lambda: pirx.trace(with_an_effect, P), TraceError, "cannot be transformed"),
+        (lambda: pirx.trace(with_an_effect, P), TraceError, "changes `seen` has only `grad`"),
     ],
 )
 def test_misuse_says_why(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+class Classifier(pirx.nn.Layer):
+    def __init__(self):
+        self.body = pirx.nn.Sequential(pirx.nn.Linear(2, 4), pirx.nn.BatchNorm(4), np.tanh, pirx.nn.Dropout(0.3))
+
+    def loss(self, x, labels):
+        return pirx.ops.cross_entropy(self.body(x), labels)
+
+
+BATCH = np.random.default_rng(0).normal(size=(6, 2)).astype(np.float32), np.arange(6) % 4
+
+
+def test_the_gradient_of_a_layer_is_by_name_and_leaves_it_as_a_call_would():
+    net = Classifier()
+    plain = copy.deepcopy(net)
+    for _ in range(2):
+        before = copy.deepcopy(plain)
+        loss, gradients = pirx.value_and_grad(Classifier.loss)(net, *BATCH)
+        assert loss == pytest.approx(plain.loss(*BATCH), rel=1e-5)
+        assert list(gradients) == [name for name, _ in net.named_parameters()]
+        before.body[1].bias[2] += 1e-2
+        assert gradients["body.1.bias"][2] == pytest.approx((before.loss(*BATCH) - loss) / 1e-2, abs=2e-3)
+        native.assert_close(net.state_dict(), plain.state_dict())
+
+
+@pytest.mark.parametrize("optimizer", [pirx.nn.AdamW, functools.partial(pirx.nn.SGD, momentum=0.9)])
+def test_a_whole_training_step_compiles(optimizer):
+    def train(wrap):
+        pirx.nn.seed(0)
+        net = Classifier()
+        stepper = optimizer(net, pirx.nn.LinearWarmup(pirx.nn.CosineDecay(0.05, steps=9), steps=2), weight_decay=0.1)
+
+        def step(x, labels):
+            loss, gradients = pirx.value_and_grad(Classifier.loss)(net, x, labels)
+            stepper.step(pirx.nn.clip_by_global_norm(gradients, 1.0))
+            return loss
+
+        step = wrap(step)
+        return [step(*BATCH) for _ in range(4)], net.state_dict()["body.1.weight"], net.body[3]._calls * np.ones(1)
+
+    native.assert_close(train(pirx.jit(backend="numpy")), train(lambda step: step))
+
+
+def test_a_program_is_tuned_as_a_layer_is():
+    weights = np.array([1.0, -2.0])
+    program = pirx.trace(lambda x: x @ weights, P)
+    native.assert_close(pirx.grad(lambda model, x: model(x) ** 2)(program, P), {"weights": 2 * (P @ weights) * P})
+
+
+def test_jit_sees_a_transform_replaced_by_another():
+    held = {"slope": pirx.grad(lambda a, b: a * b * b)}
+    fast = pirx.jit(lambda a, b: held["slope"](a, b), backend="numpy")
+    assert fast(2.0, 3.0) == 9
+    held["slope"] = pirx.grad(held["slope"].function, 1)
+    assert fast(2.0, 3.0) == 12

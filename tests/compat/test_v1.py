@@ -9,9 +9,10 @@ import pytest
 
 import pirx
 from pirx import nn
+from pirx.ir.program import argument_inputs
 from pirx.ir.structure import flatten
 from pirx.ops.primitive import all_primitives
-from tests.support.freeze import CHECKSUMS, checksums
+from tests.support.freeze import CHECKSUMS, checksums, sequence_outputs
 from tests.support.native import assert_close
 from tests.support.paddle_corpus import recorded_runs
 
@@ -34,7 +35,7 @@ def test_every_primitive_is_in_a_file():
 
 
 def run_flat(session, program, named):
-    leaves = (named[value.name] for value in program.inputs)
+    leaves = (named[value.name] for value in argument_inputs(program))
     arguments = program.signature.arguments
     return session.run(*(arguments.build(leaves).values() if arguments else leaves))
 
@@ -94,9 +95,24 @@ def test_stored_objects_run_and_train_on(name):
     assert_close([layers[0](x), layers[1](tokens)], [expected["images_stepped"], expected["words_stepped"]])
     assert layers[0].train()(x).shape == expected["images"].shape
     classes = {type(item) for item in (*layers, *layers[0], *layers[1], *held["losses"], *held["optimizers"])}
-    assert {cls.__name__ for cls in classes} >= set(nn.__all__) - {"Layer", "Parameter", "seed"}
+    later = pirx.load(V1 / "sequence_objects" / "objects.pdparams")
+    schedules = *later["schedules"], later["schedules"][0].learning_rate
+    classes |= set(map(type, (*later["layers"].held.values(), later["optimizer"], *schedules)))
+    assert classes >= {item for item in map(vars(nn).get, nn.__all__) if isinstance(item, type)} - {
+        nn.Layer,
+        nn.Parameter,
+    }
     plain = {"epoch": 3, "names": ["a", "é"], "nested": (None, [1.5, np.float16(2)], {2})}
     assert held["plain"] | {"names": held["plain"]["names"].tolist()} == plain
+
+
+def test_stored_sequence_layers_train_on():
+    held, expected = (
+        pirx.load(V1 / "sequence_objects" / "objects.pdparams"),
+        np.load(V1 / "sequence_objects" / "expected.npz"),
+    )
+    held["optimizer"].step({name: np.ones_like(array) for name, array in held["layers"].named_parameters()})
+    assert_close(sequence_outputs(held["layers"].held, expected["x"]), [expected[f"arr_{at}"] for at in range(3)])
 
 
 def test_a_pickled_session_runs():

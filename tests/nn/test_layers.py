@@ -97,9 +97,9 @@ def test_batch_norm_in_training():
     np.testing.assert_allclose(layer(x), standardized(x, (0, 2)), atol=1e-5)
     np.testing.assert_allclose(layer._mean, 0.1 * x.mean((0, 2)), rtol=1e-5)
     np.testing.assert_allclose(layer._variance, 0.9 + 0.1 * x.var((0, 2)), rtol=1e-5)
-    with pytest.warns(UserWarning, match="never updates its running statistics"):
-        program = pirx.trace(layer, x)
-    np.testing.assert_allclose(pirx.Session(program, backend="numpy").run(x), standardized(x, (0, 2)), atol=1e-5)
+    session = pirx.Session(pirx.trace(layer, x), backend="numpy")
+    np.testing.assert_allclose(session.run(x), layer(x), atol=1e-5)
+    np.testing.assert_allclose(session.state_dict()["_mean"], layer._mean, rtol=1e-5)
 
 
 def test_dropout_in_training_draws_new_masks_and_is_never_frozen():
@@ -108,8 +108,8 @@ def test_dropout_in_training_draws_new_masks_and_is_never_frozen():
     first, second = layer(x), layer(x)
     assert first.dtype == np.float32 and (first != second).any()
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.03) and first.mean() == pytest.approx(1, abs=0.04)
-    with pytest.raises(pirx.PirxError, match=r"\.eval\(\)"):
-        pirx.trace(layer, x)
+    session = pirx.Session(pirx.trace(layer, x))
+    np.testing.assert_array_equal([session.run(x), session.run(x)], [layer(x), layer(x)])
 
 
 class Net(nn.Layer):

@@ -18,6 +18,7 @@ import numpy as np
 import pirx
 from pirx import nn
 from pirx.ir import Builder, parse_type
+from pirx.ir.program import argument_inputs
 from pirx.ir.structure import flatten
 from pirx.ops.primitive import definition_of
 from tests.support.native import merge
@@ -94,7 +95,9 @@ def _save(folder, program, runs, **options):
     pirx.serialize_program(program, folder / "model.json", **options)
     arrays = {}
     for run, (inputs, outputs) in enumerate(runs):
-        arrays |= {f"{run}.in.{value.name}": array for value, array in zip(program.inputs, inputs, strict=True)}
+        arrays |= {
+            f"{run}.in.{value.name}": array for value, array in zip(argument_inputs(program), inputs, strict=True)
+        }
         arrays |= {f"{run}.out.{index}": array for index, array in enumerate(outputs)}
     np.savez_compressed(folder / "io.npz", **arrays)
 
@@ -218,6 +221,43 @@ def _objects(folder):
     np.savez_compressed(folder / "expected.npz", **arrays, images_stepped=images(x), words_stepped=words(tokens))
 
 
+class Smoother:
+    def __init__(self):
+        self.previous, self.calls, self.recent = None, 0, np.zeros(0, np.float32)
+
+    def step(self, x):
+        self.calls += 1
+        self.recent = np.concatenate([self.recent, x])[-4:]
+        self.previous = x.max() if self.previous is None else (self.previous + x.max()) / 2
+        return self.previous * self.calls, self.recent * 1
+
+
+def _state(folder):
+    plain = Smoother()
+    _save(folder, pirx.trace(Smoother().step, pirx.Spec(["n"])), [([x], plain.step(x)) for x in VECTORS])
+
+
+def sequence_outputs(layers, x):
+    return [layers["lstm"](x)[0], layers["gru"](x)[0], layers["attention"](x)]
+
+
+def _sequence_objects(folder):
+    nn.seed(0)
+    layers = nn.Layer()
+    layers.held = {
+        "lstm": nn.LSTM(4, 3),
+        "gru": nn.GRU(4, 3, bidirectional=True),
+        "attention": nn.MultiHeadAttention(4, 2),
+    }
+    schedules = [nn.LinearWarmup(nn.CosineDecay(0.1, 9), 2), nn.StepDecay(0.1, 1)]
+    optimizer, x = nn.AdamW(layers, schedules[0]), np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)
+    gradients = {name: np.ones_like(array) for name, array in layers.named_parameters()}
+    optimizer.step(gradients)
+    pirx.save({"layers": layers, "optimizer": optimizer, "schedules": schedules}, folder / "objects.pdparams")
+    optimizer.step(gradients)
+    np.savez_compressed(folder / "expected.npz", *sequence_outputs(layers.held, x), x=x)
+
+
 def checksums(root):
     files = sorted(path for path in root.rglob("*") if path.is_file() and path.name != CHECKSUMS)
     return [f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(root).as_posix()}" for path in files]
@@ -238,6 +278,8 @@ def main(root):
         **{f"paddle_{name}": _paddle(name) for name in ("greedy_decoder", "if_multi_v1", "inf_attrs", "list_append")},
         "onnx": _onnx,
         "objects": _objects,
+        "state": _state,
+        "sequence_objects": _sequence_objects,
     }
     for name in itertools.filterfalse(lambda name: (root / name).exists(), writers):
         (root / name).mkdir(parents=True)
