@@ -20,7 +20,7 @@ def snippets(page, language="python"):
 
 
 def with_marks(page):
-    needs_peer = re.search(r"onnx|paddle|dask|LITE", "".join(snippets(page)), re.IGNORECASE)
+    needs_peer = re.search(r"onnx|paddle|dask|LITE|WHEEL", "".join(snippets(page)), re.IGNORECASE)
     return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * bool(needs_peer))
 
 

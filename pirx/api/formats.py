@@ -17,8 +17,8 @@ from pirx.serialize import write_program
 from pirx.serialize.files import ONNX_START, PathLike, as_path, read_settled, reporting
 from pirx.serialize.reader import program_in
 
-FORMATS = ("JSON", "ONNX", "PADDLE", "LITE")
-_FORMAT_OF_ENDING = {".json": "JSON", ".onnx": "ONNX", ".tar.gz": "LITE"}
+FORMATS = ("JSON", "ONNX", "PADDLE", "LITE", "WHEEL")
+_FORMAT_OF_ENDING = {".json": "JSON", ".onnx": "ONNX", ".tar.gz": "LITE", ".whl": "WHEEL"}
 _SUFFIXES = {"JSON": ".json", "ONNX": ".onnx", "PADDLE": ".json"}
 
 
@@ -73,7 +73,7 @@ def format_of(path: Path) -> str | None:
     return next((name for end, name in _FORMAT_OF_ENDING.items() if path.name.lower().endswith(end)), None)
 
 
-def completed(given: PathLike, file_format: str) -> Path:
+def _completed(given: PathLike, file_format: str) -> Path:
     """The file that `export` writes: a name with no extension gets the format's."""
     path = as_path(given)
     return path if path.suffix else path.with_suffix(_SUFFIXES.get(file_format, ""))
@@ -87,27 +87,39 @@ def export(
     target: str | None = None,
     opset: int | None = None,
 ) -> None:
-    """Write a program, or a function or layer traced with `specs`, as "JSON", "ONNX", "PADDLE" or "LITE".
+    """Write a program, or a function or layer traced with `specs`, as "JSON", "ONNX", "PADDLE", "LITE" or "WHEEL".
 
-    The default is ONNX for a `.onnx` name, LITE for a `.tar.gz`, and otherwise JSON. A file's name with no extension
-    gets the format's. `opset` is for ONNX (11 and up; 18 by default), and `target` for LITE.
+    The default is ONNX for a `.onnx` name, LITE for a `.tar.gz`, WHEEL for a `.whl`, and otherwise JSON. A file's name
+    with no extension gets the format's. `opset` is for ONNX (11 and up; 18 by default), `target` for LITE and WHEEL.
     """
+    write_as(program_or_fn, specs, file_name, file_format, target, opset)
+
+
+def write_as(
+    program_or_fn: object,
+    specs: tuple[Any, ...],
+    file_name: PathLike,
+    file_format: str | None,
+    target: str | None,
+    opset: int | None,
+) -> Path:
+    """`export`, which gives the path that it wrote."""
     path = as_path(file_name)
     chosen = (format_of(path) or "JSON") if file_format is None else str(file_format).upper()
     if chosen not in FORMATS:
         raise ArgumentError(f"`file_format` should be one of {', '.join(FORMATS)}, not {file_format!r}")
-    for option, given, owner in (("opset", opset, "ONNX"), ("target", target, "LITE")):
-        if given is not None and chosen != owner:
-            raise ArgumentError(f"`{option}` is for the {owner} format, not for {chosen}")
+    for option, given, owners in (("opset", opset, ["ONNX"]), ("target", target, ["LITE", "WHEEL"])):
+        if given is not None and chosen not in owners:
+            raise ArgumentError(f"`{option}` is for the {' or '.join(owners)} format, not for {chosen}")
     program = _as_program(program_or_fn, specs)
     try:
-        _write(program, completed(path, chosen), chosen, target, opset)
+        return _write(program, _completed(path, chosen), chosen, target, opset)
     except UnicodeEncodeError as error:
         name = error.object[max(error.start - 20, 0) : error.end + 20]
         raise ArgumentError(f"a name cannot be written as {chosen}, since it is not valid Unicode: {name!r}") from None
 
 
-def _write(program: Program, path: Path, chosen: str, target: str | None, opset: int | None) -> None:
+def _write(program: Program, path: Path, chosen: str, target: str | None, opset: int | None) -> Path:
     if chosen == "JSON":
         write_program(program, path)
     elif chosen == "PADDLE":
@@ -118,10 +130,13 @@ def _write(program: Program, path: Path, chosen: str, target: str | None, opset:
 
         write_onnx(program, path, opset)
     else:
-        from pirx.deploy import write_package
+        from pirx.deploy import write_package, write_wheel
         from pirx.runtime import as_primitives
 
+        if chosen == "WHEEL":
+            return write_wheel(as_primitives(program), path, target)
         write_package(as_primitives(program), path, target)
+    return path
 
 
 def _as_program(program_or_fn: object, specs: tuple[Any, ...]) -> Program:

@@ -10,7 +10,7 @@ import numpy as np
 import typer
 
 from pirx import interop
-from pirx.api.formats import completed, export, format_of, load_program
+from pirx.api.formats import format_of, load_program, write_as
 from pirx.cli.inputs import InputOptions
 from pirx.cli.output import DIFFERENT, emit, note
 from pirx.errors import ArgumentError
@@ -47,10 +47,12 @@ def convert(
     source: Annotated[Path, typer.Argument(metavar="IN", help="A pirx, Paddle or ONNX model.")],
     destination: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write.")],
     to: Annotated[
-        str | None, typer.Option(help="json, onnx, paddle or lite. By default OUT's extension decides.")
+        str | None, typer.Option(help="json, onnx, paddle, lite or wheel. By default OUT's extension decides.")
     ] = None,
     opset: Annotated[int | None, typer.Option(help="The ONNX opset: 11 and up, 18 by default.")] = None,
-    target: Annotated[str | None, typer.Option(help="The device to build a lite package for.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="For a package or a wheel: aarch64-linux, x86_64-linux or wasm32.")
+    ] = None,
     input_shape: Annotated[list[str] | None, typer.Option(help="Fix an input's sizes, as in x=1,3,48,320.")] = None,
     cut_inputs: Annotated[list[str] | None, typer.Option(help="Values to make the inputs, as in a,b.")] = None,
     cut_outputs: Annotated[list[str] | None, typer.Option(help="Values to make the outputs, as in a,b.")] = None,
@@ -64,7 +66,9 @@ def convert(
     """Convert a model between pirx JSON, Paddle and ONNX, or to a device package."""
     file_format = to.upper() if to else format_of(destination)
     if file_format is None:
-        raise ArgumentError(f"{destination} does not end in .json, .onnx or .tar.gz, so give its format with --to")
+        raise ArgumentError(
+            f"{destination} does not end in .json, .onnx, .tar.gz or .whl, so give its format with --to"
+        )
     if (check and file_format != "ONNX") or (inputs and not check):
         raise ArgumentError("--check is for ONNX output, and --inputs is for --check")
     if check:
@@ -84,8 +88,7 @@ def convert(
     # The inputs are read first, so that a mistake in them costs no conversion.
     runnable = as_primitives(program) if check else None
     leaves = InputOptions(inputs, None, inputs is None, None, 0).leaves(runnable) if runnable else []
-    destination = completed(destination, file_format)
-    export(program, file_name=destination, file_format=file_format, target=target, opset=opset)
+    destination = write_as(program, (), destination, file_format, target, opset)
     note(f"wrote {destination}")
     if runnable and not _agrees_in_onnx_runtime(runnable, leaves, destination):
         raise typer.Exit(DIFFERENT)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pirx.deploy.model_bin import Format, Loader, Table
 from pirx.errors import ArgumentError
-from pirx.ir import Dim, ListType, Program, TensorType, Type, dims
+from pirx.ir import Dim, ListType, Program, TensorType, Value, dims
 from pirx.ir.inference import fill_message
 from pirx.ir.naming import output_names
+from pirx.ir.program import initial_state
 from pirx.ir.scanner import printable
 from pirx.ir.types import I64
 from pirx.native.codegen.translation import Translation
@@ -21,10 +23,12 @@ _VALUE_MARKS = {"b": "\1", "i": "\1", "u": "\2", "f": "\3"}
 
 
 class Port(NamedTuple):
-    """An input or an output."""
+    """An input, an output or a part of the state."""
 
     name: str
     type: TensorType
+    place: int
+    """Among the compiled program's inputs, or its outputs."""
 
     def __str__(self) -> str:
         return f"{printable(self.name)}: {self.type}"
@@ -40,27 +44,45 @@ def c_string(text: str) -> str:
     return '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?`' else f"\\{b:03o}" for b in encoded) + '"'
 
 
-def _ports(names: Iterable[str], types: Iterable[Type]) -> list[Port]:
-    """A list is two tensors: all its elements in a row, and its items' shapes."""
-    ports = []
-    for name, type_ in zip(names, types, strict=True):
-        if isinstance(type_, ListType):
-            ports.append(Port(name, TensorType(type_.dtype, (dims.symbol("elements"),))))
-            ports.append(Port(f"{name}.shapes", TensorType(I64, (dims.symbol("items"), type_.rank))))
-        elif isinstance(type_, TensorType):
-            ports.append(Port(name, type_))
-    spelt = [port.name for port in ports]
+class Interface(NamedTuple):
+    inputs: list[Port]
+    outputs: list[Port]
+    state: list[Port]
+    next_state: list[int]
+    """For each of `state`, the place of the output that replaces it."""
+
+    def listing(self) -> list[str]:
+        roles = {"input": self.inputs, "output": self.outputs, "state": self.state}
+        return [f"{role:8}{port}" for role, ports in roles.items() for port in ports]
+
+
+def _ports(names: Iterable[str], values: Iterable[Value]) -> list[list[Port]]:
+    """Those of each value. A list has two: all its elements in a row, and its items' shapes."""
+    ports, places = [], itertools.count()
+    for name, value in zip(names, values, strict=True):
+        if isinstance(value.type, ListType):
+            elements = TensorType(value.type.dtype, (dims.symbol("elements"),))
+            shapes = TensorType(I64, (dims.symbol("items"), value.type.rank))
+            ports.append([Port(name, elements, next(places)), Port(f"{name}.shapes", shapes, next(places))])
+        else:
+            ports.append([Port(name, value.tensor_type, next(places))])
+    spelt = [port.name for port in itertools.chain(*ports)]
     if len(set(spelt)) < len(spelt) or any("\0" in name for name in spelt):
         raise ArgumentError(f"a device package needs distinct names with no NUL, not {spelt}; rename them")
     return ports
 
 
-def inputs_of(program: Program) -> list[Port]:
-    return _ports((value.name for value in program.inputs), (value.type for value in program.inputs))
-
-
-def outputs_of(program: Program) -> list[Port]:
-    return _ports(output_names(program), (value.type for value in program.outputs))
+def interface_of(program: Program) -> Interface:
+    inputs = _ports((value.name for value in program.inputs), program.inputs)
+    outputs = _ports(output_names(program), program.outputs)
+    state, updates = program.signature.state, program.signature.updates
+    nexts = [len(outputs) - len(updates) + updates.index(position) for position in state]
+    return Interface(
+        [port for position, ports in enumerate(inputs) if position not in state for port in ports],
+        [port for position, ports in enumerate(outputs) if position not in nexts for port in ports],
+        [inputs[position][0] for position in state],
+        [outputs[position][0].place for position in nexts],
+    )
 
 
 def _array(type_name: str, items: Iterable[object]) -> str:
@@ -82,7 +104,8 @@ def _site(site: Site) -> str:
     marks = (_VALUE_MARKS[np.dtype(dtype).kind] for dtype in site.dtypes)
     where = f"{printable(str(site.location))}: " if site.location else ""
     status = "PIRX_OUT_OF_MEMORY" if site.kind == "MemoryError" else "PIRX_RUN_FAULT"
-    return f"\n        {{{status}, {c_string(where + fill_message(printable(site.message), marks))}}}"
+    message = where + fill_message(printable(site.message), marks)
+    return f"\n        {{{status}, {c_string(site.kind)}, {c_string(message)}}}"
 
 
 def _braces(items: Iterable[object]) -> str:
@@ -91,6 +114,12 @@ def _braces(items: Iterable[object]) -> str:
 
 def _structure(fields: Mapping[str, object]) -> str:
     return "{\n" + "".join(f"    .{name} = {value},\n" for name, value in fields.items()) + "}"
+
+
+def _port_table(ports: Sequence[Port]) -> str:
+    return _braces(
+        [len(ports), _array("PirxTensor", map(_tensor, ports)), _array("int", (port.place for port in ports))]
+    )
 
 
 def _format(format_: Format) -> str:
@@ -111,11 +140,15 @@ def _loader(loader: Loader) -> str:
 
 
 def description_source(program: Program, translation: Translation, table: Table) -> str:
-    inputs = inputs_of(program)
+    interface = interface_of(program)
+    first_shapes = (_array("int64_t", array.shape) for array in initial_state(program).values())
     fields = {
-        "inputs": _array("PirxTensor", map(_tensor, inputs)),
-        "outputs": _array("PirxTensor", map(_tensor, outputs_of(program))),
-        "input_types": c_string(", ".join(map(str, inputs))),
+        "inputs": _port_table(interface.inputs),
+        "outputs": _port_table(interface.outputs),
+        "state": _port_table(interface.state),
+        "next_state": _array("int", interface.next_state),
+        "first_shapes": _array("int64_t *const", first_shapes),
+        "input_types": c_string(", ".join(map(str, (*interface.inputs, *interface.state)))),
         "sites": _array("px_site", map(_site, translation.sites)),
         "weight_offsets": _array("uint64_t", table.offsets),
         "table": _format(table.format),

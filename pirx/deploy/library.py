@@ -67,7 +67,7 @@ def libraries(program: Program, prefix: str, targets: Iterable[Target]) -> tuple
         return Library(prefix, translation.weights.target, units, generated)
 
     translations = [translate(program, target) for target in targets]
-    content, tables = model_bin.store(translations, program.parameters)
+    content, tables = model_bin.store(translations, program)
     return list(map(library, translations, tables)), content
 
 

@@ -17,8 +17,11 @@ import numpy as np
 
 from pirx.deploy.loader import Steps
 from pirx.errors import UnsupportedError
+from pirx.ir import Program
+from pirx.ir.program import initial_state
 from pirx.ir.types import Array
 from pirx.native.codegen.translation import Translation, translate
+from pirx.native.codegen.weights import Step, WeightPlan
 
 _ALIGNMENT = 64
 _HEADER = struct.Struct("<8sIIQ32s8x")
@@ -63,9 +66,19 @@ def _identity(*parts: object) -> bytes:
     return hashlib.sha256("".join(map(str, parts)).encode()).digest()
 
 
-def _table(translation: Translation, steps: Steps) -> Table:
+def _with_state(plan: WeightPlan, state: Mapping[str, Array]) -> WeightPlan:
+    """The first values of the state follow the weights."""
+    steps = [
+        Step("parameter", (), {"name": name, "dtype": x.dtype.name, "shape": x.shape}) for name, x in state.items()
+    ]
+    entries = [(step, "plain") for step, _ in enumerate(steps, len(plan.steps))]
+    return replace(plan, steps=[*plan.steps, *steps], entries=[*plan.entries, *entries])
+
+
+def _table(translation: Translation, steps: Steps, state: Mapping[str, Array]) -> Table:
     offsets = _offsets(map(steps.entry_bytes, range(len(steps.plan.entries))))
-    return Table(Format(1, offsets[-1], _identity(translation.source, offsets)), offsets[:-1])
+    identity = _identity(translation.source, offsets, *(array.shape for array in state.values()))
+    return Table(Format(1, offsets[-1], identity), offsets[:-1])
 
 
 def file_content(format_: Format, arrays: Sequence[Array]) -> bytes:
@@ -76,14 +89,15 @@ def file_content(format_: Format, arrays: Sequence[Array]) -> bytes:
     return _HEADER.pack(b"PIRXLITE", format_.version, checksum, format_.size, format_.identity) + payload.data
 
 
-def store(translations: Sequence[Translation], parameters: Mapping[str, Array]) -> tuple[bytes, list[Table]]:
+def store(translations: Sequence[Translation], program: Program) -> tuple[bytes, list[Table]]:
     """One model.bin for the translations of a program to one or more targets, and the table of each."""
-    plan = translations[0].weights
     outlines = [([step[:2] for step in each.weights.steps], each.weights.entries) for each in translations]
     if any(outline != outlines[0] for outline in outlines):
         raise UnsupportedError("the instruction sets of this package need different weights")
-    all_steps = [Steps(translation.weights) for translation in translations]
-    tables = list(map(_table, translations, all_steps))
+    parameters, state = program.parameters, initial_state(program)
+    all_steps = [Steps(_with_state(translation.weights, state)) for translation in translations]
+    tables = [_table(translation, steps, state) for translation, steps in zip(translations, all_steps, strict=True)]
+    plan = all_steps[0].plan
     derivation = all_steps[0].derivation(is_portable=len(translations) > 1)
     if not derivation.entries and len(translations) == 1:
         return file_content(tables[0].format, plan.prepare(parameters)), tables
@@ -92,21 +106,21 @@ def store(translations: Sequence[Translation], parameters: Mapping[str, Array]) 
     sources = [(step, "plain") for step in derivation.sources]
     stored = list(dict.fromkeys([*(plan.entries[entry] for entry in kept), *sources]))
     arrays = replace(plan, entries=stored).prepare(parameters)
-    programs = [translate(steps.loader(derivation), steps.plan.target) for steps in all_steps]
-    constants = [program.weights.prepare({}) for program in programs]
+    loaders = [translate(steps.loader(derivation), steps.plan.target) for steps in all_steps]
+    constants = [loader.weights.prepare({}) for loader in loaders]
     arrays += itertools.chain(*constants)
     offsets = _offsets(array.nbytes for array in arrays)
     places = dict(zip(stored, zip(offsets, arrays, strict=False), strict=False))
     copied = [(entry, *places[plan.entries[entry]]) for entry in kept]
     inputs = [(offset, array.size) for offset, array in map(places.__getitem__, sources)]
-    code = [*(table.format.identity for table in tables), *(program.source for program in programs)]
+    code = [*(table.format.identity for table in tables), *(loader.source for loader in loaders)]
     identity = _identity(*code, offsets, inputs, [place[:2] for place in copied], derivation.entries)
     format_, constant_offsets = Format(2, offsets[-1], identity), iter(offsets[len(stored) :])
 
-    def with_loader(table: Table, steps: Steps, program: Translation, own: Sequence[Array]) -> Table:
+    def with_loader(table: Table, steps: Steps, loader: Translation, own: Sequence[Array]) -> Table:
         copies = [(offset, table.offsets[entry], array.nbytes) for entry, offset, array in copied]
         outputs = [(table.offsets[entry], steps.entry_bytes(entry)) for entry in derivation.entries]
         weights = list(itertools.islice(constant_offsets, len(own)))
-        return replace(table, loader=Loader(format_, program, copies, inputs, weights, outputs))
+        return replace(table, loader=Loader(format_, loader, copies, inputs, weights, outputs))
 
-    return file_content(format_, arrays), list(map(with_loader, tables, all_steps, programs, constants))
+    return file_content(format_, arrays), list(map(with_loader, tables, all_steps, loaders, constants))

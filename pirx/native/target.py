@@ -21,27 +21,29 @@ class Target:
     flags: tuple[str, ...] = ()
     """What selects it in gcc and clang."""
     zig_cpu: str = "baseline"
+    needs: tuple[str, ...] = ()
+    """Features of the processor, by NumPy's names."""
 
     def lanes(self, item_bytes: int) -> int:
         return self.vector_bytes // item_bytes
 
 
-_X86_V3 = {"AVX2", "FMA3", "BMI", "BMI2", "F16C", "LZCNT", "MOVBE"}  # zig may use any of them
+_X86_V3 = ("AVX2", "FMA3", "BMI", "BMI2", "F16C", "LZCNT", "MOVBE")  # zig may use any of them
 _AVX2_FLAGS = ("-mavx2", "-mfma", "-mbmi", "-mbmi2")
 _AVX512_FLAGS = (*_AVX2_FLAGS, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mprefer-vector-width=512")
 
-AVX512 = Target("avx512", 64, 4, _AVX512_FLAGS, "x86_64_v4")
-AVX2 = Target("avx2", 32, 2, _AVX2_FLAGS, "x86_64_v3")
+AVX512 = Target("avx512", 64, 4, _AVX512_FLAGS, "x86_64_v4", (*_X86_V3, "AVX512_SKX"))
+AVX2 = Target("avx2", 32, 2, _AVX2_FLAGS, "x86_64_v3", _X86_V3)
 NEON = Target("neon", 16, 4)
 GENERIC = Target("generic", 16, 2)
+WASM = Target("simd128", 16, 2, ("-msimd128", "-mbulk-memory", "-mnontrapping-fptoint"), "generic")
 
 
 def supported_targets() -> list[Target]:
     """What this processor runs, best first."""
     if platform.machine().lower() in ("aarch64", "arm64"):
         return [NEON]
-    needs = {AVX512: {*_X86_V3, "AVX512_SKX"}, AVX2: _X86_V3, GENERIC: set()}
-    return [target for target, names in needs.items() if names <= _host_features()]
+    return [target for target in (AVX512, AVX2, GENERIC) if _host_features().issuperset(target.needs)]
 
 
 def _host_features() -> set[str]:

@@ -11,7 +11,7 @@ import pytest
 import pirx
 from pirx.runtime import as_primitives
 from tests.support import capture_cases
-from tests.support.device import ARM, Package
+from tests.support.device import ARM, Package, tuned_network
 from tests.support.native import merge
 from tests.support.paddle_corpus import CORPUS, NAMES, assert_outputs, recorded_runs
 from tests.support.samples import SIZES, sample_cases
@@ -48,22 +48,12 @@ def test_a_paddle_model(name, tmp_path):
 
 @pytest.mark.parametrize("compiler", ["gcc", "zig"] if RUN_ALL else ["gcc"])  # zig first builds its C library
 def test_the_tuned_kernels_on_two_threads(compiler, tmp_path, monkeypatch):
-    rng = np.random.default_rng(0)
-    shapes = (32, 3, 3, 3), (32, 32, 3, 3), (32, 1, 3, 3), (48, 32, 1, 1), (48, 48)
-    stem, wide, depthwise, pointwise, dense = (rng.normal(0, 0.15, shape).astype("float32") for shape in shapes)
-
-    def network(x):
-        for filters, groups in ((stem, 1), (wide, 1), (depthwise, 32), (pointwise, 1)):
-            x = pirx.ops.relu(pirx.ops.conv(x, filters, padding=filters.shape[2] // 2, groups=groups))
-        tokens = pirx.ops.max_pool(x, 2).reshape(len(x), 48, -1).mT @ dense
-        return pirx.ops.gelu(pirx.ops.softmax(tokens @ tokens.mT / 7, axis=-1) @ tokens)
-
+    network, x = tuned_network()
     program = pirx.trace(network, pirx.Spec(["n", 3, 28, 28]))
     with monkeypatch.context() as patch:
         if compiler == "zig":
             patch.setenv("PATH", "")
         package = Package(program, tmp_path / "model", ARM)
-    x = rng.normal(size=(2, 3, 28, 28)).astype("float32")
     np.testing.assert_allclose(package.run(x, threads=2)[0], network(x), rtol=1e-3, atol=1e-3)
 
 

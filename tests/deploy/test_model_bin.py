@@ -70,7 +70,7 @@ def test_weights_are_stored_small_and_either_version_opens(tmp_path):
 
     package.program = retrained = growing(1)
     translation = translate(rebuild(retrained), find_toolchain(None).target)
-    compact, (table,) = model_bin.store([translation], retrained.parameters)
+    compact, (table,) = model_bin.store([translation], retrained)
     whole = model_bin.file_content(table.format, translation.weights.prepare(retrained.parameters))
     assert whole[8] == 1 and len(whole) > 1.5 * weights
     for content in (compact, whole):
@@ -82,5 +82,5 @@ def test_weights_are_stored_small_and_either_version_opens(tmp_path):
 
 def test_weights_that_do_not_grow_stay_in_version_1():
     program = build(lambda x, w: x @ w, "f32[n,16]", w=normal(16, 64))
-    content, (table,) = model_bin.store([translate(program, AVX2)], program.parameters)
+    content, (table,) = model_bin.store([translate(program, AVX2)], program)
     assert (content[8], len(content), table.loader) == (1, 64 + 16 * 64 * 4, None)

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import pirx
-from pirx.deploy import building
+from pirx.deploy import building, platforms
 from pirx.native.build.toolchain import FLAGS
-from tests.support.device import Package
+from tests.support.device import Package, recorder, sh
 
 ONES = np.ones((16, 64), "float32")
 
@@ -33,15 +33,9 @@ def packages(tmp_path_factory):
     return Package(trace_first(), folder / "first"), Package(second, folder / "second")
 
 
-def sh(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
-
-
 def test_misuse_returns_errors_and_is_clean_under_the_sanitizers(packages):
     folder, target = packages[0].folder.parent, building.find_toolchain(None).target
-    sources = [path for path in folder.glob("*/src/*.c") if path.name not in ("runner.c", "npy.c")]
+    sources = [path for path in folder.glob("*/src/*.c") if path.name not in ("runner.c", "npy.c", "java.c")]
     options = [*FLAGS, *target.flags, "-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     driver = Path(__file__).with_name("misuse.c")
     sh(
@@ -164,6 +158,25 @@ def test_retrained_weights_need_only_a_new_model_bin(packages, tmp_path):
     assert printed.split()[2:] == [str(32 * 65)] * 64
 
 
+@pytest.mark.slow
+def test_state_is_carried_shown_set_and_reset_under_the_sanitizers(tmp_path):
+    program, total, history = recorder()
+    folder = Package(program, tmp_path / "recorder").folder
+    sources = [path for path in folder.glob("src/*.c") if path.stem not in ("runner", "npy", "java")]
+    sanitized = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Iinclude"]
+    sh("cc", *building.find_toolchain(None).flags, *sanitized, "-c", *sources, cwd=folder)
+    sh(
+        "c++",
+        "-std=c++11",
+        *sanitized,
+        Path(__file__).with_name("state.cpp"),
+        *folder.glob("*.o"),
+        "-pthread",
+        cwd=folder,
+    )
+    assert sh("./a.out", total, history, cwd=folder) == ""
+
+
 def test_odd_names_stay_text(tmp_path):
     name = 'a"\\??/ */ %s px_grow pirx_MODEL \x1b[2J é'
 
@@ -192,13 +205,14 @@ def test_the_archive_holds_one_folder_and_comes_from_the_command_too(tmp_path):
         "m.json",
         "out/first.tar.gz",
         "--target",
-        building.host_system(),
+        platforms.host_system(),
         cwd=tmp_path,
     )
     with tarfile.open(tmp_path / "out" / "first.tar.gz") as archive:
         assert {name.split("/")[0] for name in archive.getnames()} == {"first"}
         assert {name.split("/")[1] for name in archive.getnames()} == {
             "include",
+            "java",
             "lib",
             "bin",
             "model.bin",
@@ -214,7 +228,7 @@ def test_refusals(tmp_path, monkeypatch):
     (tmp_path / "README.md").write_text("mine")
     with pytest.raises(FileExistsError, match="not a pirx package"):
         pirx.export(program, file_name=tmp_path, file_format="LITE")
-    with pytest.raises(ValueError, match="aarch64-linux, x86_64-linux; not 'mips'"):
+    with pytest.raises(ValueError, match="aarch64-linux, x86_64-linux, wasm32; not 'mips'"):
         pirx.export(program, file_name=tmp_path / "m", file_format="LITE", target="mips")
     monkeypatch.setenv("PATH", "")
     monkeypatch.setitem(sys.modules, "ziglang", None)

@@ -22,7 +22,10 @@ def build(folder, *compiler):
     """The harness's path, and its seeds: the package's model.bin, then .npy files."""
     package = folder / "fuzzed"
     pirx.export(model, pirx.Spec(["n", 4]), file_name=package, file_format="LITE")
-    sources = [Path(__file__).with_suffix(".c"), *(path for path in package.glob("src/*.c") if path.stem != "runner")]
+    sources = [
+        Path(__file__).with_suffix(".c"),
+        *(path for path in package.glob("src/*.c") if path.stem not in ("runner", "java")),
+    ]
     sanitized = ["-O1", "-g", "-w", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     options = [*find_toolchain(None).flags, *sanitized, f"-I{package}/include", f"-I{package}/src"]
     subprocess.run([*compiler, *options, *sources, "-o", folder / "harness", "-pthread", "-lm"], check=True)

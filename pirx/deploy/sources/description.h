@@ -10,7 +10,7 @@ enum { PX_IDENTITY_BYTES = 32 };
 /* A place that may fault. In `message`, the byte 1 stands for a signed value, 2 for an unsigned one, 3 for a float. */
 typedef struct {
     PirxStatus status;
-    const char *message;
+    const char *kind, *message;
 } px_site;
 
 /* What the header of a model.bin must say. */
@@ -39,8 +39,17 @@ typedef struct {
     const px_span *outputs;  /* in the table, with their bytes */
 } px_loader;
 
+/* Inputs or outputs, each with its place among those of the compiled program. */
 typedef struct {
-    const PirxTensor *inputs, *outputs;
+    int count;
+    const PirxTensor *tensors;
+    const int *places;
+} px_ports;
+
+typedef struct {
+    px_ports inputs, outputs, state;
+    const int *next_state;              /* places among the outputs */
+    const int64_t *const *first_shapes; /* of the state, whose first values follow the weights in the table */
     const char *input_types; /* as text, with the names of sizes */
     const px_site *sites;
     const uint64_t *weight_offsets;

@@ -14,6 +14,9 @@ typedef struct pirx_MODEL_session pirx_MODEL_session;
 /* Why the calling thread's latest failed call failed. It lasts until that thread's next failure. */
 const char *pirx_MODEL_message(void);
 
+/* If that was a fault of a run, the error that Python would raise, such as "IndexError". Else "". */
+const char *pirx_MODEL_fault(void);
+
 /* `buffer` holds model.bin, and may be freed afterwards. `context` may be null. On failure `*session` is null. */
 PirxStatus pirx_MODEL_create(const void *buffer, size_t bytes, const PirxContext *context, pirx_MODEL_session **session);
 void pirx_MODEL_destroy(pirx_MODEL_session *session);
@@ -31,6 +34,14 @@ PirxStatus pirx_MODEL_run(pirx_MODEL_session *session);
 
 /* `output` points into the session, and lasts until the next run. */
 PirxStatus pirx_MODEL_get_output(const pirx_MODEL_session *session, const char *name, PirxTensor *output);
+
+/* State is what each run leaves for the next. A call that fails, a run among them, does not change it.
+ * `get_state` points into the session, and lasts until the state next changes. `set_state` copies. */
+int pirx_MODEL_state_count(void);
+PirxStatus pirx_MODEL_describe_state(int index, PirxTensor *description);
+PirxStatus pirx_MODEL_get_state(const pirx_MODEL_session *session, const char *name, PirxTensor *state);
+PirxStatus pirx_MODEL_set_state(pirx_MODEL_session *session, const PirxTensor *state);
+PirxStatus pirx_MODEL_reset_state(pirx_MODEL_session *session);
 
 #ifdef __cplusplus
 }

@@ -24,6 +24,7 @@ class Session {
     // Names, dtypes and shapes, in which a size that varies is -1.
     static std::vector<pirx::Tensor> describe_inputs() { return described(pirx_MODEL_describe_input, pirx_MODEL_input_count()); }
     static std::vector<pirx::Tensor> describe_outputs() { return described(pirx_MODEL_describe_output, pirx_MODEL_output_count()); }
+    static std::vector<pirx::Tensor> describe_state() { return described(pirx_MODEL_describe_state, pirx_MODEL_state_count()); }
 
     template <typename T>
     pirx::Status set_input(const std::string &name, const T *data, size_t count, const std::vector<int64_t> &shape) {
@@ -43,17 +44,27 @@ class Session {
     pirx::Status run() { return status(pirx_MODEL_run(session_.get())); }
 
     // Copies of all outputs, by name. There are none unless the latest run succeeded.
-    std::map<std::string, pirx::Tensor> outputs() const {
+    std::map<std::string, pirx::Tensor> outputs() const { return copies(pirx_MODEL_get_output, describe_outputs()); }
+
+    // Copies of what each run leaves for the next, by name.
+    std::map<std::string, pirx::Tensor> state() const { return copies(pirx_MODEL_get_state, describe_state()); }
+
+    pirx::Status set_state(const std::string &name, const pirx::Tensor &tensor) {
+        return set(name, tensor.dtype, tensor.shape, tensor.bytes.data(), tensor.bytes.size(), pirx_MODEL_set_state);
+    }
+
+    pirx::Status reset_state() { return status(pirx_MODEL_reset_state(session_.get())); }
+
+  private:
+    std::map<std::string, pirx::Tensor> copies(PirxStatus (*get)(const pirx_MODEL_session *, const char *, PirxTensor *),
+                                               const std::vector<pirx::Tensor> &wanted) const {
         std::map<std::string, pirx::Tensor> all;
-        for (const pirx::Tensor &described : describe_outputs()) {
-            PirxTensor view;
-            if (pirx_MODEL_get_output(session_.get(), described.name.c_str(), &view) == PIRX_OK)
-                all.emplace(described.name, pirx::Tensor(view));
-        }
+        PirxTensor view;
+        for (const pirx::Tensor &described : wanted)
+            if (get(session_.get(), described.name.c_str(), &view) == PIRX_OK) all.emplace(described.name, pirx::Tensor(view));
         return all;
     }
 
-  private:
     static pirx::Status status(PirxStatus code) { return {code, code == PIRX_OK ? "" : pirx_MODEL_message()}; }
 
     static std::vector<pirx::Tensor> described(PirxStatus (*describe)(int, PirxTensor *), int count) {
@@ -65,9 +76,9 @@ class Session {
     }
 
     pirx::Status set(const std::string &name, PirxDtype dtype, const std::vector<int64_t> &shape, const void *data,
-                     size_t bytes) {
+                     size_t bytes, PirxStatus (*put)(pirx_MODEL_session *, const PirxTensor *) = pirx_MODEL_set_input) {
         PirxTensor view = {name.c_str(), dtype, static_cast<int>(shape.size()), shape.data(), data, bytes};
-        return status(pirx_MODEL_set_input(session_.get(), &view));
+        return status(put(session_.get(), &view));
     }
 
     std::unique_ptr<pirx_MODEL_session, void (*)(pirx_MODEL_session *)> session_{nullptr, pirx_MODEL_destroy};

@@ -33,15 +33,18 @@ struct pirx_MODEL_session {
 };
 
 static _Thread_local char message[MESSAGE_BYTES];
+static _Thread_local const char *fault;
 static atomic_int open_sessions;
 
 const char *pirx_MODEL_message(void) { return message; }
+const char *pirx_MODEL_fault(void) { return fault ? fault : ""; }
 
 PirxStatus px_fail(PirxStatus status, const char *format, ...) {
     va_list values;
     va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
     va_end(values);
+    fault = NULL;
     return status;
 }
 
@@ -83,7 +86,7 @@ __attribute__((noinline)) static PirxStatus create(const unsigned char *buffer, 
     session->context->threads = (int)px_min(px_max(threads, 1), 256);
     session->context->parallel = px_pool_run;
     *created = session;
-    return PIRX_OK;
+    return pirx_MODEL_reset_state(session);
 }
 
 PirxStatus pirx_MODEL_create(const void *buffer, size_t bytes, const PirxContext *context, pirx_MODEL_session **session) {
@@ -108,52 +111,69 @@ void pirx_MODEL_destroy(pirx_MODEL_session *session) {
     if (atomic_fetch_sub(&open_sessions, 1) == 1) px_pool_stop(); /* the library may now be unloaded */
 }
 
-int pirx_MODEL_input_count(void) { return px_compiled.input_count; }
-int pirx_MODEL_output_count(void) { return px_compiled.output_count; }
+int pirx_MODEL_input_count(void) { return px_model.inputs.count; }
+int pirx_MODEL_output_count(void) { return px_model.outputs.count; }
+int pirx_MODEL_state_count(void) { return px_model.state.count; }
 
-static PirxStatus describe(const PirxTensor *all, int count, int index, PirxTensor *description) {
+static PirxStatus describe(const px_ports *ports, int index, PirxTensor *description) {
     REQUIRE_POINTER(description);
-    if (index < 0 || index >= count) return px_fail(PIRX_INVALID_ARGUMENT, "index %d is out of range: there are %d", index, count);
-    *description = all[index];
+    if (index < 0 || index >= ports->count)
+        return px_fail(PIRX_INVALID_ARGUMENT, "index %d is out of range: there are %d", index, ports->count);
+    *description = ports->tensors[index];
     return PIRX_OK;
 }
 
-PirxStatus pirx_MODEL_describe_input(int index, PirxTensor *description) {
-    return describe(px_model.inputs, px_compiled.input_count, index, description);
+PirxStatus pirx_MODEL_describe_input(int index, PirxTensor *description) { return describe(&px_model.inputs, index, description); }
+PirxStatus pirx_MODEL_describe_output(int index, PirxTensor *description) { return describe(&px_model.outputs, index, description); }
+PirxStatus pirx_MODEL_describe_state(int index, PirxTensor *description) { return describe(&px_model.state, index, description); }
+
+static int find(const px_ports *ports, const char *name) {
+    int index = ports->count;
+    while (index-- && strcmp(ports->tensors[index].name, name)) continue;
+    return index;
 }
 
-PirxStatus pirx_MODEL_describe_output(int index, PirxTensor *description) {
-    return describe(px_model.outputs, px_compiled.output_count, index, description);
-}
-
-static int find(const PirxTensor *all, int count, const char *name) {
-    while (count-- && strcmp(all[count].name, name)) continue;
-    return count;
-}
-
-static size_t bytes_of(PirxDtype dtype, int rank, const int64_t *shape) {
-    size_t bytes = pirx_dtype_bytes(dtype);
-    for (int axis = 0; axis < rank; axis++) bytes *= (size_t)shape[axis];
+static uint64_t bytes_of(PirxDtype dtype, int rank, const int64_t *shape) {
+    uint64_t bytes = pirx_dtype_bytes(dtype);
+    for (int axis = 0; axis < rank; axis++) bytes *= (uint64_t)shape[axis];
     return bytes;
 }
 
-static PirxStatus check_input(const PirxTensor *input, const PirxTensor *wanted) {
+static PirxStatus check_tensor(const char *role, const PirxTensor *input, const PirxTensor *wanted) {
     const char *name = wanted->name;
     if (input->dtype != wanted->dtype)
-        return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` should be %s, not %s", name, pirx_dtype_name(wanted->dtype),
-                    pirx_dtype_name(input->dtype));
+        return px_fail(PIRX_INVALID_ARGUMENT, "%s `%s` should be %s, not %s", role, name, pirx_dtype_name(wanted->dtype),
+                       pirx_dtype_name(input->dtype));
     if (input->rank != wanted->rank)
-        return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` should have rank %d, not %d", name, wanted->rank, input->rank);
+        return px_fail(PIRX_INVALID_ARGUMENT, "%s `%s` should have rank %d, not %d", role, name, wanted->rank, input->rank);
     if (input->rank) REQUIRE_POINTER(input->shape);
     for (int axis = 0; axis < input->rank; axis++)
         if (input->shape[axis] < 0 || (wanted->shape[axis] >= 0 && input->shape[axis] != wanted->shape[axis]))
-            return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` has size %" PRId64 " along axis %d; the inputs are %s", name,
-                        input->shape[axis], axis, px_model.input_types);
-    if (px_too_big(input->rank, input->shape)) return px_fail(PIRX_INVALID_ARGUMENT, "the shape of input `%s` is too big", name);
-    size_t bytes = bytes_of(input->dtype, input->rank, input->shape);
+            return px_fail(PIRX_INVALID_ARGUMENT, "%s `%s` has size %" PRId64 " along axis %d; the inputs are %s", role, name,
+                           input->shape[axis], axis, px_model.input_types);
+    if (px_too_big(input->rank, input->shape)) return px_fail(PIRX_INVALID_ARGUMENT, "the shape of %s `%s` is too big", role, name);
+    uint64_t bytes = bytes_of(input->dtype, input->rank, input->shape);
     if (input->bytes != bytes)
-        return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` has %zu bytes, but its shape takes %zu", name, input->bytes, bytes);
+        return px_fail(PIRX_INVALID_ARGUMENT, "%s `%s` has %zu bytes, but its shape takes %" PRIu64, role, name, input->bytes, bytes);
     if (bytes) REQUIRE_POINTER(input->data);
+    return PIRX_OK;
+}
+
+/* Makes `memory` the compiled program's input `place`, and leaves in it the memory that this input had. */
+static void hold(pirx_MODEL_session *session, int place, px_slot *memory, int rank, const int64_t *shape) {
+    held_input *held = &session->held[place];
+    const px_slot old = held->memory;
+    held->memory = (px_slot){.data = memory->data, .capacity = memory->capacity};
+    memory->data = old.data, memory->capacity = old.capacity;
+    for (int axis = 0; axis < rank; axis++) held->shape[axis] = shape[axis];
+    session->inputs[place] = (px_input){held->memory.data, held->shape};
+}
+
+static PirxStatus copy(const PirxTensor *tensor, px_slot *memory) {
+    unsigned char *data = px_reserve(memory, (int64_t)tensor->bytes, 0);
+    if (!data) return px_fail(PIRX_OUT_OF_MEMORY, "there is no memory for `%s`", tensor->name);
+    if (tensor->bytes) memcpy(data, tensor->data, tensor->bytes);
+    for (size_t at = 0; tensor->dtype == PIRX_BOOL && at < tensor->bytes; at++) data[at] = data[at] != 0;
     return PIRX_OK;
 }
 
@@ -161,19 +181,38 @@ PirxStatus pirx_MODEL_set_input(pirx_MODEL_session *session, const PirxTensor *i
     REQUIRE_POINTER(session);
     REQUIRE_POINTER(input);
     REQUIRE_POINTER(input->name);
-    int index = find(px_model.inputs, px_compiled.input_count, input->name);
+    int index = find(&px_model.inputs, input->name);
     if (index < 0)
         return px_fail(PIRX_INVALID_ARGUMENT, "there is no input `%s`; the inputs are %s", input->name, px_model.input_types);
-    session->inputs[index].data = NULL; /* after a failure, a run must not go on with the data from before */
-    PirxStatus status = check_input(input, &px_model.inputs[index]);
-    if (status != PIRX_OK) return status;
-    held_input *held = &session->held[index];
-    unsigned char *data = px_reserve(&held->memory, (int64_t)input->bytes, 0);
-    if (!data) return px_fail(PIRX_OUT_OF_MEMORY, "there is no memory for input `%s`", input->name);
-    if (input->bytes) memcpy(data, input->data, input->bytes);
-    for (size_t at = 0; input->dtype == PIRX_BOOL && at < input->bytes; at++) data[at] = data[at] != 0;
-    for (int axis = 0; axis < input->rank; axis++) held->shape[axis] = input->shape[axis];
-    session->inputs[index] = (px_input){data, held->shape};
+    const int place = px_model.inputs.places[index];
+    px_slot *memory = &session->held[place].memory;
+    session->inputs[place].data = NULL; /* after a failure, a run must not go on with the data from before */
+    PirxStatus status = check_tensor("input", input, &px_model.inputs.tensors[index]);
+    if (status == PIRX_OK) status = copy(input, memory);
+    if (status == PIRX_OK) hold(session, place, memory, input->rank, input->shape);
+    return status;
+}
+
+PirxStatus pirx_MODEL_set_state(pirx_MODEL_session *session, const PirxTensor *state) {
+    REQUIRE_POINTER(session);
+    REQUIRE_POINTER(state);
+    REQUIRE_POINTER(state->name);
+    int index = find(&px_model.state, state->name);
+    if (index < 0) return px_fail(PIRX_INVALID_ARGUMENT, "there is no state `%s`", state->name);
+    px_slot memory = {0};
+    PirxStatus status = check_tensor("state", state, &px_model.state.tensors[index]);
+    if (status == PIRX_OK) status = copy(state, &memory);
+    if (status == PIRX_OK) hold(session, px_model.state.places[index], &memory, state->rank, state->shape);
+    px_free(memory.data);
+    return status;
+}
+
+PirxStatus pirx_MODEL_reset_state(pirx_MODEL_session *session) {
+    REQUIRE_POINTER(session);
+    for (int index = 0; index < px_model.state.count; index++) {
+        const char *first = session->weight_memory.data + px_model.weight_offsets[px_compiled.weight_count + index];
+        session->inputs[px_model.state.places[index]] = (px_input){first, px_model.first_shapes[index]};
+    }
     return PIRX_OK;
 }
 
@@ -189,19 +228,33 @@ static PirxStatus report_fault(const px_context *context) {
         else message[length++] = *next;
     }
     message[length] = 0;
+    fault = site->kind;
     return site->status;
 }
 
 PirxStatus pirx_MODEL_run(pirx_MODEL_session *session) {
     REQUIRE_POINTER(session);
     session->has_outputs = 0;
-    for (int index = 0; index < px_compiled.input_count; index++)
-        if (!session->inputs[index].data) return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` is not set", px_model.inputs[index].name);
+    for (int index = 0; index < px_model.inputs.count; index++)
+        if (!session->inputs[px_model.inputs.places[index]].data)
+            return px_fail(PIRX_INVALID_ARGUMENT, "input `%s` is not set", px_model.inputs.tensors[index].name);
     px_status status = px_compiled.run(session->context, session->weights, session->inputs, session->outputs);
     if (status == PX_FAULT) return report_fault(session->context);
     if (status != PX_OK)
         return px_fail(PIRX_INVALID_ARGUMENT, "the sizes of the inputs do not agree with %s", px_model.input_types);
+    for (int index = 0; index < px_model.state.count; index++) {
+        px_output *next = &session->outputs[px_model.next_state[index]];
+        hold(session, px_model.state.places[index], next->slot, px_model.state.tensors[index].rank, next->shape);
+    }
     session->has_outputs = 1;
+    return PIRX_OK;
+}
+
+static PirxStatus show(const PirxTensor *described, const int64_t *shape, const void *data, PirxTensor *tensor) {
+    *tensor = *described;
+    tensor->shape = shape;
+    tensor->data = data;
+    tensor->bytes = (size_t)bytes_of(tensor->dtype, tensor->rank, shape);
     return PIRX_OK;
 }
 
@@ -209,12 +262,19 @@ PirxStatus pirx_MODEL_get_output(const pirx_MODEL_session *session, const char *
     REQUIRE_POINTER(session);
     REQUIRE_POINTER(name);
     REQUIRE_POINTER(output);
-    int index = find(px_model.outputs, px_compiled.output_count, name);
+    int index = find(&px_model.outputs, name);
     if (index < 0) return px_fail(PIRX_INVALID_ARGUMENT, "there is no output `%s`", name);
     if (!session->has_outputs) return px_fail(PIRX_INVALID_ARGUMENT, "there are no outputs until a run succeeds");
-    *output = px_model.outputs[index];
-    output->shape = session->outputs[index].shape;
-    output->data = session->outputs[index].slot->data;
-    output->bytes = bytes_of(output->dtype, output->rank, output->shape);
-    return PIRX_OK;
+    const px_output *found = &session->outputs[px_model.outputs.places[index]];
+    return show(&px_model.outputs.tensors[index], found->shape, found->slot->data, output);
+}
+
+PirxStatus pirx_MODEL_get_state(const pirx_MODEL_session *session, const char *name, PirxTensor *state) {
+    REQUIRE_POINTER(session);
+    REQUIRE_POINTER(name);
+    REQUIRE_POINTER(state);
+    int index = find(&px_model.state, name);
+    if (index < 0) return px_fail(PIRX_INVALID_ARGUMENT, "there is no state `%s`", name);
+    const px_input *found = &session->inputs[px_model.state.places[index]];
+    return show(&px_model.state.tensors[index], found->shape, found->data, state);
 }

@@ -56,6 +56,10 @@ PX_INLINE vector at_most(vector x, vector high) { return X86(_mm256_min)(high, x
 PX_INLINE vector multiply_add(vector a, vector b, vector c) { return TYPED(vfmaq)(c, a, b); }
 PX_INLINE vector at_least(vector x, vector low) { return TYPED(vmaxq)(x, low); }
 PX_INLINE vector at_most(vector x, vector high) { return TYPED(vminq)(x, high); }
+#elif defined(__wasm_simd128__) && PX_BITS == 32
+PX_INLINE vector multiply_add(vector a, vector b, vector c) { return a * b + c; }
+PX_INLINE vector at_least(vector x, vector low) { return __builtin_wasm_pmax_f32x4(x, low); }
+PX_INLINE vector at_most(vector x, vector high) { return __builtin_wasm_pmin_f32x4(x, high); }
 #else
 PX_INLINE vector multiply_add(vector a, vector b, vector c) { return a * b + c; }
 PX_INLINE vector at_least(vector x, vector low) { return choose((mask)(x < low), low, x); }

@@ -3,9 +3,11 @@
 
 #include <time.h>
 
-#ifdef _WIN32 /* no pthreads: the caller does the work */
+#if defined(_WIN32) || defined(__wasm__) /* no pthreads: the caller does the work */
 
+#ifdef _WIN32
 int64_t px_nanoseconds(void) { return (int64_t)clock() * (1000000000 / CLOCKS_PER_SEC); }
+#endif
 void px_pool_stop(void) {}
 void px_pool_run(int threads, px_task task, const void *arguments, int64_t count) {
     (void)threads;

@@ -1,0 +1,52 @@
+"""The systems that a package can be built for."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+from pirx.errors import ArgumentError
+from pirx.native.target import AVX2, AVX512, GENERIC, NEON, WASM, Target
+
+PAGE_SIZE_FLAG = "-Wl,-z,max-page-size=65536"
+"""A multiple of every page size that arm64 has, Android's 16 KiB among them."""
+_LINUX_LINK = ("-s", "-Wl,--gc-sections", "-pthread", "-lm")
+_WASM_LINK = ("-s", "-mexec-model=reactor", f"-Wl,-z,stack-size={1 << 20}")
+
+
+@dataclass(frozen=True)
+class Platform:
+    name: str
+    target: Target
+    """That of a package, which has one."""
+    targets: tuple[Target, ...]
+    """Those of a wheel, best first. The last runs on every processor."""
+    zig_triple: str
+    link_flags: tuple[str, ...]
+    binding: Literal["c", "javascript"] = "c"
+
+
+PLATFORMS = {
+    each.name: each
+    for each in (
+        Platform("aarch64-linux", NEON, (NEON,), "aarch64-linux-gnu.2.17", _LINUX_LINK),
+        Platform("x86_64-linux", AVX2, (AVX512, AVX2, GENERIC), "x86_64-linux-gnu.2.17", _LINUX_LINK),
+        Platform("wasm32", WASM, (), "wasm32-wasi", _WASM_LINK, "javascript"),
+    )
+}
+
+
+def host_system() -> str:
+    machine = platform.machine().lower()
+    return f"{ {'arm64': 'aarch64', 'amd64': 'x86_64'}.get(machine, machine) }-{sys.platform}"
+
+
+def platform_named(system: str | None) -> Platform:
+    """The default is this machine."""
+    chosen = host_system() if system is None else system
+    if not isinstance(chosen, str) or chosen not in PLATFORMS:
+        whose = f"this machine is {chosen}" if system is None else f"not {system!r}"
+        raise ArgumentError(f"`target` should be one of {', '.join(PLATFORMS)}; {whose}")
+    return PLATFORMS[chosen]
