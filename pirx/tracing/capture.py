@@ -95,11 +95,9 @@ class Capture:
                     elif trace.rolled:
                         plan.rolled[trace.rolled[-1]], plan.dynamic, failure = False, set(plan.applied), error
                     elif not plan.apply_remedies():
-                        if outer.inputs.optional <= plan.constants:
+                        if (narrower := _narrower(plan, outer)) is None:
                             raise
-                        plan = Plan(
-                            constants=plan.constants | outer.inputs.optional, may_fill_caches=plan.may_fill_caches
-                        )
+                        plan = narrower
                     continue
                 finally:
                     self.filling = self.filling or (outer if outer.before_filling is not None else None)
@@ -172,6 +170,20 @@ class Capture:
     def _name(self, parameter: str) -> str:
         argument = self.arguments[parameter]
         return (argument.name if isinstance(argument, Spec) else None) or parameter
+
+
+def _narrower(plan: Plan, outer: Environment) -> Plan | None:
+    """After a refusal under `jit`: a plan that knows more, and serves fewer calls. What seldom varies goes first."""
+    inputs, fresh = outer.inputs, Plan(constants=set(plan.constants), may_fill_caches=plan.may_fill_caches)
+    if not inputs.optional <= plan.constants:
+        fresh.constants, fresh.has_fixed_sizes = plan.constants | inputs.optional, plan.has_fixed_sizes
+    elif not plan.has_fixed_sizes and any(entry.value.tensor_type.rank for entry in inputs.listed):
+        fresh.has_fixed_sizes = True
+    elif not inputs.counts <= plan.constants:
+        fresh.constants, fresh.has_fixed_sizes = plan.constants | inputs.counts, plan.has_fixed_sizes
+    else:
+        return None
+    return fresh
 
 
 def open_trace(program: Program, plan: Plan | None = None, varying: set[Source] | None = None) -> Trace:

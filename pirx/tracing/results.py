@@ -94,7 +94,9 @@ class Results:
         """Its structure, and an expression for it. An object that is returned twice is built once."""
         outer, result = environment(), result if isinstance(result, Maybe) else load(result)
         source = outer.source_of(result)
-        structure, code = (_NOTHING, "") if source and self.is_stateful else self._parts(result)
+        structure, code = (
+            (_NOTHING, "") if source and (self.is_stateful or isinstance(result, StandIn)) else self._parts(result)
+        )
         if source:
             return structure, self._source(source)
         if id(result) not in self._made:

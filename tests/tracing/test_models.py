@@ -1,6 +1,7 @@
 """Runs the samples of every model under `jit`, against the real function."""
 
 import copy
+import pkgutil
 from collections import abc
 from types import CodeType
 
@@ -44,7 +45,9 @@ _WITHOUT_A_VALUE = ("builtins", "logging", "warnings", "_warnings", "numpy")
 
 def name_of(target):
     if isinstance(target, Family):
-        return f"{target.kind}-{target.cls.__name__}"
+        return f"{target.kind}-{name_of(target.cls)}"
+    if isinstance(target, str):
+        return target
     return target.co_name if isinstance(target, CodeType) else getattr(target, "__qualname__", None) or target.__name__
 
 
@@ -57,7 +60,7 @@ SAMPLES = [
 def test_a_sample_gives_what_the_real_function_gives(target, sample, monkeypatch):
     def function_for(result):
         module = module_of(_SOURCE.format(result))
-        module.f = target
+        module.f = pkgutil.resolve_name(target) if isinstance(target, str) else target
         return module.function
 
     function, calls, model = function_for(f"({sample})"), [], MODELS[target]
@@ -80,6 +83,7 @@ def test_a_sample_gives_what_the_real_function_gives(target, sample, monkeypatch
 
 def test_every_model_that_gives_a_value_has_samples():
     lacking = [target for target, model in MODELS.items() if not model.samples]
+    lacking = [t for t in lacking if not str(getattr(t, "cls", t)).startswith(("tqdm.", "numba."))]  # test_libraries.py
     assert {getattr(target, "cls", target).__module__ for target in lacking} <= set(_WITHOUT_A_VALUE)
     assert len(lacking) <= 24 and MODELS[Composite].samples
 

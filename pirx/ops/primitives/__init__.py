@@ -2,6 +2,7 @@
 
 from pirx.ops.arithmetic import register_ufuncs
 from pirx.ops.primitives import (
+    bits,
     derivatives,
     elementwise,
     entropy,
@@ -15,6 +16,7 @@ from pirx.ops.primitives import (
 )
 
 __all__ = [
+    "bits",
     "derivatives",
     "elementwise",
     "entropy",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
-from typing import Any
+from typing import Any, cast
 
 from pirx.tracing.convert import names, syntax
 from pirx.tracing.convert.patterns import test_of
 
 _MAX_FOLDED_EXITS = 3  # in a row; later ones become guards, which do not nest
+_MAX_CHAIN = 16
 
 
 def mangle(function: ast.AST, owner: str) -> None:
@@ -42,14 +43,32 @@ class _Normalizer(ast.NodeTransformer):
 
     def visit_Match(self, node: ast.Match) -> Any:
         """A `match` is a chain of `if`s."""
-        self.generic_visit(node)
         subject = f".subject{node.lineno}"
         chain: list[ast.stmt] = []
         for case in reversed(node.cases):
             test = test_of(case.pattern, syntax.load(subject))
             test = ast.BoolOp(ast.And(), [test, case.guard]) if case.guard else test
             chain = [syntax.on_line(ast.If(test, case.body, chain), case.pattern)]
-        return [syntax.on_line(syntax.assign(subject, node.subject), node), *chain]
+        return [syntax.on_line(syntax.assign(subject, node.subject), node), *self.visit_If(cast(ast.If, chain[0]))]
+
+    def visit_If(self, node: ast.If) -> list[ast.stmt]:
+        """A long chain of `elif` becomes several short ones in a row, since regions nest only so deep."""
+        chain = [node]
+        while len(chain[-1].orelse) == 1 and isinstance(following := chain[-1].orelse[0], ast.If):
+            chain.append(following)
+        if len(chain) <= _MAX_CHAIN:
+            self.generic_visit(node)
+            return [node]
+        heads, flag = chain[::_MAX_CHAIN], f".unmatched{node.lineno}"
+        falls_through = not all(names.always_exits(link.body) for link in chain)
+        for last in chain[_MAX_CHAIN - 1 : -1 : _MAX_CHAIN]:
+            last.orelse = [syntax.on_line(syntax.assign(flag, True), last)] * falls_through
+        statements: list[ast.stmt] = []
+        for head in heads:
+            part = [*[syntax.on_line(syntax.assign(flag, False), head)] * falls_through, *self.visit_If(head)]
+            is_guarded = falls_through and head is not node
+            statements += [syntax.on_line(ast.If(syntax.load(flag), part, []), head)] if is_guarded else part
+        return statements
 
 
 def can_push(body: list[ast.stmt]) -> bool:

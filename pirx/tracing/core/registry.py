@@ -22,11 +22,14 @@ class Family(NamedTuple):
     """As a target: every "method" of the instances of `cls`, or every "call" of one. The model is given that first."""
 
     kind: str
-    cls: type
+    cls: type | str
 
 
 MODELS: dict[Hashable, Model] = {}
-"""By the identity of a function, by the code that several closures share, or by `Family`."""
+"""By the identity of a function, by the code that several closures share, or by `Family`.
+
+What pirx does not import goes by its dotted name.
+"""
 
 PURE: set[str] = set()
 """Modules, classes and functions, by dotted name, whose result depends on their arguments alone."""

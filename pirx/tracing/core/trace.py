@@ -57,6 +57,8 @@ class Plan:
     remedies: set[Hashable] = field(default_factory=set)
     """More such places, `PUSHING` and `CARRYING`: what may help if this attempt is refused."""
     applied: set[Hashable] = field(default_factory=set)
+    has_fixed_sizes: bool = False
+    """Whether, under `jit`, each size of an array is a constant and selects a trace."""
     may_fill_caches: bool = True
     has_warned: bool = False
     has_two_layers: bool = False
@@ -144,6 +146,8 @@ class Trace:
         self.handlers: list[Callable[[], None]] = []
         """For each open `try`, what refuses the ops so far if it could catch their faults."""
         self.rolled: list[Hashable] = []
+        self.is_in_numba = False
+        """Whether the running code has numba's decorator, and so random numbers of its own."""
         self.values_denied = 0
         """How often unconverted code has asked for a traced value's content. It may have caught the refusal."""
 

@@ -10,13 +10,16 @@ import numpy as np
 
 from pirx.ir import Structure
 from pirx.ir.structure import LEAF, split
+from pirx.ir.types import Array
 from pirx.tracing.core.containers import can_remake, contents_of
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import current
 from pirx.tracing.environment.inputs import can_be_input
 from pirx.tracing.environment.reads import COLLECTIONS, environment
-from pirx.tracing.environment.sources import EQUALS, LENGTH, TYPE, Source
+from pirx.tracing.environment.sources import EQUALS, LENGTH, TYPE, Pinned, Source, as_column
 from pirx.tracing.values.lifting import require_plain_array
+from pirx.tracing.values.list_state import ListState
+from pirx.tracing.values.prelude.records import Records
 
 MAX_TREE_ITEMS = 256
 
@@ -81,9 +84,48 @@ def _copied(item: Any, source: Source, path: str, key: Hashable) -> tuple[Struct
     return dataclasses.replace(structure, children=tuple(child for child, _ in parts)), copy
 
 
+def _of_any_length(items: list[Any], source: Source, path: str) -> list[Any] | None:
+    """A list of numbers of one class, as one input. It is tried once a list is long, or its length has changed."""
+    outer, cls = environment(), type(items[0])
+    is_number = can_be_input(items[0]) and not isinstance(items[0], np.ndarray)
+    if not is_number or not (outer.has_varied(source) or len(items) > MAX_TREE_ITEMS):
+        return None
+    try:
+        column = as_column(items, cls)
+    except OverflowError:
+        return None
+    if column is None:
+        return None
+    outer.guard(source, TYPE, list, path)
+    value = outer.inputs.add(
+        column, source.then("as_column({0}, {1})", Pinned(cls)), path, source, True, is_hidden=False
+    )
+    copy = [ListState.of_vector(outer.inputs.traced_for(value, column).held(), items[0])]
+    outer.protect(outer.stands_for(copy, items, source), path)
+    return copy
+
+
+def _by_field(array: Array, source: Source, path: str) -> tuple[Structure, Any]:
+    outer, names = environment(), array.dtype.names or ()
+    outer.guard(source, TYPE, np.ndarray, path)
+    outer.guard(source.attribute("dtype"), EQUALS, array.dtype, path)
+    fields = {name: _copied(array[name], source.item(name), f"{path}.{name}", None)[1] for name in names}
+    return Structure("dict", (LEAF,) * len(names), names), outer.stands_for(Records(fields, array.dtype), array, source)
+
+
+def _has_plain_fields(item: Any) -> bool:
+    names = item.dtype.names if type(item) is np.ndarray and item.ndim else None
+    return bool(names) and all(can_be_input(item[name]) and item[name].ndim == item.ndim for name in names or ())
+
+
 def take_argument(position: int, name: str, item: Any, is_fixed: bool) -> tuple[Structure | None, Any]:
     """Its structure, unless the program does not take it, and what the function gets for it."""
     outer, source, plan = environment(), Source.argument(position), current().plan
+    is_free = not is_fixed and not (plan and source in plan.constants)
+    if is_free and type(item) is list and item and (copy := _of_any_length(item, source, name)) is not None:
+        return LEAF, copy
+    if _has_plain_fields(item) and not is_fixed:
+        return _by_field(item, source, name)
     leaves = None if is_fixed or item is None or type(item) is str else _leaves(item)
     is_option = leaves is not None and all(type(leaf) in (bool, int) for leaf in leaves)
     if leaves is not None and not (plan and source in plan.constants):

@@ -49,7 +49,9 @@ class Inputs:
         """What the hidden inputs are in this call."""
         self.traced: dict[Value, Traced] = {}
         self.optional: set[Hashable] = set()
-        """The keys of the hidden inputs that could as well be constants: all but arrays of floats."""
+        """The keys of the inputs that could as well be constants: flags, and all hidden ones but arrays of floats."""
+        self.counts: set[Hashable] = set()
+        """Those of the arguments that are ints."""
         self._taken = set(taken)
         self._counts: Counter[str] = Counter()
         self._keys: dict[Value, Hashable] = {}
@@ -78,6 +80,8 @@ class Inputs:
         """With no `key`, it cannot be made a constant."""
         name, dtype = self._unique(path), I64 if type(item) is int else np.asarray(item).dtype
         stem = name if is_symbol_name(f"{name}_0") else f"input{len(self.listed)}"
+        plan = current().plan
+        any_sizes = any_sizes and not (plan and plan.has_fixed_sizes)
         shape = [dims.symbol(f"{stem}_{axis}") if any_sizes else size for axis, size in enumerate(np.shape(item))]
         value = current().builder.add_input(TensorType(as_dtype(dtype), tuple(shape)), name)
         value.needs_gradient = dtype.kind == "f" and (not is_hidden or isinstance(item, np.ndarray))
@@ -87,6 +91,8 @@ class Inputs:
             self._keys[value] = key
         if is_hidden and not value.needs_gradient:
             self.optional.add(key)
+        elif key is not None and not is_hidden:
+            (self.counts if type(item) is int else self.optional).add(key)
         return value
 
     def traced_for(self, value: Value, example: Any) -> Traced:

@@ -63,6 +63,7 @@ from pirx.tracing.environment.sources import (
     Source,
     Sources,
     entries,
+    is_packed,
     traps_errors,
     viewed,
 )
@@ -571,6 +572,16 @@ class Environment:
         traced = self.inputs.traced_for(value, array)
         self._originals[id(traced)] = traced, array, source
         return traced
+
+    def lies_in_order(self, array: Traced) -> bool:
+        """Whether `array` is an input with the strides of C order. A snapshot takes every input so."""
+        if not self.is_guarded or id(array) not in self._originals:
+            return any(array is given for given in self.inputs.traced.values())
+        _, original, source = self._originals[id(array)]
+        return bool(self.read(source.then("is_packed({0})"), is_packed(original), "a layout", as_input=False))
+
+    def has_varied(self, source: Source) -> bool:
+        return source in self._varying
 
     def require_unshared(self, written: Collection[Hashable]) -> None:
         """A snapshot copies each array, so a write to one of these storages must not be meant to reach another."""

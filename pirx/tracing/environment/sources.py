@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import keyword
+import math
 import operator
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pirx.ir.types import Array
 from pirx.tracing.core.containers import MISSING, built_in_base, contents_of, is_same, stored
 
 
@@ -115,6 +117,16 @@ def same_items(a: Sequence[Any], b: Sequence[Any]) -> bool:
     return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(is_same, a, b)))
 
 
+def is_packed(array: Array) -> bool:
+    """NumPy's own flag lets an axis of size 1 have any stride."""
+    return array.strides == tuple(math.prod(array.shape[at + 1 :]) * array.itemsize for at in range(array.ndim))
+
+
+def as_column(items: list[Any], cls: type) -> Array | None:
+    """`items` as an array, if there are some and each is of exactly `cls`."""
+    return np.array(items, cls) if set(map(type, items)) == {cls} else None
+
+
 def traps_errors() -> bool:
     """Whether NumPy is set to do more about a floating-point error than warn."""
     return not set(np.geterr().values()) <= {"ignore", "warn"}
@@ -126,7 +138,8 @@ def viewed(view: Any) -> Any:
 
 
 NAMESPACE = {"MISSING": MISSING} | {
-    helper.__name__: helper for helper in (is_same, same_items, entries, stored, viewed, traps_errors)
+    helper.__name__: helper
+    for helper in (is_same, same_items, entries, stored, viewed, is_packed, as_column, traps_errors)
 }
 """What the expressions above may name."""
 

@@ -94,6 +94,8 @@ def _models_of(function: Any) -> Iterator[tuple[Model, tuple[Any, ...]]]:
     keys: list[Hashable] = []
     if isinstance(function, FunctionType):
         keys.append(function.__code__)
+    if owner is None:
+        keys.append(Family("call", _dotted(type(function))))
     if owner is not None:
         keys += [Family("method", cls) for cls in type(owner).__mro__]
     elif not isinstance(function, FunctionType):
@@ -101,9 +103,18 @@ def _models_of(function: Any) -> Iterator[tuple[Model, tuple[Any, ...]]]:
     is_other = isinstance(owner, type) or (owner is None and type(function) not in _BY_IDENTITY)
     if is_other and is_hashable(function) and function in MODELS:
         yield MODELS[function], ()
+    if isinstance(function, FunctionType | type) and _dotted(function) in MODELS:
+        yield MODELS[_dotted(function)], ()
     if composite_for(function):
         yield MODELS[Composite], (function,)
     yield from ((MODELS[key], (function,)) for key in keys if key in MODELS)
+
+
+def _dotted(definition: FunctionType | type) -> str:
+    """A wrapper takes the name of what it wraps, so a function goes by its code."""
+    if isinstance(definition, type):
+        return f"{definition.__module__}.{definition.__qualname__}"
+    return f"{definition.__globals__.get('__name__')}.{definition.__code__.co_qualname}"
 
 
 def _run_model(model: Model, function: Any, first: Arguments, args: Arguments, kwargs: Keywords) -> Any:

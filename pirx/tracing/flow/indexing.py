@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pirx.ir import Value
+from pirx.ir.types import INDEX
 from pirx.ops import basic
 from pirx.ops.dispatch import FUNCTIONS
 from pirx.ops.tensor import Size, Tensor
@@ -61,9 +62,21 @@ def _pick(items: Any, index: Any) -> Any:
             result = Traced(Tensor(picked.content, leaf.is_weak))
             result.python_kinds = leaf.python_kinds
             return result
-    if current().rolled:
+    if current().rolled and _follows_counters(_position(index)):
         raise refusal("a list of arrays or objects is indexed by a traced value")  # better to unroll the loop
     return lists.item_at(items, _position(index))
+
+
+def _follows_counters(index: Size) -> bool:
+    """Whether `index` comes from the counters of loops alone, so that unrolling them would make it known."""
+    pending, seen = [index.content if isinstance(index, Tensor) else None], set()
+    while pending:
+        if isinstance(value := pending.pop(), Value) and value not in seen:
+            if value.op is None and (value.type != INDEX or value.block is current().root.scope.block):
+                return False
+            seen.add(value)
+            pending += value.op.operands if value.op else ()
+    return True
 
 
 def _position(index: Any) -> Size:

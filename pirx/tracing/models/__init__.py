@@ -1,7 +1,19 @@
 """What stands in for the functions of each library. Importing a module registers its models."""
 
-from pirx.tracing.models import builtins, collections, functools, itertools, math, numpy, operator, output, random
-from pirx.tracing.models.prelude import heaps
+from pirx.tracing.models import (
+    builtins,
+    collections,
+    functools,
+    itertools,
+    math,
+    memory,
+    numba,
+    numpy,
+    operator,
+    output,
+    random,
+)
+from pirx.tracing.models.prelude import heaps, libraries
 
 __all__ = [
     "builtins",
@@ -9,7 +21,10 @@ __all__ = [
     "functools",
     "heaps",
     "itertools",
+    "libraries",
     "math",
+    "memory",
+    "numba",
     "numpy",
     "operator",
     "output",

@@ -22,6 +22,7 @@ from pirx.tracing.flow.attributes import get_attribute
 from pirx.tracing.flow.calls import Arguments, Keywords
 from pirx.tracing.flow.folding import fold
 from pirx.tracing.models.builtins import ask_type, holds_only
+from pirx.tracing.models.memory import strides_of, view_as
 from pirx.tracing.models.prelude.arrays import joined_lists, pieces, to_list, vectorized
 from pirx.tracing.models.prelude.numbers import bit_count, bit_length
 from pirx.tracing.values import lists, subscripts, tables
@@ -181,6 +182,8 @@ def _item(array: Traced, *index: Any) -> Any:
 _OTHER_METHODS: dict[str, Callable[..., Any]] = {
     "item": _item,
     "flat": lambda array: new(FlatIterator(array)),
+    "strides": strides_of,
+    "view": view_as,
     "tolist": bind(to_list),
     "bit_length": lambda item: call(bit_length, to_index(item)),
     "bit_count": lambda item: call(bit_count, to_index(item)),
@@ -188,7 +191,9 @@ _OTHER_METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
-@model(Family("method", Traced), "x.clip(a, b).sum()", "m.T.tolist()", "x.item(k)", "k.bit_length()")
+@model(
+    Family("method", Traced), "x.clip(a, b).sum()", "m.T.tolist()", "x.item(k)", "k.bit_length()", "x.view(np.int64)"
+)
 @model(Family("method", np.ndarray), "np.arange(5.0).clip(a, b)")
 @model(Family("method", np.generic), "np.float64(2).clip(a, b)")
 def _call_array_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,6 +24,14 @@ def may_be_nan(item: Any) -> bool:
     if isinstance(item, Traced):
         return item.form == "scalar" and item.dtype.kind == "f"
     return isinstance(item, float | np.floating) and bool(np.isnan(item))
+
+
+def is_compensated(total: Any, item: Any) -> bool:
+    """Whether `sum` keeps the rounding error of this step. It does for ints among floats from Python 3.14."""
+    if sys.version_info < (3, 12) or not (is_numeric(total) and is_numeric(item)):
+        return False
+    a, b = (side.python_types[0] if isinstance(side, Traced) else type(side) for side in (total, item))
+    return a is float and (b is float or (b in (int, bool) and sys.version_info >= (3, 14)))
 
 
 def as_key(item: Any) -> Any:

@@ -130,6 +130,13 @@ class ListState(ListContent):
         columns = tuple(TensorList.of(dtype, len(dims)) for dtype, dims in columns_of(item_type))
         return cls(thinned(item_type), columns, Storage(INTACT))
 
+    @classmethod
+    def of_vector(cls, vector: Tensor, example: Any) -> ListState:
+        """Its elements, each a number of the class of `example`."""
+        split = split_item(example)
+        assert split is not None
+        return cls(split[0], (_Vector(vector),), Storage(INTACT))
+
     @property
     def length(self) -> Size:
         return self.columns[0].length

@@ -230,7 +230,7 @@ class Traced:
         return self.size * self.itemsize
 
     def __getattr__(self, name: str) -> Any:
-        if name in PROPERTIES or name == "flat":
+        if name in PROPERTIES or name in ("flat", "strides"):
             return Method(self, name, call)()
         if name.startswith("_") or not (name in METHODS or any(hasattr(cls, name) for cls in self.python_types)):
             raise AttributeError(f"a traced array has no attribute {name!r}")

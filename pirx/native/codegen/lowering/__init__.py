@@ -3,6 +3,7 @@
 from pirx.native.codegen.lowering import (  # noqa: F401
     arithmetic,
     attention,
+    bits,
     control,
     convolution,
     entropy,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,9 +17,20 @@ NO_DEFAULT: Any = object()
 
 
 def total(items: Any, /, start: Any = 0) -> Any:
+    """`sum`. From Python 3.12, it makes up for the rounding of Python's own floats, by Neumaier's method."""
+    lost = 0.0
     for item in items:
-        start = start + item
-    return start
+        if facts.is_compensated(start, item):
+            added = start + item
+            lost += (start - added) + item if abs(start) >= abs(item) else (item - added) + start
+            start = added
+        else:
+            start, lost = _made_up(start, lost) + item, 0.0
+    return _made_up(start, lost)
+
+
+def _made_up(total: Any, lost: Any) -> Any:
+    return total + lost if facts.is_compensated(total, 0.0) and lost and math.isfinite(lost) else total
 
 
 def product(items: Any, /, *, start: Any = 1) -> Any:
