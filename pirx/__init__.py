@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from pirx import flags, inspector, interop, legacy, nn, passes, static, testing
+    from pirx.api.callbacks import callback
     from pirx.api.debugging import debug
     from pirx.api.formats import export, load_program
     from pirx.api.gradients import grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap
@@ -31,6 +32,7 @@ __all__ = [
     "RunRecord",
     "Session",
     "Spec",
+    "callback",
     "check",
     "cond",
     "debug",
@@ -65,6 +67,7 @@ __all__ = [
 
 # Everything above `ops` loads on first use, so that `import pirx` costs little more than NumPy.
 _HOMES = {
+    "api.callbacks": ("callback",),
     "api.debugging": ("debug",),
     "api.formats": ("export", "load_program"),
     "api.gradients": ("grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap"),

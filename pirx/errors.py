@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numpy.linalg import LinAlgError
+
 __all__ = [
     "CheckError",
     "CompileError",
@@ -98,6 +100,7 @@ _FAULT_BASES: tuple[type[Exception], ...] = (
     FloatingPointError,
     IndexError,
     KeyError,
+    LinAlgError,
     LookupError,
     MemoryError,
     NotImplementedError,

@@ -18,6 +18,7 @@ from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir import Operation, Program
 from pirx.ir.source_digests import record_sources
 from pirx.ir.types import type_of
+from pirx.passes.calls import without_shortcuts
 from pirx.passes.rebuild import rebuild
 from pirx.runtime.session import Backend, Session, require_backend
 from pirx.tracing import capture
@@ -67,7 +68,7 @@ def _standalone(traced: Program, inputs: Sequence[Input], hidden: Sequence[Any],
         op.result().name, op.result().needs_gradient = value.name, value.needs_gradient
         value.replace_uses(block.insert(op, next(iter(block.ops), None)).result())
     block.args = block.args[: len(block.args) - len(built_in)]
-    return rebuild(program)
+    return without_shortcuts(rebuild(program))
 
 
 class Jitted(Dispatcher):

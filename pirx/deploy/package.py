@@ -15,6 +15,7 @@ from pirx.deploy.folders import write_folder
 from pirx.deploy.platforms import platform_named
 from pirx.errors import ExistingFileError
 from pirx.ir import Program
+from pirx.passes.calls import without_python
 from pirx.passes.rebuild import rebuild
 from pirx.serialize.drafts import replacing
 from pirx.serialize.files import reporting
@@ -38,7 +39,7 @@ def write_package(program: Program, path: Path, system: str | None) -> None:
     is_archive = path.name.endswith(ARCHIVE_SUFFIX)
     if not is_archive:
         _refuse_other_content(path, _KINDS[binding].mark)
-    files = _package_files(rebuild(program), name, find_toolchain(system))
+    files = _package_files(rebuild(without_python(program, "a package")), name, find_toolchain(system))
     if is_archive:
         _write_archive(files, name, path)
     else:

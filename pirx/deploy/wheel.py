@@ -22,6 +22,7 @@ from pirx.deploy.platforms import PAGE_SIZE_FLAG, PLATFORMS, Platform, platform_
 from pirx.errors import ArgumentError
 from pirx.ir import ListType, Program, Value, structure
 from pirx.ir.program import argument_inputs, result_structure
+from pirx.passes.calls import without_python
 from pirx.passes.rebuild import rebuild
 from pirx.serialize.drafts import replacing
 
@@ -39,7 +40,7 @@ def write_wheel(program: Program, path: Path, system: str | None) -> Path:
     found = _NAME_AND_VERSION.fullmatch(path.name)
     assert found is not None
     name, version = _module_name(found[1]), found[2] or "0.1.0"
-    files = _module_files(rebuild(program), platform)
+    files = _module_files(rebuild(without_python(program, "a package")), platform)
     tag = f"py3-none-{_platform_tag(platform, [content for file, content in files.items() if file.endswith('.so')])}"
     project = f"{re.sub('_+', '_', name.lower()).rstrip('_')}-{version}"
     info = f"{project}.dist-info"

@@ -57,8 +57,11 @@ class Tracker:
             self._born(value, "nan" if "nan" in kinds else "inf", counts_alone="nan" in kinds)
 
     def computed(self, op: Operation, values: Mapping[Value, Any]) -> None:
-        result, origins = op.results[0], self.origins
-        content = values[result]
+        for result in op.results:
+            self._computed(op, result, values)
+
+    def _computed(self, op: Operation, result: Value, values: Mapping[Value, Any]) -> None:
+        content, origins = values[result], self.origins
         if origins:
             origins.pop(result, None)
         if isinstance(content, ArrayList):
@@ -68,11 +71,11 @@ class Tracker:
             if op.name == "parameter":
                 self.given(result, content)
             elif op.name != "constant":
-                self._explain(op, kind, content, [values[operand] for operand in op.operands])
+                self._explain(op, result, kind, content, [values[operand] for operand in op.operands])
             elif kind == "nan":
                 self._born(result, kind, counts_alone=False)
 
-    def _explain(self, op: Operation, kind: str, content: Any, operands: Sequence[Any]) -> None:
+    def _explain(self, op: Operation, result: Value, kind: str, content: Any, operands: Sequence[Any]) -> None:
         kinds = [kind if isinstance(operand, ArrayList) else nonfinite_kind(operand) for operand in operands]
         suspects = [value for value, held in zip(op.operands, kinds, strict=True) if held]
         carriers = [value for value, held in zip(op.operands, kinds, strict=True) if held == "nan"]
@@ -83,9 +86,9 @@ class Tracker:
             fresh = nonfinite_kind(np.where(is_excused, 0, content))
             made = fresh if fresh and (birth is None or _rank(fresh) > _rank(birth.kind)) else made
         if made:
-            self._born(op.result(), made)
+            self._born(result, made)
         elif birth:
-            self.origins[op.result()] = birth
+            self.origins[result] = birth
 
     def moved(self, targets: Sequence[Value], sources: Sequence[Value]) -> None:
         """Values have been passed into or out of a region."""

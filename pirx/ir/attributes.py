@@ -7,17 +7,37 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from pirx.errors import OperandError
+from pirx.errors import OperandError, UnsupportedError
 from pirx.ir.limits import MAX_SIZE
 from pirx.ir.types import DTYPES, Array, as_dtype
 
 Ints: TypeAlias = tuple[int, ...]
 DTypeName: TypeAlias = str
 _DTYPE_NAMES = {dtype.name for dtype in DTYPES.values()}
+
+
+@dataclass(frozen=True, eq=False)
+class PythonFunction:
+    """The one attribute that is not data, and so lives only in this process."""
+
+    function: Callable[..., Any]
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __deepcopy__(self, memo: Any) -> PythonFunction:
+        return self
+
+    def refuse_saving(self) -> NoReturn:
+        raise UnsupportedError(f"a file holds only data, so the `pirx.callback` of `{self.name}` cannot be saved")
+
+    __reduce__ = refuse_saving
 
 
 def frozen(array: Array | np.generic) -> Array:
@@ -52,6 +72,7 @@ KINDS: dict[str, tuple[str, Callable[[Any], bool], Callable[[Any], Any]]] = {
         lambda value: isinstance(value, str | np.dtype) and str(value) in _DTYPE_NAMES,
         str,
     ),
+    "PythonFunction": ("a function", lambda value: isinstance(value, PythonFunction), lambda value: value),
     "Array": ("a tensor", lambda value: isinstance(value, np.ndarray | np.generic), frozen),
 }
 

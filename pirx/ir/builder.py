@@ -53,6 +53,8 @@ class Builder:
         self.location: Location = UNKNOWN
         self.locate: Callable[[], Location] | None = None
         """If set, it is asked for each op's location in place of `location`."""
+        self.examples: dict[Value, Any] = {}
+        """What inputs hold in the call that is being traced. It may guide a guess that the program then checks."""
         self._binders: dict[str, tuple[Value, int]] = {}
         self._counter = itertools.count()
         self._settled: dict[Hashable, Sequence[Type]] = {}
@@ -167,12 +169,12 @@ class Builder:
         except OperandError as error:
             raise type(error)(f"{name}({', '.join(str(value.type) for value in operands)}): {error}") from None
         op = self.insert(Operation(name, operands, map(self._nameable, rule.types), attrs, (), self._here()))
-        for result in op.results:
+        for result, inferred in zip(op.results, rule.types, strict=True):
             result.needs_gradient = derive_needs_gradient(result)
             if rule.known is not None and is_expressible(rule.known) and within_limits(rule.known):
                 result.known = rule.known
-            if result.type is not rule.types[0]:
-                self._record_sizes(operands, shape_of(rule.types[0]), shape_of(result.type))
+            if result.type is not inferred:
+                self._record_sizes(operands, shape_of(inferred), shape_of(result.type))
             elif key and _is_settled(rule):
                 self._settled[key] = rule.types
         return op

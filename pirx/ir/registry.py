@@ -56,7 +56,7 @@ class OpDef:
         result = self.infer(rule, *operands, **attrs)
         if isinstance(result, TensorType) and len(result.shape) > MAX_RANK:
             raise OperandError(f"the result has rank {result.rank}; the limit is {MAX_RANK}")
-        rule.types = () if result is None else (result,)
+        rule.types = () if result is None else result if isinstance(result, tuple) else (result,)
         return rule
 
 

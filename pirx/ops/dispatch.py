@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
+
+from pirx.ops import allow_list
 
 F = TypeVar("F", bound=Callable[..., Any])
 Aliasing = Literal["new", "view", "maybe_view", "writes"]
@@ -25,6 +28,10 @@ class Composite:
 
 FUNCTIONS: dict[Hashable, Composite] = {}
 """Keyed by the function itself, by `(ufunc, method)` as in `(np.add, "at")`, or by name as in "scipy.special.erf"."""
+
+LIBRARY_CALL = object()
+"""The key of the composite for any other allow-listed function. It takes the function's name first."""
+_MAY_GIVE_THEIR_ARGUMENT = ("asarray_chkfinite", "polyder", "polyint", "real_if_close")
 
 METHODS: dict[str, Composite] = {}
 PROPERTIES: dict[str, Composite] = {}
@@ -53,7 +60,16 @@ def find(function: Any) -> Composite | None:
     if composite is None and f"scipy.special.{name}" in FUNCTIONS:
         is_scipys = getattr(sys.modules.get("scipy.special"), name, None) is function
         return FUNCTIONS[f"scipy.special.{name}"] if is_scipys else None
-    return composite
+    return composite or as_library_call(function)
+
+
+def as_library_call(function: Any) -> Composite | None:
+    """The composite that calls `function` itself at run time, if it is on the allow-list."""
+    name = allow_list.name_of(function)
+    if name is None:
+        return None
+    aliasing: Aliasing = "maybe_view" if function.__name__ in _MAY_GIVE_THEIR_ARGUMENT else "new"
+    return Composite(functools.partial(FUNCTIONS[LIBRARY_CALL].function, name), aliasing)
 
 
 def find_ufunc(ufunc: Any, method: str = "__call__") -> Composite | None:

@@ -140,7 +140,9 @@ class _Run:
             if "too big" not in str(error) and "too large" not in str(error):  # NumPy's word for a size past memory
                 raise
             raise self.located(op, error) from None
-        if op.results:
+        if definition.has_several_results:
+            self.values.update(zip(op.results, result, strict=True))
+        elif op.results:
             self.values[op.results[0]] = result
         if self.observer:
             self.observer.on_op(op, self.values)

@@ -46,11 +46,13 @@ class Primitive(OpDef):
     check_data: Callable[..., None] | None = None
     """`check_data(*operands, **attrs)`: for an op that may fault, emits just its checks of the data, on Tensors.
 
-    With its guards, they stand for it where its result is unused.
+    With its guards, they stand for it where its result is unused. Without it, the op runs all the same.
     """
     samples: Sequence[Sample] = ()
     folds = True
     """False if its kernel may need far more memory than its operands and result, so that only a run may call it."""
+    has_several_results = False
+    """Whether `infer` gives a tuple of types, and `kernel` a list of arrays."""
     reads_sizes = False
     """Whether its guards depend on the values of `i64[]` operands."""
 

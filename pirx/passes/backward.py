@@ -20,6 +20,7 @@ from pirx.ops.control import Item, TensorList, branch, counted_loop, loop, unwra
 from pirx.ops.primitive import definition_of
 from pirx.ops.tensor import Tensor, apply, from_dim
 from pirx.passes import gradient_lists
+from pirx.passes.calls import calls_python, describe_call
 from pirx.passes.dependence import is_unrepeatable
 from pirx.passes.rebuild import Rebuilder
 from pirx.passes.tapes import Tape, UndoLog, write_chain
@@ -156,6 +157,8 @@ class Differentiator(Rebuilder):
                 self.builder.location = op.location
                 if op.regions:
                     (self._backward_if if op.name == "if" else self._backward_while)(op, gradients)
+                elif calls_python(op):
+                    raise no_derivative(op)
                 else:
                     self._backward_primitive(op, gradients[op.result()], gradients)
 
@@ -253,4 +256,6 @@ class Differentiator(Rebuilder):
 
 
 def no_derivative(op: Operation) -> UnsupportedError:
+    if calls_python(op):
+        return UnsupportedError(f"{describe_call(op)} has no gradient")
     return UnsupportedError(f"{f'{op.location}: ' if op.location else ''}`{op.name}` has no gradient")

@@ -20,6 +20,7 @@ from pirx.ops.composites.arguments import axis_of, pick
 from pirx.ops.control import TensorList, branch, counted_loop, unwrap, wrap
 from pirx.ops.tensor import Size, Tensor, building, from_dim
 from pirx.passes.batching_rules import RULES, Batched
+from pirx.passes.calls import without_shortcuts
 from pirx.passes.dead_code import eliminate_dead_code
 from pirx.passes.dependence import downstream, is_unrepeatable
 from pirx.passes.rebuild import Rebuilder
@@ -33,7 +34,7 @@ def vmap(program: Program, in_axes: Axes = 0, out_axes: int | Sequence[int] = 0)
     `in_axes` says where that axis is: one place for all inputs, a place or None for each, or places by input name. An
     input with none is shared by all items. `out_axes` is one place for all outputs, or one for each.
     """
-    source = eliminate_dead_code(program)
+    source = eliminate_dead_code(without_shortcuts(program))
     _require_batchable(source)
     axes, builder = _input_axes(source, in_axes), Builder(empty_like(source))
     places = [out_axes] * len(source.outputs) if isinstance(out_axes, int) else list(out_axes)

@@ -12,7 +12,7 @@ from pirx.ir.inference import DATA_DEPENDENT
 from pirx.ir.registry import CONTROL_OPS, lookup
 from pirx.ir.sweep import needed_items, sweep
 from pirx.ops.tensor import building
-from pirx.passes.faults import emit_checks, emit_size, may_fault
+from pirx.passes.faults import emit_checks, emit_size, may_fault, must_run_to_fault
 from pirx.passes.rebuild import rebuild
 
 
@@ -25,7 +25,7 @@ def eliminate_dead_code(program: Program, keeps_faults: bool = True) -> Program:
 
 def remove_dead_code(program: Program, keeps_faults: bool = True, kept: Iterable[Operation] = ()) -> None:
     """`eliminate_dead_code` in place, for a program whose types are inferred."""
-    roots = [*filter(_is_kept, program.walk()), *kept]
+    roots = [*(op for op in program.walk() if _is_kept(op) or (keeps_faults and must_run_to_fault(op))), *kept]
     needed = needed_items(program, roots)
     dead = [op for op in program.walk() if op not in needed] if keeps_faults else []
     if faulting := [op for op in dead if may_fault(op)]:
@@ -64,7 +64,7 @@ def _insert_checks(builder: Builder, op: Operation) -> list[Operation]:
 
 def _measure_without(builder: Builder, op: Operation) -> None:
     """Let whatever asks for the sizes of a dead op's result ask zeros of that shape, which cost nothing."""
-    if op.regions or not op.operands or not op.results or not isinstance(op.result().type, TensorType):
+    if op.regions or not op.operands or len(op.results) != 1 or not isinstance(op.result().type, TensorType):
         return
     measures = [user for user in op.result().users if user.name == "dim"]
     inferred = rule_of(op).types[0] if measures else None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from pirx.ir import Effect, ListType, Operation, TensorType, Value
 from pirx.ir.core import fed_by, sources
-from pirx.ir.registry import lookup
+from pirx.ir.registry import CONTROL_OPS, lookup
 
 
 def downstream(starts: Iterable[Value], admits: Callable[[Value], bool]) -> set[Value]:
@@ -32,8 +32,8 @@ def _closure(
 
 
 def is_unrepeatable(op: Operation) -> bool:
-    """Whether running `op` again on the same operands may give other results, as a random draw does."""
-    return bool(op.results) and not op.regions and lookup(op.name).effect is Effect.EFFECTFUL
+    """Whether running `op` again on the same operands may show, as a random draw or a callback does."""
+    return op.name not in (*CONTROL_OPS, "check") and lookup(op.name).effect is Effect.EFFECTFUL
 
 
 def holds_floats(value: Value) -> bool:

@@ -12,6 +12,7 @@ from pirx.ir.structure import LEAF
 from pirx.ir.types import shape_of
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor
+from pirx.passes.calls import differentiable
 from pirx.passes.dead_code import remove_dead_code
 from pirx.passes.dependence import holds_floats
 from pirx.passes.rewriting import Rewriter, rewrite
@@ -44,7 +45,7 @@ def with_targets(program: Program, wrt: Sequence[str] | None) -> tuple[Program, 
     """A copy with no dead code, and in it the inputs and parameters that `wrt` names."""
     if not program.trainable:
         raise ArgumentError("the program was saved with trainable=False, which drops what gradients need")
-    source = Rewriter(program, [_square_a_root_smoothly]).run()
+    source = Rewriter(differentiable(program), [_square_a_root_smoothly]).run()
     parameters = {op.attrs["name"]: op.result() for op in source.walk() if op.name == "parameter"}
     named = parameters | {value.name: value for value in source.inputs}
     floats = {name: value for name, value in named.items() if holds_floats(value)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from pirx.ir import Builder, Dim, Operation, Value, dims, rule_of
+from pirx.ir import Builder, Dim, Effect, Operation, Value, dims, rule_of
 from pirx.ir.inference import Comparison, Guard
 from pirx.ir.registry import REGISTRY
 from pirx.ops.control import wrap
@@ -17,6 +17,13 @@ def may_fault(op: Operation) -> bool:
     if op.name == "yield" or not op.operands:
         return False
     return bool(_guards(op)) or (not op.regions and definition_of(op.name).check_data is not None)
+
+
+def must_run_to_fault(op: Operation) -> bool:
+    """Whether `op` may fault in a way that no check can stand for."""
+    return (
+        op.name in REGISTRY and REGISTRY[op.name].effect is Effect.MAY_FAULT and not definition_of(op.name).check_data
+    )
 
 
 def _guards(op: Operation) -> list[Guard]:

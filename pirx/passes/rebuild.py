@@ -75,7 +75,7 @@ class Rebuilder:
             results = self.builder.create(op.name, operands, op.attrs).results
         except OperandError as error:
             raise VerifyError(f"{op.location}: {error}" if op.location else str(error)) from None
-        if not operands:  # a mark that was set, rather than derived
+        if results and not operands:  # a mark that was set, rather than derived
             results[0].needs_gradient = op.results[0].needs_gradient
         return results
 

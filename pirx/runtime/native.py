@@ -7,6 +7,7 @@ import functools
 import importlib
 import math
 import struct
+import traceback
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pirx.errors import CompileError
+from pirx.errors import CompileError, RunError
 from pirx.ir import ListType, Location, Program, Value
 from pirx.ir.attributes import frozen
 from pirx.ir.program import result_structure
@@ -22,8 +23,10 @@ from pirx.ir.structure import LEAF
 from pirx.ir.types import I64, Array, DType
 from pirx.native.build.toolchain import Compiler, find_compiler, usable_cores
 from pirx.native.codegen.translation import ENTRY
-from pirx.native.codegen.writer import MAX_FAULT_VALUES, Site
+from pirx.native.codegen.writer import MAX_FAULT_VALUES, HostCall, Site
 from pirx.native.target import host_target
+from pirx.ops.call_forms import parse_results
+from pirx.ops.primitive import definition_of
 from pirx.runtime.plans import cached_plan, make_plan
 
 Host = tuple[Compiler, ctypes.PyDLL]
@@ -33,7 +36,7 @@ _HOST_FILES = ("python_entry.c", "pool.c", "runtime.c")
 _PYTHON_FUNCTIONS = (
     "Py_IncRef Py_DecRef PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyErr_NoMemory PyTuple_New "
     "PyTuple_SetItem PyTuple_GetItem PyBytes_AsString PyCapsule_New PyCapsule_GetPointer PyCFunction_NewEx "
-    "PyObject_CallFunction PyFloat_AsDouble PyLong_AsLongLongAndOverflow"
+    "PyObject_CallFunction PyObject_CallObject PyFloat_AsDouble PyLong_AsLongLongAndOverflow"
 )
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyArray_Return": 76}
 
@@ -49,6 +52,16 @@ class _TensorKind(ctypes.Structure):
     )
 
 
+class _CallSite(ctypes.Structure):
+    _fields_ = (
+        ("function", ctypes.py_object),
+        ("operands", ctypes.POINTER(_TensorKind)),
+        ("results", ctypes.POINTER(_TensorKind)),
+        ("operand_count", ctypes.c_int64),
+        ("result_count", ctypes.c_int64),
+    )
+
+
 class _Model(ctypes.Structure):
     _fields_ = (
         ("program", ctypes.c_void_p),
@@ -58,6 +71,7 @@ class _Model(ctypes.Structure):
         ("threads", ctypes.c_int64),
         ("returns_one", ctypes.c_int64),
         ("nanoseconds", ctypes.POINTER(ctypes.c_int64)),
+        ("sites", ctypes.POINTER(_CallSite)),
         ("idle", ctypes.c_void_p),
     )
 
@@ -98,6 +112,30 @@ def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
     return (_TensorKind * len(tensors))(*kinds)
 
 
+def _run_for_c(call: HostCall, *operands: Array) -> tuple[Array, ...]:
+    """`operands` are views of memory that a failed run frees, so no traceback may keep them."""
+    try:
+        with np.errstate(all="ignore" if call.name == "call" else None):
+            return tuple([np.asarray(x, order="C") for x in definition_of(call.name).kernel(*operands, **call.attrs)])
+    except BaseException as error:
+        del operands
+        for frame, _ in list(traceback.walk_tb(error.__traceback__))[1:]:
+            if frame.f_globals.get("__name__", "").startswith(("pirx.", "numpy.")):
+                frame.clear()
+        if isinstance(error, RunError) and call.location:
+            error.args = (f"{call.location}: {error}",)
+        raise
+
+
+def _call_sites(calls: Sequence[HostCall]) -> Any:
+    sites = []
+    for call in calls:
+        operands = _kinds([(np.dtype(name), rank) for name, rank in call.operands])
+        results = _kinds(parse_results(call.attrs["results"]))
+        sites.append(_CallSite(functools.partial(_run_for_c, call), operands, results, len(operands), len(results)))
+    return (_CallSite * len(sites))(*sites)
+
+
 def _raise_fault(sites: Sequence[Site], site: int, values: int) -> NoReturn:
     raise sites[site].error(list((ctypes.c_int64 * MAX_FAULT_VALUES).from_address(values)))
 
@@ -125,6 +163,7 @@ class Executable:
             min(threads or usable_cores(), 256),
             result_structure(program) == LEAF and len(translation.outputs) == 1,
             self._nanoseconds,
+            _call_sites(translation.host_calls),
         )
         # A run in progress keeps `self` alive through its Session. At exit, a daemon thread may still be in one.
         weakref.finalize(self, self._host.px_python_release, ctypes.byref(self._model)).atexit = False

@@ -21,7 +21,7 @@ from pirx.ir.types import Array
 from pirx.native.build import cache
 from pirx.native.codegen.translation import Translation, translate
 from pirx.native.codegen.weights import Step, WeightPlan
-from pirx.native.codegen.writer import Site
+from pirx.native.codegen.writer import HostCall, Site
 from pirx.native.target import Target
 from pirx.runtime.lowering import has_foreign_ops, inferred_primitives
 
@@ -47,7 +47,8 @@ def make_plan(program: Program, target: Target, profiles: bool = False) -> Plan:
 def cached_plan(program: Program, target: Target) -> Plan:
     """No rule of a user's may apply to `program`: nothing shows what such a function depends on."""
     is_foreign = has_foreign_ops(program)
-    if not is_foreign and sum(1 for _ in program.walk()) < _MIN_CACHED_OPS:
+    names = [op.name for op in program.walk()]
+    if "callback" in names or (not is_foreign and "call" not in names and len(names) < _MIN_CACHED_OPS):
         return make_plan(program, target)
     with gc_paused():
         setting = sys.version, np.__version__, _own_version(), target, flags.get_flags()
@@ -129,6 +130,7 @@ def _encode(plan: Plan) -> bytes:
         "steps": translation.weights.steps,
         "entries": translation.weights.entries,
         "sites": [(kind, message, astuple(place), dtypes) for kind, message, place, dtypes in translation.sites],
+        "host_calls": [(*parts, astuple(place)) for *parts, place in translation.host_calls],
         "inputs": [(dtype.name, rank) for dtype, rank in translation.inputs],
         "outputs": [(dtype.name, rank) for dtype, rank in translation.outputs],
         "parameters": plan.parameters,
@@ -153,5 +155,6 @@ def _decode(data: bytes, target: Target) -> Plan:
     weights = WeightPlan(target, steps, list(map(tuple, document["entries"])))
     sites = [Site(kind, message, Location(*place), tuple(dtypes)) for kind, message, place, dtypes in document["sites"]]
     inputs, outputs = ([(np.dtype(name), rank) for name, rank in document[side]] for side in ("inputs", "outputs"))
-    translation = Translation(document["source"], document["files"], weights, sites, inputs, outputs, ())
+    calls = [HostCall(name, attrs, kinds, Location(*place)) for name, attrs, kinds, place in document["host_calls"]]
+    translation = Translation(document["source"], document["files"], weights, sites, inputs, outputs, (), calls)
     return Plan(translation, document["parameters"], document["returns_list"])

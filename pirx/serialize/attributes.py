@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 
 from pirx.errors import ArgumentTypeError, FileFormatError, LimitError
-from pirx.ir.attributes import frozen
+from pirx.ir.attributes import PythonFunction, frozen
 from pirx.ir.limits import MAX_TEXT_NESTING
 from pirx.ir.types import Array, DType, TensorType, parse_type, shape_of, type_of
 
@@ -96,6 +96,8 @@ class Encoder:
             return self.entries(value, depth)
         if value is None:
             return None
+        if isinstance(value, PythonFunction):
+            value.refuse_saving()
         raise ArgumentTypeError(f"a {type(value).__name__} cannot be saved as an attribute or as metadata")
 
 

@@ -15,7 +15,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from pirx.ir.source_digests import record_sources
 from pirx.tracing.capture import Capture, argument_names
 from pirx.tracing.core.containers import name_of
 from pirx.tracing.core.locations import here
+from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import active_trace, call
 from pirx.tracing.environment.arguments import take_argument
 from pirx.tracing.environment.inputs import Input
@@ -165,6 +166,11 @@ def _require_apart(written: Mapping[str, Any], others: Mapping[str, Any]) -> Non
                 )
 
 
+def _give_up(failure: PirxError, args: Sequence[Any], kwargs: Mapping[str, Any]) -> NoReturn:
+    """A callback may have run before the fault, and Python would run it a second time."""
+    raise failure
+
+
 class Dispatcher:
     __slots__ = ("__call__", "__dict__", "__weakref__")  # so a call goes straight to the head of the chain
 
@@ -272,6 +278,12 @@ class Dispatcher:
         outer, script, results, updates = captured.outer, captured.script, captured.results, program.signature.updates
         guards, inputs, flat = list(outer.guards.values()), outer.inputs.listed, copy.copy(program)
         flat.signature = Signature(result=None if program.outputs else Structure("tuple"))
+        has_callback = any(op.name == "callback" for op in program.walk())
+        if has_callback and (results.is_stateful or outer.state.output):
+            raise refusal(
+                "the function prints or changes outer objects after its run, too late for its `pirx.callback` to see",
+                "Do that in the callback too, or outside the function.",
+            )
         runners = self._compile(flat, [entry.cls for entry in inputs])
         trace = _Trace(names, guards, inputs, script, program=record_sources(program), is_stateful=results.is_stateful)
         trace.shown = [*range(captured.result_count), *range(len(results.outputs), len(results.outputs) + len(updates))]
@@ -319,6 +331,7 @@ class Dispatcher:
             return runners.general(*given) if all(map(Input.takes, inputs, given)) else NotImplemented
 
         script.namespace |= {"run": runners.exact, "run_converted": run_converted, "trace": trace}
+        script.namespace["recover"] = _give_up if has_callback else self._recover
         return trace
 
     def _generate(self, trace: _Trace, bound: _Call) -> Any:
@@ -333,7 +346,7 @@ class Dispatcher:
         )
         guards = textwrap.indent("\n".join([*prologue.lines, *trace.script.lines]), " " * 12)
         namespace = trace.script.namespace | prologue.namespace
-        namespace |= {"function": self.function, "recover": self._recover, "latest": self._latest, "miss": self._miss}
+        namespace |= {"function": self.function, "latest": self._latest, "miss": self._miss}
         namespace |= {"forget_with": self._forget_with, "require_apart": _require_apart, "PirxError": PirxError}
         exec(
             compile(

@@ -20,7 +20,7 @@ def test_the_reference_page_is_current():
 
 
 def test_every_primitive_has_samples():
-    assert [definition.name for definition in all_primitives() if not definition.samples] == ["parameter"]
+    assert {definition.name for definition in all_primitives() if not definition.samples} == {"callback", "parameter"}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)

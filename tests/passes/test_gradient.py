@@ -62,7 +62,7 @@ def is_differentiable(case):
     }
     takes_floats = any(value.type.dtype.kind == "f" for value in case.program.inputs)
     gives_floats = any(value.type.dtype.kind == "f" for value in case.program.outputs)
-    return dtypes == {"float64"} and takes_floats and gives_floats and case.primitive != "stop_gradient"
+    return dtypes == {"float64"} and takes_floats and gives_floats and case.primitive not in ("stop_gradient", "call")
 
 
 CASES = [case for case in sample_cases() if is_differentiable(case)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from pirx import ops
 from pirx.interop.rules import RULES
+from pirx.ops import allow_list
 from pirx.ops.dispatch import FUNCTIONS, METHODS, PROPERTIES
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -40,7 +41,19 @@ def numpy_functions():
     groups |= {"array methods": METHODS, "array attributes": PROPERTIES}
     layers = [getattr(ops, name) for name in ops.__all__ if name != "Parameter"]
     rows = [f"| `{_signature(layer)}` | {inspect.getdoc(layer).splitlines()[0]} |" for layer in layers]
-    return "\n".join([_table("Where", groups), "| `pirx.ops` | Result |", "|---|---|", *rows]) + "\n"
+    called = {f"`{module}`": names for module, names in allow_list.LISTED.items()}
+    return (
+        "\n".join(
+            [
+                _table("Where", groups),
+                _table("Called at run time", called),
+                "| `pirx.ops` | Result |",
+                "|---|---|",
+                *rows,
+            ]
+        )
+        + "\n"
+    )
 
 
 _BY_PLATFORM_OR_VERSION = [

@@ -23,6 +23,7 @@ from pirx.ir.types import INDEX, PREDICATE, Array
 from pirx.ops.primitive import definition_of
 from pirx.ops.primitives.elementwise import Elementwise
 from pirx.passes import eliminate_common_subexpressions, eliminate_dead_code, simplify
+from pirx.passes.calls import without_python
 
 DEFAULT_OPSET, OLDEST_OPSET = 18, 11
 MAX_NESTING = 31
@@ -39,7 +40,8 @@ def write_onnx(program: Program, path: Path, opset: int | None = None) -> None:
     if _has_labels(program):
         raise UnsupportedError("a program that takes or gives strings cannot be written as ONNX: cut them off first")
     names = output_names(program)
-    primitives = simplify(lower(program) if any(op.is_foreign for op in program.walk()) else program)
+    lowered = lower(program) if any(op.is_foreign for op in program.walk()) else program
+    primitives = simplify(without_python(lowered, "an ONNX model"))
     legal = eliminate_dead_code(eliminate_common_subexpressions(legalize(primitives, opset)), keeps_faults=False)
     assign_names(legal)
     graph, arrays = _Writer(legal, opset).write(names)

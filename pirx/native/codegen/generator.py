@@ -104,7 +104,7 @@ class Generator:
         names = enumerate(map(dims.symbol_name, shape_of(value.type)))
         return [(axis, name) for axis, name in names if name is not None and not self.writer.is_bound(name)]
 
-    def _define(self, value: Value, node: Node) -> None:
+    def define(self, value: Value, node: Node) -> None:
         if isinstance(value.type, TensorType) and not isinstance(node, Scalar):
             if all(size == 1 for size in value.type.shape):
                 node = nests.first_element(self.writer, node)
@@ -163,7 +163,7 @@ class Generator:
                 self.writer.bind(name, "0")
             result = literal(0, op.result().tensor_type.dtype)
         if result is not None:
-            self._define(op.result(), result)
+            self.define(op.result(), result)
 
     def _check(self, op: Operation) -> bool:
         """Write the guards of `op`, and work out the sizes of its result. False if it is sure to fault."""

@@ -12,7 +12,7 @@ from pirx.ir.types import DType
 from pirx.native.codegen import boundary, lowering  # noqa: F401  (`lowering` fills the generator's table)
 from pirx.native.codegen.generator import Generator
 from pirx.native.codegen.weights import WeightPlan, plan_weights
-from pirx.native.codegen.writer import Site
+from pirx.native.codegen.writer import HostCall, Site
 from pirx.native.optimize import optimize
 from pirx.native.target import Target
 
@@ -58,6 +58,7 @@ class Translation:
     """The dtype and the rank of each tensor. A list is two: see `boundary`."""
     profiled: Sequence[Location]
     """What the numbers that a profiling build passes to the context's `mark` stand for."""
+    host_calls: Sequence[HostCall]
 
 
 def translate(
@@ -93,5 +94,12 @@ def generate(program: Program, target: Target, profiles: bool = False) -> Transl
     )
     weights = plan_weights(g.fixed, list(g.weights), target)
     return Translation(
-        source, sorted(writer.files), weights, list(writer.sites), inputs, outputs, list(g.profiled or ())
+        source,
+        sorted(writer.files),
+        weights,
+        list(writer.sites),
+        inputs,
+        outputs,
+        list(g.profiled or ()),
+        writer.host_calls,
     )

@@ -40,11 +40,22 @@ class Site(NamedTuple):
         return fault(self.kind, fill_message(self.message, shown), self.location)
 
 
+class HostCall(NamedTuple):
+    """An op that the C asks its host to run, by its number."""
+
+    name: str
+    attrs: dict[str, Any]
+    operands: Sequence[tuple[str, int]]
+    """The dtype and the rank of each."""
+    location: Location
+
+
 class Writer:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.location: Location = UNKNOWN
         self.sites: dict[Site, int] = {}
+        self.host_calls: list[HostCall] = []
         self.functions: dict[tuple[str, str], str] = {}
         """The name of each helper function, by its parameters and body. Equal ones are compiled once."""
         self.files = {"runtime.c": None}

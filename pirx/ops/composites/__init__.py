@@ -11,6 +11,7 @@ from pirx.ops.composites import (  # noqa: F401  (each registers its composites)
     reductions,
     selection,
     shapes,
+    shortcuts,
     signals,
     sorting,
     special,
@@ -20,6 +21,7 @@ from pirx.ops.composites import (  # noqa: F401  (each registers its composites)
 from pirx.ops.public import public
 
 reductions.register_ufunc_methods()
+shortcuts.register_shortcuts()
 
 adaptive_avg_pool = public(network.adaptive_avg_pool)
 avg_pool = public(network.avg_pool)

@@ -3,6 +3,7 @@
 from pirx.ops.arithmetic import register_ufuncs
 from pirx.ops.primitives import (
     bits,
+    calls,
     derivatives,
     elementwise,
     entropy,
@@ -17,6 +18,7 @@ from pirx.ops.primitives import (
 
 __all__ = [
     "bits",
+    "calls",
     "derivatives",
     "elementwise",
     "entropy",

@@ -102,6 +102,25 @@ def find_source(code: CodeType, module_globals: dict[str, Any]) -> tuple[Functio
     return copy.deepcopy(node), owner
 
 
+def original_code(converted: CodeType, module_globals: dict[str, Any]) -> CodeType:
+    """The code that Python compiles for a function which converted code has defined."""
+    path, line = converted.co_filename, converted.co_firstlineno
+    functions, codes = _parse("".join(linecache.getlines(path, module_globals)), path)
+    named = [code for code in codes if code.co_name == converted.co_name and code.co_firstlineno <= line]
+    if converted.co_name != "<lambda>":  # its decorators, if it has any, come before its line
+        return max(named, key=lambda code: code.co_firstlineno)
+    start = max((first, column) for first, _, column, _ in converted.co_positions() if first and column is not None)
+    around = [
+        node
+        for node, _ in functions[line]
+        if isinstance(node, ast.Lambda)
+        and (line, node.col_offset) <= start < (node.end_lineno or 0, node.end_col_offset or 0)
+    ]
+    first = min((at, column) for at, _, column, end in converted.co_positions() if at and column is not None and end)
+    node = max((node for node in around if (line, node.col_offset) <= first), key=lambda node: node.col_offset)
+    return next(code for code in named if code.co_firstlineno == line and _spans(node, code))
+
+
 def inner_code(function: Any, name: str) -> CodeType:
     """That of a function which `function` defines."""
     return next(code for code in nested_code(function.__code__) if code.co_name == name)

@@ -87,6 +87,7 @@ class Inputs:
         value.needs_gradient = dtype.kind == "f" and (not is_hidden or isinstance(item, np.ndarray))
         self.listed.append(Input(value, source, type(item), is_hidden))
         self.hidden += [item] * is_hidden
+        current().builder.examples[value] = item
         if key is not None:
             self._keys[value] = key
         if is_hidden and not value.needs_gradient:

@@ -40,12 +40,18 @@ def caught() -> None:
 
 
 def _faults(op: Operation) -> list[str]:
+    if op.name in ("call", "callback"):
+        return ["Exception"]
     if op.name in CONTROL_OPS or op.name.startswith("checked_") or not op.operands:
         return []
     if op.name == "check":
         return [op.attrs["error"]]
     from_data = ["IndexError"] * (lookup(op.name).effect is Effect.MAY_FAULT)
     return [*from_data, *(guard.error for guard in rule_of(op).guards)]
+
+
+def _class_of(kind: str) -> Any:
+    return np.linalg.LinAlgError if kind == "LinAlgError" else getattr(builtins, kind)
 
 
 def _caught(kind: type, classes: Any) -> list[type]:
@@ -67,7 +73,7 @@ def catching(classes: Callable[[], Any]) -> Iterator[None]:
             len(trace.builder.log),
         )
         for op in ops:
-            kinds = [getattr(builtins, name) for name in _faults(op)] + raised * (op.name == "check")
+            kinds = [_class_of(name) for name in _faults(op)] + raised * (op.name == "check")
             if kind := next((found for kind in kinds for found in _caught(kind, classes())), None):
                 raise refusal(
                     f"whether this `try` catches a {kind.__name__} depends on the inputs\n"

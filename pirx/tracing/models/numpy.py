@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -9,15 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from pirx.errors import UnsupportedError
 from pirx.ir.types import DTYPES, Array
+from pirx.ops import allow_list
 from pirx.ops.composites.arguments import xp
-from pirx.ops.dispatch import METHODS, PROPERTIES, Composite
+from pirx.ops.dispatch import FUNCTIONS, METHODS, PROPERTIES, Composite, as_library_call
+from pirx.ops.library import PORTABLE, call_in_place_of
 from pirx.tracing.convert.source import inner_code
 from pirx.tracing.core.containers import reachable
 from pirx.tracing.core.markers import Maybe, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model, pure
-from pirx.tracing.core.trace import bind, call, new
+from pirx.tracing.core.trace import bind, call, current, new
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.flow.attributes import get_attribute
 from pirx.tracing.flow.calls import Arguments, Keywords
 from pirx.tracing.flow.folding import fold
@@ -86,7 +91,22 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         unsettled = on_unsettled(composite.function, [present(item) for item in args])
         if unsettled is not None:
             return unsettled
-    return call_composite(name, composite, args, kwargs, is_ufunc=isinstance(function, np.ufunc))
+    run = functools.partial(call_composite, name, args=args, kwargs=kwargs, is_ufunc=isinstance(function, np.ufunc))
+    try:
+        return run(_quickest(function, composite, args))
+    except UnsupportedError:
+        if function not in FUNCTIONS or (library_call := as_library_call(function)) is None:
+            raise
+        return run(dataclasses.replace(library_call, aliasing=composite.aliasing))
+
+
+def _quickest(function: Any, composite: Composite, args: Sequence[Any]) -> Composite:
+    """Under `jit`, whose programs run in Python, a call of NumPy may do the work of a composite."""
+    name = allow_list.name_of(function) or ""
+    has_shortcut = name in PORTABLE and PORTABLE[name].is_quicker is not None
+    if not has_shortcut or not args or not environment().is_guarded or current().handlers:
+        return composite
+    return dataclasses.replace(composite, function=functools.partial(call_in_place_of, name))
 
 
 def _call_method(name: str, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -77,7 +77,7 @@ def wrap(result: Any, keeps_rank_0: bool = False) -> Any:
     if isinstance(result, tuple | list):
         items = map(wrap, result)
         return list(items) if isinstance(result, list) else tuple.__new__(type(result), items)
-    return result
+    return {key: wrap(item) for key, item in result.items()} if isinstance(result, dict) else result
 
 
 def call_composite(
@@ -104,7 +104,7 @@ def call_composite(
         if isinstance(error, PirxError) or not (misfit := _MISFIT.search(str(error))):
             raise
         what = f"`{misfit[1]}=`" if misfit[1] else "this many arguments by position"
-        raise refusal(f"`{name}` is not supported with {what}") from None
+        raise UnsupportedError(f"`{name}` is not supported with {what}") from None
     result, kinds = mixed.reconciled(composite, functools.partial(evaluate, composite.function), args, kwargs, result)
     if composite.aliasing == "writes":
         target, *others = *args, *kwargs.values()

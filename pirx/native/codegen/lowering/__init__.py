@@ -4,6 +4,7 @@ from pirx.native.codegen.lowering import (  # noqa: F401
     arithmetic,
     attention,
     bits,
+    calls,
     control,
     convolution,
     entropy,

@@ -61,7 +61,7 @@ class _Growth:
         for op in block.ops:
             if op.name == "if":
                 self._intervals.update(zip(op.results, map(_either, *map(self._run, op.blocks())), strict=True))
-            elif op.results and op.result().type == INDEX:
+            elif len(op.results) == 1 and op.result().type == INDEX:
                 low, high = self._exact(op)
                 if low < _ANY[0] or high > _ANY[1] or op.name == "checked_power":
                     self.may_overflow.add(op)

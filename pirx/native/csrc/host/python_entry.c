@@ -37,6 +37,7 @@ typedef struct {
     void *(*capsule_pointer)(object *, const char *);
     object *(*new_function)(void *, object *, object *);
     object *(*call_function)(object *, const char *, ...);
+    object *(*call_object)(object *, object *);
     double (*float_value)(object *);
     long long (*int_value)(object *, int *);
     object *(*new_array)(object *, object *, int, const intptr_t *, const intptr_t *, void *, int, object *);
@@ -52,8 +53,16 @@ typedef struct {
     int64_t rank, item_bytes, kind; /* `kind` is NumPy's letter */
 } tensor_kind;
 
+/* `function` takes read-only arrays, which it must not keep, and gives a tuple of contiguous arrays of `results`. */
+typedef struct {
+    object *function;
+    const tensor_kind *operands, *results;
+    int64_t operand_count, result_count;
+} call_site;
+
 typedef struct call {
     struct call *next;
+    const call_site *sites;
     px_context *context;
     px_input *inputs;
     px_output *outputs;
@@ -68,7 +77,8 @@ typedef struct {
     object *raise_fault;
     int64_t threads, returns_one;
     int64_t *nanoseconds; /* by line, if the program is built for profiling */
-    call *idle;           /* the GIL guards this list */
+    const call_site *sites;
+    call *idle; /* the GIL guards this list */
 } model;
 
 /* The content of a bytes object. It is the first item of the function's `self`, whose others keep it valid. */
@@ -102,6 +112,46 @@ static void mark_line(px_context *context, int line) {
     self->marked = now;
 }
 
+static object *view_operands(const call_site *site, const px_input *operands) {
+    object *views = python.new_tuple(site->operand_count);
+    for (int64_t index = 0; views && index < site->operand_count; index++) {
+        const tensor_kind *kind = site->operands + index;
+        python.increment(kind->dtype);
+        object *view = python.new_array(python.array_type, kind->dtype, (int)kind->rank,
+                                        (const intptr_t *)operands[index].shape, NULL, (void *)operands[index].data, 0, NULL);
+        if (!view || python.set_item(views, index, view)) {
+            python.decrement(views);
+            return NULL;
+        }
+    }
+    return views;
+}
+
+static int store_results(const call_site *site, object *arrays, px_output *results) {
+    for (int64_t index = 0; index < site->result_count; index++) {
+        const array_fields *array = fields(python.get_item(arrays, index));
+        int64_t bytes = site->results[index].item_bytes;
+        for (int axis = 0; axis < array->rank; axis++) bytes *= results[index].shape[axis] = array->shape[axis];
+        void *data = px_provide(results[index].slot, bytes, 0);
+        if (!data) return python.no_memory(), 0;
+        memcpy(data, array->data, (size_t)bytes);
+    }
+    return 1;
+}
+
+/* On failure, the exception stays set until `run` returns. */
+static int call_python(px_context *context, int number, const px_input *operands, px_output *results) {
+    call *self = context->host;
+    const call_site *site = self->sites + number;
+    python.acquire_gil(self->thread);
+    object *views = view_operands(site, operands), *arrays = views ? python.call_object(site->function, views) : NULL;
+    const int is_done = arrays && store_results(site, arrays, results);
+    python.decrement(arrays);
+    python.decrement(views);
+    self->thread = python.release_gil();
+    return !is_done;
+}
+
 static call *take_call(model *owner) {
     call *self = owner->idle;
     if (self) {
@@ -119,7 +169,9 @@ static call *take_call(model *owner) {
     context->parallel = px_pool_run;
     context->poll = poll_signals;
     context->mark = mark_line;
+    context->call = call_python;
     context->host = self;
+    self->sites = owner->sites;
     self->context = context;
     self->outputs = (px_output *)(self + 1);
     self->inputs = (px_input *)(self->outputs + outputs);

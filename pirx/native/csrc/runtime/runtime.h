@@ -26,7 +26,7 @@ typedef enum {
     PX_OK,
     PX_FAULT,       /* the context holds the site and its values */
     PX_BAD_INPUT,   /* the sizes of the inputs do not fit the program's types */
-    PX_INTERRUPTED, /* the host's `poll` asked to stop */
+    PX_INTERRUPTED, /* the host's `poll` or `call` asked to stop */
 } px_status;
 
 /* Memory that grows on demand and is kept between runs. It holds a tensor, or the items of a list. */
@@ -58,6 +58,8 @@ typedef struct px_context {
     void (*parallel)(int threads, px_task task, const void *arguments, int64_t count); /* needed if threads > 1 */
     int (*poll)(struct px_context *);            /* optional: long loops call it, and stop if it returns nonzero */
     void (*mark)(struct px_context *, int line); /* a program built for profiling calls it as it reaches a line */
+    /* Needed by a program that calls Python. It fills each result's slot and shape, or returns nonzero. */
+    int (*call)(struct px_context *, int site, const px_input *operands, px_output *results);
     void *host;
     int32_t site;
     int64_t values[PX_MAX_FAULT_VALUES];

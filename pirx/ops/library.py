@@ -1,0 +1,124 @@
+"""Calls of NumPy and SciPy at run time, on Tensors, and what can stand in for them where there is no Python."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirx.errors import RunError, UnsupportedError
+from pirx.ir.types import SHORT_NAMES
+from pirx.ops import allow_list, basic
+from pirx.ops.call_forms import leaves_of, parse_arguments, with_leaves, write_arguments, write_results
+from pirx.ops.call_samples import samples_of
+from pirx.ops.dispatch import LIBRARY_CALL, implements
+from pirx.ops.primitives.calls import copied, run_library
+from pirx.ops.tensor import Size, Tensor, as_tensor, current_builder, from_dim, is_weak
+
+_OUTPUTS = ("out", "output", "distances", "indices")
+
+
+class Portable(NamedTuple):
+    """A library function in terms of the other primitives, for packages, ONNX and gradients."""
+
+    function: Callable[..., Any]
+    is_quicker: Callable[..., Any] | None = None
+    """Set if `function` is also what `trace` captures: whether, for these arguments, its C beats a call of NumPy."""
+    has_own_signs: bool = False
+    """Whether it gives vectors that may point the other way from NumPy's."""
+
+
+PORTABLE: dict[str, Portable] = {}
+
+
+def tentatively(code: Callable[[], Any]) -> Any:
+    """What `code` gives, for its types alone. The ops that it makes are dropped."""
+    builder = current_builder()
+    scratch = builder.open_scope()
+    try:
+        with builder.inside(scratch):
+            return code()
+    finally:
+        scratch.block.discard()
+
+
+def sized(x: Tensor, shape: Iterable[Size | None]) -> Tensor:
+    """A result, with those of its sizes that are known, so that later ops can prove them equal to others."""
+    sizes = [own if size is None else size for own, size in zip(x.shape, shape, strict=True)]
+    return basic.ensure_shape(x, sizes) if sizes else x
+
+
+def _emit(name: str, text: str, operands: Sequence[Tensor], like: Sequence[Any]) -> list[Tensor]:
+    kinds = write_results((leaf.dtype, leaf.ndim) for leaf in map(as_tensor, like))
+    attrs = {"function": name, "arguments": text, "results": kinds}
+    op = current_builder().create("call", [operand.value for operand in operands], attrs)
+    return [Tensor(result, is_weak(leaf)) for result, leaf in zip(op.results, like, strict=True)]
+
+
+def call_in_place_of(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of `name`, with the types that its portable form gives."""
+    builder, (text, operands) = current_builder(), write_arguments(args, kwargs)
+    model = tentatively(lambda: PORTABLE[name].function(*args, **kwargs))
+    results = [
+        sized(result, (from_dim(dim) if builder.sees_dim(dim) else None for dim in leaf.dims))
+        for result, leaf in zip(_emit(name, text, operands, leaves_of(model)), leaves_of(model), strict=True)
+    ]
+    return with_leaves(model, iter(results))
+
+
+def _require_no_writes(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    named = dict(kwargs)
+    with contextlib.suppress(TypeError, ValueError):  # the function has no signature, or will itself object
+        named |= inspect.signature(allow_list.resolve(name)).bind(*args, **kwargs).arguments
+    for key, item in named.items():
+        is_permission = key.startswith("overwrite") and not (item is None or item is False)
+        if is_permission or (key in _OUTPUTS and isinstance(item, Tensor | np.ndarray)):
+            raise UnsupportedError(f"`{name}` is not supported with `{key}=`, since it would write to an argument")
+
+
+def _tried(name: str, text: str, operands: Sequence[Tensor], prefers_real: bool) -> Any:
+    """The function's result on the first sample that it accepts."""
+    function, arguments, problems = allow_list.resolve(name), parse_arguments(text), []
+    for sample in samples_of(operands, prefers_real):
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                return run_library(name, function, *arguments.filled(sample, copied))
+        except RunError as error:
+            problems.append(str(error))
+    cause = problems[0] if problems else "its arguments are too large"
+    raise UnsupportedError(f"the types that `{name}` gives are not known, since it fails on every sample: {cause}")
+
+
+def call_library(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], depends_on_data: bool = True) -> Any:
+    """The result of an allow-listed function. Its dtypes and ranks come from a sample, and its sizes from the run."""
+    _require_no_writes(name, args, kwargs)
+    text, operands = write_arguments(args, kwargs)
+    is_known = all(operand.array is not None for operand in operands)
+    if is_known:
+        filled = parse_arguments(text).filled([operand.array for operand in operands], copied)
+        with np.errstate(all="ignore"):
+            result = run_library(name, allow_list.resolve(name), *filled)
+    else:
+        result = _tried(name, text, operands, depends_on_data)
+    leaves = leaves_of(result)
+    for leaf in leaves:
+        is_array = type(leaf) is np.ndarray or isinstance(leaf, np.generic | int | float | complex)
+        if not is_array or np.asarray(leaf).dtype not in SHORT_NAMES:
+            shown = f"an array of {np.asarray(leaf).dtype}" if is_array else f"a {type(leaf).__name__}"
+            raise UnsupportedError(f"`{name}` gives {shown}, which a program cannot hold")
+    return with_leaves(result, map(as_tensor, leaves) if is_known else iter(_emit(name, text, operands, leaves)))
+
+
+@implements(LIBRARY_CALL)
+def call_by_name(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """What traces an allow-listed function that has no composite."""
+    function = allow_list.resolve(name)
+    if not isinstance(function, np.ufunc) or function.signature:
+        return call_library(name, args, kwargs)
+    shape = basic.broadcast_shapes(*(as_tensor(item).shape for item in args))
+    result = call_library(name, args, kwargs, depends_on_data=False)
+    return with_leaves(result, (sized(leaf, shape) for leaf in leaves_of(result)))

@@ -1,0 +1,122 @@
+"""Primitives that run Python while the program runs. They may have any number of results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pirx.errors import FAULTS, OperandError, fault
+from pirx.ir import Effect, TensorType
+from pirx.ir.attributes import PythonFunction
+from pirx.ir.inference import DATA_DEPENDENT, Operand, Rule
+from pirx.ir.types import Array
+from pirx.ops import allow_list
+from pirx.ops.call_forms import Kind, leaves_of, parse_arguments, parse_results, write_results
+from pirx.ops.primitive import Primitive, primitive, sample
+
+
+def _result_types(rule: Rule, operands: Sequence[Operand], arguments: str, results: str) -> tuple[TensorType, ...]:
+    is_number = parse_arguments(arguments).is_number
+    if len(is_number) != len(operands):
+        raise OperandError(f"its arguments take {len(is_number)} operands, not {len(operands)}")
+    for operand, must_be_scalar in zip(operands, is_number, strict=True):
+        if rule.tensor(operand).rank and must_be_scalar:
+            raise OperandError(f"a `number` should have rank 0, not the type {operand.type}")
+    return tuple(TensorType(dtype, (DATA_DEPENDENT,) * rank) for dtype, rank in parse_results(results))
+
+
+def copied(operand: Any, is_number: bool) -> Any:
+    return operand.item() if is_number else np.array(operand)[()]
+
+
+def _read_only(operand: Any, is_number: bool) -> Any:
+    if is_number or not operand.ndim:
+        return copied(operand, is_number)
+    view = operand.view()
+    view.flags.writeable = False
+    return view
+
+
+def _kinds(arrays: Sequence[Array]) -> list[Kind]:
+    return [(array.dtype, array.ndim) for array in arrays]
+
+
+def _describe(arrays: Sequence[Array]) -> str:
+    return " ".join(f"{array.dtype}[{','.join(map(str, array.shape))}]" for array in arrays) or "nothing"
+
+
+def run_library(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The function's result. An error becomes a fault of the same kind, which keeps none of its arrays alive."""
+    try:
+        return function(*args, **kwargs)
+    except Exception as error:
+        kind = next((cls.__name__ for cls in type(error).__mro__ if cls.__name__ in FAULTS), "RuntimeError")
+        message = f"{name}: {error}"
+    raise fault(kind, message)
+
+
+@primitive("call")
+class Call(Primitive):
+    """The results of the allow-listed NumPy or SciPy `function`. In `arguments`, each `array` or `number` is the next
+    operand. `results` has the dtype and the rank of each, which are checked.
+    """
+
+    effect = Effect.MAY_FAULT
+    folds = False
+    has_several_results = True
+    samples = (
+        sample("f64[n]", function="numpy.median", arguments="array, axis=0, keepdims=True", results="f64[?]"),
+        sample(np.array([[4, 1.0], [1, 3]]), function="numpy.linalg.slogdet", arguments="array", results="f64[] f64[]"),
+    )
+
+    def infer(
+        self, rule: Rule, *operands: Operand, function: str, arguments: str, results: str
+    ) -> tuple[TensorType, ...]:
+        allow_list.require_allowed(function)
+        return _result_types(rule, operands, arguments, results)
+
+    def kernel(self, *operands: Any, function: str, arguments: str, results: str) -> list[Array]:
+        real = allow_list.resolve(function)
+        # Some of SciPy's compiled code writes to a read-only array, and some refuses one.
+        take = _read_only if function.startswith("numpy.") or isinstance(real, np.ufunc) else copied
+        result = run_library(function, real, *parse_arguments(arguments).filled(operands, take))
+        arrays = [np.asarray(leaf) for leaf in leaves_of(result)]
+        if _kinds(arrays) != parse_results(results):
+            message = f"{function} gives {_describe(arrays)} for these values, but the program was traced for {results}"
+            raise fault("NotImplementedError", message)
+        return arrays
+
+
+def callback_results(name: str, result: Any, kinds: Sequence[Kind]) -> list[Array]:
+    """Copies of what a callback returned, which must be of `kinds`. A Python number takes any dtype of its kind."""
+    leaves = leaves_of(result) if kinds else []
+    arrays = [np.array(leaf) for leaf in leaves]
+    for at, (leaf, (dtype, _)) in enumerate(zip(leaves, kinds, strict=False)):
+        if type(leaf) in (bool, int, float, complex) and np.result_type(leaf, dtype) == dtype:
+            arrays[at] = np.array(leaf, dtype)
+    if _kinds(arrays) != list(kinds):
+        raise fault("TypeError", f"the callback `{name}` should give {write_results(kinds)}, not {_describe(arrays)}")
+    return arrays
+
+
+@primitive("callback")
+class Callback(Primitive):
+    """As `call`, for any Python function, which runs each time that the op is reached. It cannot be saved."""
+
+    effect = Effect.EFFECTFUL
+    folds = False
+    has_several_results = True
+
+    def infer(
+        self, rule: Rule, *operands: Operand, function: PythonFunction, arguments: str, results: str
+    ) -> tuple[TensorType, ...]:
+        return _result_types(rule, operands, arguments, results)
+
+    def kernel(self, *operands: Any, function: PythonFunction, arguments: str, results: str) -> list[Array]:
+        def take(operand: Any, is_number: bool) -> Any:
+            return _read_only(np.array(operand), is_number)  # it may be kept, and a write to it would be lost
+
+        args, kwargs = parse_arguments(arguments).filled(operands, take)
+        return callback_results(function.name, function.function(*args, **kwargs), parse_results(results))

@@ -1,0 +1,89 @@
+"""Replaces calls of NumPy and SciPy by their portable forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pirx.errors import PirxError, UnsupportedError
+from pirx.ir import Operation, Program, Value
+from pirx.ops.call_forms import leaves_of, parse_arguments, parse_results
+from pirx.ops.control import branch, unwrap
+from pirx.ops.library import PORTABLE, Portable, tentatively
+from pirx.ops.tensor import Tensor, as_tensor
+from pirx.passes.rebuild import Rebuilder
+
+Choice = Callable[[Portable], bool]
+
+
+def calls_python(op: Operation) -> bool:
+    return op.name in ("call", "callback")
+
+
+def describe_call(op: Operation) -> str:
+    function = f"`{op.attrs['function']}`" if op.name == "call" else f"`pirx.callback` of `{op.attrs['function']}`"
+    return f"{op.location}: {function}" if op.location else function
+
+
+class _Expander(Rebuilder):
+    def __init__(self, source: Program, is_wanted: Choice, only_if_quicker: bool) -> None:
+        super().__init__(source)
+        self.is_wanted, self.only_if_quicker = is_wanted, only_if_quicker
+
+    def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        portable = PORTABLE.get(op.attrs["function"]) if op.name == "call" else None
+        if portable is None or not self.is_wanted(portable):
+            return self.copy(op, operands)
+        args, kwargs = parse_arguments(op.attrs["arguments"]).filled(operands, _as_argument)
+
+        def expanded() -> list[Tensor]:
+            return [as_tensor(leaf) for leaf in leaves_of(portable.function(*args, **kwargs))]
+
+        try:
+            kinds = [(leaf.dtype, leaf.ndim) for leaf in tentatively(expanded)]
+            is_quicker = self.only_if_quicker and portable.is_quicker and portable.is_quicker(*args, **kwargs)
+        except (PirxError, TypeError, IndexError):  # these arguments are why it is a call
+            return self.copy(op, operands)
+        if kinds != parse_results(op.attrs["results"]):
+            return self.copy(op, operands)
+        if not self.only_if_quicker:
+            return [leaf.value for leaf in expanded()]
+        return [unwrap(leaf) for leaf in branch(is_quicker, expanded, lambda: self.copy(op, operands))]
+
+
+def _as_argument(operand: Value, is_number: bool) -> Any:
+    constant = operand.produced_by("constant")
+    return Tensor(operand if constant is None else constant.attrs["value"], is_number)
+
+
+def _expanded(program: Program, is_wanted: Choice, only_if_quicker: bool = False) -> Program:
+    """`program` itself, if there is nothing to do."""
+    forms = (PORTABLE.get(op.attrs["function"]) for op in program.walk() if op.name == "call")
+    has_any = any(form and is_wanted(form) for form in forms)
+    return _Expander(program, is_wanted, only_if_quicker).run() if has_any else program
+
+
+def without_shortcuts(program: Program) -> Program:
+    """`program` without the calls that `jit` makes only for speed."""
+    return _expanded(program, lambda form: form.is_quicker is not None)
+
+
+def with_small_calls_inline(program: Program) -> Program:
+    """`program`, in which a call that is made only for speed is skipped at the sizes where it does not pay."""
+    return _expanded(program, lambda form: form.is_quicker is not None, only_if_quicker=True)
+
+
+def differentiable(program: Program) -> Program:
+    """`program` with each call replaced that can be without changing its results. The others have no gradient."""
+    for op in program.walk():
+        if op.name == "callback":
+            raise UnsupportedError(f"{describe_call(op)} has no gradient")
+    return _expanded(program, lambda form: not form.has_own_signs)
+
+
+def without_python(program: Program, destination: str) -> Program:
+    """`program` with no call left. `destination` names what has no Python, for the refusal."""
+    result = _expanded(program, lambda form: True)
+    if left := dict.fromkeys(map(describe_call, filter(calls_python, result.walk()))):
+        raise UnsupportedError("\n  ".join([f"{destination} cannot call Python, and these need it:", *left]))
+    return result
