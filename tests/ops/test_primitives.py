@@ -23,6 +23,7 @@ def test_every_primitive_has_samples():
     assert {definition.name for definition in all_primitives() if not definition.samples} == {"callback", "parameter"}
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
 def test_kernel_gives_the_inferred_type_and_keeps_its_operands(case):
     case.program.verify()

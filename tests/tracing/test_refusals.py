@@ -215,10 +215,10 @@ def own_raise_caught_outside_the_branch(x):
     return x
 
 
-@refused(matrices(), "numpy.linalg.eig", "not supported")
+@refused(matrices(), "array2string", "not supported")
 def refusal_is_not_swallowed(m):
     try:
-        return np.linalg.eig(m)[1]
+        return len(np.array2string(m))
     except Exception:
         return m[0]
 
@@ -446,9 +446,9 @@ def uses_memoryview(x):
     return memoryview(np.zeros(2))[0]
 
 
-@refused(V, "`average` is not supported with `returned=`")
+@refused(V, "`concatenate` is not supported with `casting=`")
 def unsupported_keyword_is_named(x):
-    return np.average(x, returned=True)
+    return np.concatenate([x, x], casting="no")
 
 
 @pytest.mark.parametrize(("function", "samples", "words"), refused)
