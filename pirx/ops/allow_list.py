@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import MissingDependencyError, OperandError
+from pirx.ops.generators import pure_form
 
 _TRANSFORMS = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 _NAMES = {
@@ -86,7 +87,7 @@ def name_of(function: Any) -> str | None:
 
 def require_allowed(dotted: str) -> None:
     module, _, name = dotted.rpartition(".")
-    if name in LISTED.get(module, ()):
+    if name in LISTED.get(module, ()) or pure_form(dotted):
         return
     is_public = module in WITH_UFUNCS and not name.startswith("_")
     if not is_public or not isinstance(vars(_imported(module, dotted)).get(name), np.ufunc):
@@ -97,7 +98,7 @@ def require_allowed(dotted: str) -> None:
 def resolve(dotted: str) -> Callable[..., Any]:
     require_allowed(dotted)
     module, _, name = dotted.rpartition(".")
-    function: Callable[..., Any] | None = getattr(_imported(module, dotted), name, None)
+    function: Callable[..., Any] | None = pure_form(dotted) or getattr(_imported(module, dotted), name, None)
     if function is None:
         raise MissingDependencyError(f"the program calls `{dotted}`, which the installed version lacks")
     return function

@@ -160,11 +160,14 @@ class Capture:
         held = [outer.inputs.traced[value].held() for value in every]
         updates = {at: now.value for at, now in enumerate(held) if now.content is not every[at]}
         changes = list(outer.state.changes.values()) if outer.is_guarded else []
-        self.results.is_stateful = bool(changes) or max(updates, default=-1) >= len(inputs)
+        generators = [drawn for drawn in outer.state.generators.values() if drawn.source]
+        self.results.is_stateful = bool(changes or generators) or max(updates, default=-1) >= len(inputs)
         locate, trace.builder.locate, trace.builder.location = trace.builder.locate, None, _definition(self.function)
         structure, self.result_code = self.results.add(result)
         for change in filter(None, [*changes, outer.state.output]):
             self.results.store(change)
+        if generators:
+            self.results.store_draws(generators)
         trace.builder.locate, self._ending = locate, (structure, updates)
 
     def _name(self, parameter: str) -> str:

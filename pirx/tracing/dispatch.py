@@ -314,8 +314,9 @@ class Dispatcher:
         )
         finish = [
             f"[{', '.join(outputs)}] = outputs" if len(outputs) != 1 else f"{outputs[0]} = outputs",
-            *(f"{passed[at]}[...] = u{at}" for at in updates),
             *returned,
+            results.commit,
+            *(f"{passed[at]}[...] = u{at}" for at in updates),
             *results.lines,
             *results.stores,
             *(["key = id(args[0])", "if key not in latest: forget_with(args[0])"] if self._is_method else ["key = 0"]),

@@ -19,9 +19,10 @@ from pirx.tracing.core.containers import can_remake, contents_of, remade
 from pirx.tracing.core.markers import UNBOUND, UNUSED, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import current
+from pirx.tracing.environment.generators import commit
 from pirx.tracing.environment.reads import IMMUTABLES, environment
 from pirx.tracing.environment.sources import Script, Source
-from pirx.tracing.environment.state import Change
+from pirx.tracing.environment.state import Change, Drawn
 from pirx.tracing.values.items import Choice, Group, ItemType, Leaf, shared_out
 from pirx.tracing.values.lifting import is_numeric, load, python_types, to_tensor, to_traced
 from pirx.tracing.values.list_state import state_of
@@ -81,6 +82,7 @@ class Results:
         self.sources: list[Source] = []
         """`s0` and so on: what is returned as it was read."""
         self.stores: list[str] = []
+        self.commit = ""
         self.is_stateful = False
         self._escaped: dict[Storage, str] = {}
         self._constant = script.constant
@@ -124,6 +126,17 @@ class Results:
         if value is not UNBOUND and value is not UNUSED:
             arguments = self._source(change.owner), self._constant(change.key), self.add(value)[1]
             self.stores.append(f"{condition}{self._constant(change.store)}({', '.join(arguments)})")
+
+    def store_draws(self, generators: Sequence[Drawn]) -> None:
+        """The call starts over if another thread has drawn meanwhile, so this comes before any other change."""
+        if any(op.name == "callback" for op in current().builder.log):
+            raise refusal("a callback might draw from the generator that the function draws from", "Draw outside.")
+        changes = (
+            f"({self._source(source.base)}, {self._source(source)}, {self._extra(variable.get())})"
+            for _, variable, source in generators
+            if source and source.base
+        )
+        self.commit = f"if not {self._constant(commit)}({', '.join(changes)}): continue"
 
     def _view(self, array: Traced) -> str | None:
         """`array` as a view of an outer one, if subscripts alone lead to it."""

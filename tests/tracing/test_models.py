@@ -16,7 +16,7 @@ from tests.support.twins import difference, module_of
 pirx.jit(len), pirx.grad(len), pirx.callback  # which register their models
 
 _SOURCE = """
-import collections, dataclasses, functools, logging, operator, numpy as np, pirx
+import collections, dataclasses, functools, logging, operator, random, numpy as np, pirx
 from types import SimpleNamespace
 
 @dataclasses.dataclass

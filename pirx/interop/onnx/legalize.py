@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pirx.errors import UnsupportedError
 from pirx.interop import regions
 from pirx.interop.onnx.collecting import collect_on_tapes, is_tape
 from pirx.interop.onnx.formulas import FORMULAS, Formula, as_is
@@ -69,6 +70,10 @@ _ORDERING = (
 _UNSIGNED = ("floor_divide", "remainder", "fmod", "power", "left_shift", "right_shift", "absolute", "sign")
 
 
+WITHOUT_A_FORM = {"bitcast": "compute with the float itself", "draw": "pass the random numbers in"}
+"""The primitives that cannot be exported, each with a way out."""
+
+
 def legalize(program: Program, opset: int) -> Program:
     return _Legalizer(eliminate_dead_code(collect_on_tapes(program)), opset).run()
 
@@ -79,6 +84,8 @@ class _Legalizer(Rebuilder):
         self.builder = _LegalBuilder(empty_like(source), opset)
 
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        if op.name in WITHOUT_A_FORM:
+            raise UnsupportedError(f"{op.location}: ONNX has nothing for `{op.name}`: {WITHOUT_A_FORM[op.name]}")
         if op.regions or not op.results or not operands or is_tape(op.operands[0]):
             return self.copy(op, operands)
         return [self.builder.emit(op.name, *operands, **op.attrs)]

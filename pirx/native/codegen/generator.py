@@ -159,16 +159,18 @@ class Generator:
         if op.name in CONTROL_OPS or self._check(op):
             result = LOWERINGS[op.name](self, op)
         else:  # the code after it is never reached, but must still compile
-            for _, name in self.unbound_axes(op.result()):
-                self.writer.bind(name, "0")
-            result = literal(0, op.result().tensor_type.dtype)
+            for value in op.results:
+                for _, name in self.unbound_axes(value):
+                    self.writer.bind(name, "0")
+                self.define(value, literal(0, value.tensor_type.dtype))
+            return
         if result is not None:
             self.define(op.result(), result)
 
     def _check(self, op: Operation) -> bool:
         """Write the guards of `op`, and work out the sizes of its result. False if it is sure to fault."""
         rule = rule_with_fused(op)
-        shape = shape_of(rule.types[0]) if rule.types else ()
+        shape = [dim for type_ in rule.types for dim in shape_of(type_)]
         if not rule.guards and all(isinstance(dim, int) for dim in shape):
             return True
         operands = [self.scalar(value) if value.type == TensorType(I64) else None for value in op.operands]
@@ -176,7 +178,8 @@ class Generator:
             self.writer.guard(guard, operands)
         if rule.failed:
             return False
-        for inferred, declared in zip(shape, shape_of(op.results[0].type) if shape else (), strict=True):
+        stated = [dim for result in op.results for dim in shape_of(result.type)] if shape else []
+        for inferred, declared in zip(shape, stated, strict=True):
             if inferred != DATA_DEPENDENT:
                 code = self.writer.checked_size(inferred, operands)
                 if declared != inferred and (name := dims.symbol_name(declared)) and not self.writer.is_bound(name):

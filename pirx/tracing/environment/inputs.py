@@ -90,7 +90,7 @@ class Inputs:
         current().builder.examples[value] = item
         if key is not None:
             self._keys[value] = key
-        if is_hidden and not value.needs_gradient:
+        if key is not None and is_hidden and not value.needs_gradient:
             self.optional.add(key)
         elif key is not None and not is_hidden:
             (self.counts if type(item) is int else self.optional).add(key)

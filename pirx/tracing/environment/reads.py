@@ -294,6 +294,8 @@ class Environment:
         """`MISSING` if there is none. With `is_hooked`, the class has hooks, which a guard must not run."""
         if variable := self.state.variable_at(owner, name):
             return _held_in(variable)
+        if id(owner) in self.state.generators and name in ("state", "gauss_next"):
+            raise refusal("a generator's state is read after a draw", "Read it outside the function.")
         if name == "__dict__":
             self._require_unchanged(owner)
         source = self.pin(owner)

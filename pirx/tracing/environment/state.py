@@ -1,4 +1,4 @@
-"""What a function under `jit` changes outside itself. The trace keeps each change aside, and the call makes it last.
+"""What a function changes outside itself. The trace keeps each change aside, for a call or a Session to make last.
 
 An attribute, an item or a closure's variable that is written becomes a variable of the whole function, which branches
 and loops join like any other. What is appended to an outer container is a list of the trace's own.
@@ -27,6 +27,15 @@ class Change(NamedTuple):
     variable: Variable
 
 
+class Drawn(NamedTuple):
+    """A generator of random numbers, whose state the trace has taken over."""
+
+    generator: Any
+    variable: Variable
+    source: Source | None
+    """That of its state, if `jit` must store the new one."""
+
+
 def _extend(owner: Any, _: None, items: list[Any]) -> None:
     (set.update if isinstance(owner, set) else built_in_base(owner).extend)(owner, items)
 
@@ -38,6 +47,8 @@ class State:
         """By the id of a closure's cell, or of the twin that traced code has: the twin, the source and the cell."""
         self.owners: dict[int, Any] = {}
         """By id, the objects with a change that they do not show."""
+        self.generators: dict[int, Drawn] = {}
+        """By the id of the bit generator."""
         self.output: Change | None = None
         self._rows: dict[Hashable, list[Any]] = {}
         self._count = Variable(".printed", CellType(0))

@@ -41,6 +41,7 @@ from pirx.tracing.core.markers import is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import PURE
 from pirx.tracing.core.trace import call, current
+from pirx.tracing.environment.generators import SHARED, is_drawn_from
 from pirx.tracing.environment.reads import COLLECTIONS, IMMUTABLES, VIEWS, environment, is_literal
 from pirx.tracing.environment.sources import entries, viewed
 from pirx.tracing.flow.methods import user_method
@@ -49,7 +50,6 @@ from pirx.tracing.values.lifting import ARRAYS, holds_traced, is_numeric, is_tra
 from pirx.tracing.values.traced import Traced
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-_GLOBAL_GENERATORS = owner_of(random.random), owner_of(np.random.random_sample)
 _BUFFERS = (bytearray, array.array)
 _SEEDS = {"rng", "seed", "random_state"}
 #: What a snapshot must not freeze, though it runs other unknown calls once.
@@ -137,8 +137,8 @@ def may_snapshot() -> bool:
     return not environment().is_guarded and not current().region.depth
 
 
-def _is_own(item: Any) -> bool:
-    is_global = any(item is generator for generator in _GLOBAL_GENERATORS)
+def is_own(item: Any) -> bool:
+    is_global = any(item is generator for generator in SHARED.values())
     return not is_global and current().is_fresh(root_of(item) if isinstance(item, np.ndarray) else item)
 
 
@@ -153,7 +153,9 @@ def concrete(item: Any, name: str) -> Any:
         current().outer.make_constant([to_traced(item).read()] if is_numeric(item) else [])
         way_out = "The docs list the functions that are. Write it with those, or compute it outside."
         raise refusal(f"`{name}` is not supported on traced values", way_out)
-    if isinstance(item, GENERATORS) and (not _is_own(item) or isinstance(item, random.SystemRandom)):
+    if isinstance(item, GENERATORS) and (
+        isinstance(item, random.SystemRandom) or not is_own(item) or is_drawn_from(item)
+    ):
         refuse_draw(name)
     if isinstance(item, FunctionType | MethodType | functools.partial) and not _is_plain(item):
         return functools.wraps(item)(lambda *args, **kwargs: concrete(call(item, *args, **kwargs), name))
@@ -168,7 +170,7 @@ def concrete(item: Any, name: str) -> Any:
 
 
 def refuse_draw(name: str) -> NoReturn:
-    way_out = "Pass the numbers in, or draw them from a generator that the function seeds, outside any traced loop."
+    way_out = "Pass the numbers in, or draw them with the methods of a generator of NumPy's or of `random`."
     raise refusal(f"`{name}` gives other numbers on each call, and the program would freeze one draw", way_out)
 
 
@@ -200,7 +202,7 @@ def fold(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if not is_known:
         _require_snapshot(function, name)
     inputs = list(reachable(holder, given, named))
-    with unchanged(name, inputs if is_known else [*inputs, *_GLOBAL_GENERATORS]):
+    with unchanged(name, inputs if is_known else [*inputs, *SHARED.values()]):
         result = run_natively(function, given, named)
     if (
         isinstance(result, np.ndarray)
@@ -224,7 +226,7 @@ def _state_of(item: Any) -> Any:
 def unchanged(name: str, items: Sequence[Any]) -> Iterator[None]:
     """Refuse a change to any of `items` that is older than the present region, and undo it."""
     old = [item for item in items if not isinstance(item, (*IMMUTABLES, type, Traced, random.SystemRandom))]
-    old = [item for item in old if not _is_own(item)]
+    old = [item for item in old if not is_own(item)]
     before = [
         (item, _state_of(item), copy.copy(item) if isinstance(item, (np.ndarray, *CONTAINERS)) else None)
         for item in old

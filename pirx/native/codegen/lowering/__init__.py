@@ -7,6 +7,7 @@ from pirx.native.codegen.lowering import (  # noqa: F401
     calls,
     control,
     convolution,
+    draws,
     entropy,
     indexing,
     layout,
