@@ -23,7 +23,8 @@ CLASSES: dict[str, Any] = {
 }
 _SHARED = """beta binomial chisquare dirichlet exponential f gamma geometric gumbel hypergeometric laplace logistic
     lognormal logseries multinomial negative_binomial noncentral_chisquare noncentral_f pareto power rayleigh
-    standard_cauchy standard_exponential standard_gamma standard_normal standard_t triangular vonmises wald weibull zipf"""
+    standard_cauchy standard_exponential standard_gamma standard_normal standard_t triangular vonmises wald
+    weibull zipf"""
 _METHODS = {
     "numpy.random.Generator": f"{_SHARED} integers multivariate_hypergeometric permuted random",
     "numpy.random.RandomState": f"{_SHARED} randint",

@@ -11,8 +11,8 @@ from pirx.ir import Builder, Effect, Operation, Program, TensorType, rule_of
 from pirx.ir.inference import DATA_DEPENDENT
 from pirx.ir.registry import CONTROL_OPS, lookup
 from pirx.ir.sweep import needed_items, sweep
+from pirx.ops.faults import emit_checks, emit_size, may_fault, must_run_to_fault
 from pirx.ops.tensor import building
-from pirx.passes.faults import emit_checks, emit_size, may_fault, must_run_to_fault
 from pirx.passes.rebuild import rebuild
 
 

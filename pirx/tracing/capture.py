@@ -177,13 +177,16 @@ class Capture:
 
 def _narrower(plan: Plan, outer: Environment) -> Plan | None:
     """After a refusal under `jit`: a plan that knows more, and serves fewer calls. What seldom varies goes first."""
-    inputs, fresh = outer.inputs, Plan(constants=set(plan.constants), may_fill_caches=plan.may_fill_caches)
-    if not inputs.optional <= plan.constants:
-        fresh.constants, fresh.has_fixed_sizes = plan.constants | inputs.optional, plan.has_fixed_sizes
-    elif not plan.has_fixed_sizes and any(entry.value.tensor_type.rank for entry in inputs.listed):
+    inputs, kept = outer.inputs, ("may_fill_caches", "may_catch", "has_fixed_sizes")
+    fresh = Plan(constants=set(plan.constants), **{name: getattr(plan, name) for name in kept})
+    if plan.has_caught and outer.is_guarded:
+        fresh.may_catch = False
+    elif not inputs.optional <= plan.constants:
+        fresh.constants |= inputs.optional
+    elif not plan.has_fixed_sizes and any(entry.value.tensor_type.rank for entry in inputs.listed if outer.is_guarded):
         fresh.has_fixed_sizes = True
     elif not inputs.counts <= plan.constants:
-        fresh.constants, fresh.has_fixed_sizes = plan.constants | inputs.counts, plan.has_fixed_sizes
+        fresh.constants |= inputs.counts
     else:
         return None
     return fresh

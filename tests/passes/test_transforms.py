@@ -79,9 +79,11 @@ def test_derivatives_of_a_primitive(case):
 
 @pytest.mark.parametrize("case", first_of_each(sample_cases()), ids=lambda case: case.id)
 def test_batching_a_primitive(case):
-    count = len(case.program.inputs)
+    count, items = len(case.program.inputs), varied(case.inputs(3, special=False))
+    if case.primitive == "draw":  # no parameter may be negative
+        items = [[np.asarray(abs(array)) for array in item] for item in items]
     for shared in {(), *((at,) for at in range(1, min(count, 4))), tuple(range(2, count))}:
-        assert_batches(case.program, varied(case.inputs(3, special=False)), shared)
+        assert_batches(case.program, items, shared)
 
 
 def check_generated(seed):

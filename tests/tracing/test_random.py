@@ -26,7 +26,7 @@ g.choice(n), g.choice(x), g.choice(x, (2, n)), g.choice(4, n, p=x), g.choice(n, 
 g.permutation(n), g.permutation(x), g.permutation(np.outer(x, x)), g.shuffle(y := x * 2), y, g.choice(20_000, n, False)
 g.beta(x, 2), g.dirichlet(x), g.lognormal(size=n), g.multinomial(n, x), g.standard_t(n)"""
 OF_GENERATOR = """g.integers(n), g.integers(-n, n, 9, endpoint=True), g.integers(2**40, size=n), g.integers(1)
-g.integers(2**32, size=3), g.integers(np.arange(4), n), g.integers(9, size=n, dtype=np.uint8), g.random(3, np.float32)"""
+g.integers(2**32, size=3), g.integers(np.arange(4), n), g.integers(9, size=n, dtype=np.uint8), g.random(3, "f4")"""
 OF_LEGACY = "g.randint(n), g.randint(-n, 2**40, 9), g.rand(), g.rand(n, 2), g.randn(), g.randn(n), g.seed(n), g.rand()"
 OF_PYTHON = """g.random(), g.uniform(-1, n), g.gauss(), g.gauss(n, 2), g.gauss(), g.expovariate(2), g.triangular()
 g.randint(1, n), g.randrange(3, 10**12, n), g.getrandbits(40), g.choice([2, 5, n]), g.choices(range(n), k=3)

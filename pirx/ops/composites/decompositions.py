@@ -63,7 +63,7 @@ def _decomposed(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     They have no gradient: a rotation that is skipped has a slope all the same, so each caller names a formula.
     """
     (height, width), wide = a.shape, apply("stop_gradient", cast(a, F64))
-    require(xp.isfinite(wide), "SVD did not converge")
+    require(xp.isfinite(wide), "SVD did not converge", error="LinAlgError")
     scale = xp.max(abs(wide), initial=np.finfo(F64).tiny)
     negligible = _EPSILON**3
 

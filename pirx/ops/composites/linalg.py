@@ -112,7 +112,7 @@ def solve(a: Any, b: Any) -> Tensor:
     batch = basic.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
     sides = [basic.broadcast_to(cast(side, F64), (*batch, *side.shape[-2:])) for side in (a, columns)]
     reduced, pivots = _eliminate(xp.concatenate(sides, -1))
-    require(pivots != 0, "Singular matrix")
+    require(pivots != 0, "Singular matrix", error="LinAlgError")
     solution = basic.take_window(reduced, {reduced.ndim - 1: (a.shape[-1], columns.shape[-1], 1)})
     return cast(solution[..., 0] if b.ndim == 1 else solution, linalg_dtype(a, b))
 
@@ -144,13 +144,15 @@ def cholesky(a: Any, *, upper: bool = False) -> Tensor:
         return xp.matrix_transpose(cholesky(xp.matrix_transpose(a)))
     wide, numbers = cast(a, F64), basic.iota(a.shape[-1])
 
-    def step(k: Tensor, lower: Tensor) -> list[Tensor]:
+    def step(k: Tensor, lower: Tensor, is_positive: Tensor) -> list[Tensor]:
         column = wide[..., k] - (lower @ lower[..., k, :, None])[..., 0]
-        require(column[..., k] > 0, "Matrix is not positive definite")
+        is_positive = is_positive & (column[..., k] > 0).all()
         column = select(numbers >= k, column / xp.sqrt(column[..., k, None]), 0)
-        return [select(numbers == k, column[..., None], lower)]
+        return [select(numbers == k, column[..., None], lower), is_positive]
 
-    return cast(counted_loop(a.shape[-1], [basic.zeros_like(wide)], step)[0], linalg_dtype(a))
+    lower, is_positive = counted_loop(a.shape[-1], [basic.zeros_like(wide), np.True_], step)
+    require(is_positive, "Matrix is not positive definite", error="LinAlgError")  # outside the loop, for a `try`
+    return cast(lower, linalg_dtype(a))
 
 
 @implements(np.linalg.matrix_power, aliasing="maybe_view")

@@ -111,6 +111,6 @@ class Draw(Primitive):
         for given, allowed in zip(parameters, kind.parameters, strict=True):
             if not np.all((allowed.low <= given) & (given <= allowed.high)):
                 raise fault("ValueError", allowed.complaint)
-        given = [parameter + 0 for parameter in parameters]  # NumPy takes -0.0 for a negative number
-        after, drawn = drawing(kind.cls, state, lambda real: kind.draw(real, *given, int(count)))
+        plain = [parameter + 0 for parameter in parameters]  # NumPy takes -0.0 for a negative number
+        after, drawn = drawing(kind.cls, state, lambda real: kind.draw(real, *plain, int(count)))
         return [after, np.asarray(drawn, kind.dtype)]

@@ -34,6 +34,12 @@ class _Normalizer(ast.NodeTransformer):
             node.orelse = []  # it never runs
         return self.generic_visit(node)
 
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        if node.handlers and node.finalbody:
+            inner = ast.copy_location(ast.Try(node.body, node.handlers, node.orelse, []), node)
+            node.body, node.handlers, node.orelse = [inner], [], []
+        return self.generic_visit(node)
+
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         if not __debug__:
             return ast.copy_location(ast.Pass(), node)

@@ -58,6 +58,11 @@ def _drop_annotations(function: ast.FunctionDef) -> None:
     function.returns = None
 
 
+def _needs_exception(handler: ast.ExceptHandler) -> bool:
+    raises_again = any(isinstance(node, ast.Raise) and node.exc is None for node in ast.walk(handler))
+    return raises_again or any(isinstance(node, ast.Name) and node.id == handler.name for node in ast.walk(handler))
+
+
 def _convert_body(function: ast.FunctionDef, is_generator: bool) -> None:
     normalize(function, is_generator)
     function.body = (_Statements if is_generator else _ControlFlow)(function).function_body()
@@ -238,6 +243,8 @@ class _Statements:
             caught = thunk(handler.type or load("BaseException"))
             body = [ast.With([ast.withitem(call("catching", caught))], body)]
             handler.body = [on_line(ast.Expr(call("caught")), handler), *self.block(handler.body)]
+        if node.finalbody:  # so that no outer `try` takes a fault past it
+            body = [ast.With([ast.withitem(call("catching", thunk(ast.Tuple([], ast.Load()))))], body)]
         return [type(node)(body, node.handlers, orelse, self.block(node.finalbody))]
 
     convert_TryStar = convert_Try
@@ -339,6 +346,20 @@ class _ControlFlow(_Statements):
 
     def try_else(self, node: ast.Try) -> list[ast.stmt]:
         return self.block(node.orelse, is_guarded=bool(names.exits(node.body)))
+
+    def convert_Try(self, node: ast.Try) -> list[ast.stmt]:
+        if not node.handlers or node.finalbody or any(map(_needs_exception, node.handlers)):
+            return super().convert_Try(node)
+        variables = self.written([*node.body, *(line for each in node.handlers for line in each.body), *node.orelse])
+        bodies = [self.block(node.body), self.try_else(node), *(self.block(each.body) for each in node.handlers)]
+        blocks, exits = [self.nested(variables, body) for body in bodies], self.exit_targets()
+        body, otherwise, *rest = (load(block.name) for block in blocks)
+        classes = (thunk(self.value(each.type) if each.type else load("BaseException")) for each in node.handlers)
+        handlers = ast.Tuple(
+            [ast.Tuple(list(pair), ast.Load()) for pair in zip(classes, rest, strict=True)], ast.Load()
+        )
+        seen = cells([*variables, *(flag for flag, _ in exits)])
+        return [*blocks, ast.Expr(call("attempt", body, otherwise, handlers, seen, self.liveness.after[node], exits))]
 
     def convert_If(self, node: ast.If) -> list[ast.stmt]:
         variables = self.written([*node.body, *node.orelse])

@@ -60,6 +60,9 @@ class Plan:
     has_fixed_sizes: bool = False
     """Whether, under `jit`, each size of an array is a constant and selects a trace."""
     may_fill_caches: bool = True
+    may_catch: bool = True
+    """Whether a fault that a `try` catches becomes a branch. If not, it stays a fault, and `jit` runs Python then."""
+    has_caught: bool = False
     has_warned: bool = False
     has_two_layers: bool = False
 
@@ -84,8 +87,11 @@ class _TraceBuilder(Builder):
         super().__init__(program)
         self.locate = here
         self.log: list[Operation] = []
+        self.before_insert: Callable[[Operation], None] | None = None
 
     def insert(self, op: Operation) -> Operation:
+        if self.before_insert:
+            self.before_insert(op)
         self.log.append(op)
         return super().insert(op)
 
@@ -141,6 +147,13 @@ class Trace:
         self.assigned_at: dict[tuple[str, int], Location] = {}
         self.raised: list[BaseException] = []
         """What `raise` statements have raised."""
+        self.raising: type | None = None
+        """The class of the exception that the check being made stands for, if Python is sure to raise that."""
+        self.raised_by: dict[Operation, type] = {}
+        """The checks that come from `raise` statements."""
+        self.accounted_for: set[Operation] = set()
+        """The ops whose faults an earlier branch or check has taken over."""
+        self.open_books = 0
         self.managers: list[Any] = []
         """Those of the `with` blocks that are open."""
         self.handlers: list[Callable[[], None]] = []
@@ -174,8 +187,11 @@ class Trace:
 
     @contextmanager
     def keeping_books(self) -> Iterator[None]:
-        start = len(self.builder.log)
-        yield
+        start, self.open_books = len(self.builder.log), self.open_books + 1
+        try:
+            yield
+        finally:
+            self.open_books -= 1
         self.bookkeeping.update(self.builder.log[start:])
 
     def record_birth(self, item: Any, region: Region | None = None) -> None:

@@ -1,4 +1,4 @@
-"""`raise`, `try` and `with`. A program cannot catch its own faults, so code that would is refused."""
+"""`raise`, `try` and `with`. Code that would catch a fault is refused, unless `attempts` makes a branch of it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ import numpy as np
 from pirx.errors import PirxError
 from pirx.ir import Effect, Operation, rule_of
 from pirx.ir.registry import CONTROL_OPS, lookup
+from pirx.tracing.core.containers import reachable
 from pirx.tracing.core.locations import quoted
 from pirx.tracing.core.refusals import AlwaysRaises, Restart, refusal
 from pirx.tracing.core.trace import call, current
@@ -32,14 +33,18 @@ def raising(error: Any) -> Any:
     return error
 
 
+def is_tracers_own(error: BaseException | None) -> bool:
+    return isinstance(error, _TRACERS_OWN) and not any(error is raised for raised in current().raised)
+
+
 def caught() -> None:
     """The first statement of each `except`, so that it cannot swallow a refusal."""
     error = sys.exception()
-    if isinstance(error, _TRACERS_OWN) and not any(error is raised for raised in current().raised):
+    if error is not None and is_tracers_own(error):
         raise error
 
 
-def _faults(op: Operation) -> list[str]:
+def faults_of(op: Operation) -> list[str]:
     if op.name in ("call", "callback"):
         return ["Exception"]
     if op.name in CONTROL_OPS or op.name.startswith("checked_") or not op.operands:
@@ -50,40 +55,43 @@ def _faults(op: Operation) -> list[str]:
     return [*from_data, *(guard.error for guard in rule_of(op).guards)]
 
 
-def _class_of(kind: str) -> Any:
+def class_of_fault(kind: str) -> Any:
     return np.linalg.LinAlgError if kind == "LinAlgError" else getattr(builtins, kind)
 
 
 def _caught(kind: type, classes: Any) -> list[type]:
-    """A fault has only a built-in type, where NumPy's may be a subclass, as LinAlgError is of ValueError."""
-    listed = classes if isinstance(classes, tuple) else (classes,)
-    return [kind] if issubclass(kind, classes) else [cls for cls in listed if issubclass(cls, kind)]
+    """A library's call may raise anything, so a handler of any subclass counts."""
+    if kind is not Exception or issubclass(kind, classes):
+        return [kind] * issubclass(kind, classes)
+    return [cls for cls in reachable(classes, into_objects=False) if isinstance(cls, type) and issubclass(cls, kind)]
 
 
 @contextlib.contextmanager
-def catching(classes: Callable[[], Any]) -> Iterator[None]:
+def catching(classes: Callable[[], Any], is_lenient: bool = False) -> Iterator[None]:
+    """Refuse a fault of `classes`. With `is_lenient`, one that no `raise` asks for is left for `jit` to handle."""
     trace = current()
-    checked, first_raise = len(trace.builder.log), len(trace.raised)
+    checked = len(trace.builder.log)
 
     def check() -> None:
         nonlocal checked
-        raised, ops, checked = (
-            [type(error) for error in trace.raised[first_raise:]],
-            trace.builder.log[checked:],
-            len(trace.builder.log),
-        )
-        for op in ops:
-            kinds = [_class_of(name) for name in _faults(op)] + raised * (op.name == "check")
+        ops, checked = trace.builder.log[checked:], len(trace.builder.log)
+        for op in (op for op in ops if op.operands and op not in trace.accounted_for):  # a discarded op has none
+            kinds = [] if is_lenient else list(map(class_of_fault, faults_of(op)))
+            kinds = [trace.raised_by[op]] if op in trace.raised_by else kinds
             if kind := next((found for kind in kinds for found in _caught(kind, classes())), None):
                 raise refusal(
                     f"whether this `try` catches a {kind.__name__} depends on the inputs\n"
                     f"  {quoted(op.location)}    may raise it",
-                    "A program cannot catch its own faults. Test for the case with an `if`.",
+                    "A program catches a fault only outside inner branches and loops. Test for the case with an `if`.",
                 )
 
     trace.handlers.append(check)
     try:
         yield
+    except Exception as error:
+        if not is_tracers_own(error):  # a fault might have come first
+            check()
+        raise
     finally:
         trace.handlers.remove(check)
     check()
@@ -101,7 +109,7 @@ class _Managed:
         return self._call("__enter__")
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
-        if isinstance(error, _TRACERS_OWN) and not any(error is raised for raised in current().raised):
+        if is_tracers_own(error):
             return False  # the attempt is over, and tracing has no effects to undo
         is_handled = self._call("__exit__", kind, error, traceback)
         return error is not None and decided(truth(is_handled))

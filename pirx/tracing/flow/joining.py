@@ -39,6 +39,13 @@ class Path:
 
     @classmethod
     def run(cls, scope: Scope, variables: Iterable[Slot], code: Callable[[], Any], verb: str, is_loop: bool) -> Path:
+        with cls.running(scope, variables, verb, is_loop) as path:
+            code()
+        return path
+
+    @classmethod
+    @contextmanager
+    def running(cls, scope: Scope, variables: Iterable[Slot], verb: str, is_loop: bool) -> Iterator[Path]:
         trace = current()
         region = Region(scope, is_loop or trace.region.in_loop)
         path = cls(region, verb)
@@ -46,7 +53,7 @@ class Path:
             for variable in variables:
                 trace.touch(variable, always=True)
             try:
-                code()
+                yield path
             except AlwaysRaises:
                 path.is_dead = True
             except (LimitError, RecursionError):
@@ -63,7 +70,6 @@ class Path:
                     path.slots[key], path.values[key] = slot, slot.get()
                     slot.set(old)
                 region.journal.clear()
-        return path
 
     def report(self) -> None:
         """Raise this path's error, or pass it to the region around, if that may yet be traced again."""

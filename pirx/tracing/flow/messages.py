@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import traceback
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -128,8 +129,19 @@ def fail_unless(condition: Tensor, error: BaseException) -> None:
     parts = [f"{type(error).__name__}: "] * (kind != type(error).__name__) + Message(_parts_of(error)).parts
     text = "".join(part.replace("{", "{{").replace("}", "}}") if isinstance(part, str) else "{}" for part in parts)
     operands = [condition.value, *(part.value for part in parts if isinstance(part, Tensor))]
-    op = current().builder.create("check", operands, {"message": text, "error": kind})
-    op.location = raised_at(error) or op.location
+    trace = current()
+    is_limit = isinstance(error, ValueError) and ".prelude." in _raising_module(error)
+    trace.raising = None if is_limit else type(error)
+    try:
+        op = trace.builder.create("check", operands, {"message": text, "error": kind})
+    finally:
+        trace.raising = None
+    op.location, trace.raised_by[op] = raised_at(error) or op.location, type(error)
+
+
+def _raising_module(error: BaseException) -> str:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return str(frames[-1].f_globals.get("__name__")) if frames else ""
 
 
 def can_check_outside(block: Block, error: BaseException) -> bool:

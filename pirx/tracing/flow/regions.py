@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pirx.ir import Operation
@@ -32,9 +33,18 @@ def trace_branch(
     variables: Collection[Variable],
     is_live: IsLive = always_live,
 ) -> None:
-    trace = current()
-    builder, condition = trace.builder, predicate.value
-    first = Path.run(builder.open_scope(), variables, then, "is", is_loop=False)
+    with branching(predicate, otherwise, variables, is_live):
+        then()
+
+
+@contextmanager
+def branching(
+    predicate: Tensor, otherwise: Callable[[], Any], variables: Collection[Variable], is_live: IsLive
+) -> Iterator[None]:
+    """An `if` whose first side is the body of the `with` block."""
+    builder, condition = current().builder, predicate.value
+    with Path.running(builder.open_scope(), variables, "is", is_loop=False) as first:
+        yield
     first.report()
     if first.raised and first.region and messages.can_check_outside(first.region.scope.block, first.raised):
         first.region.scope.block.discard()  # `if bad: raise` is a check, and no branch

@@ -6,6 +6,7 @@ from typing import Any
 
 from pirx.tracing.core.markers import UNUSED
 from pirx.tracing.core.trace import bind, new
+from pirx.tracing.flow.attempts import attempt
 from pirx.tracing.flow.attributes import delete_attribute, get_attribute, set_attribute, update_attribute
 from pirx.tracing.flow.calls import call, keywords
 from pirx.tracing.flow.classes import base, defined_class
@@ -33,9 +34,9 @@ from pirx.tracing.values.lifting import load
 from pirx.tracing.values.tables import made
 
 __all__ = [  # noqa: RUF022
-    "Clause", "Comprehension", "Element", "Filter", "KEY", "UNUSED", "all_hold", "any_holds", "assign", "base",
-    "binary", "bind", "branch", "call", "catching", "caught", "choose", "collect", "compare", "decided", "defined",
-    "defined_class", "delete_attribute", "delete_item", "dict_of", "for_loop", "format_field", "generator",
+    "Clause", "Comprehension", "Element", "Filter", "KEY", "UNUSED", "all_hold", "any_holds", "assign", "attempt",
+    "base", "binary", "bind", "branch", "call", "catching", "caught", "choose", "collect", "compare", "decided",
+    "defined", "defined_class", "delete_attribute", "delete_item", "dict_of", "for_loop", "format_field", "generator",
     "get_attribute", "get_item", "imported", "in_place", "iterate", "iterate_unpacked", "join_text", "keywords", "load",
     "made", "managed", "match_class", "match_mapping", "match_rest", "match_sequence", "merged", "named", "negate",
     "new", "own", "pull", "raising", "result", "set_attribute", "set_global", "set_item", "set_of", "short_circuit",

@@ -70,7 +70,7 @@ def length(items: Any, /) -> Any:
     if isinstance(items, FlatIterator):
         return number(items.steps.length())
     if isinstance(items, Traced):
-        return items.shape[0] if items.ndim else len(items)
+        return items.shape[0] if items.ndim else len(np.zeros(()))
     if is_growing(items) or isinstance(items, TracedRange):
         return number(items.count() if isinstance(items, TracedRange) else state_of(items).length)
     if method := user_method(items, "__len__"):

@@ -55,6 +55,7 @@ def _reinterpreted(x: Tensor, dtype: Any) -> Tensor:
 
 
 def view_as(array: Traced, dtype: Any = None) -> Any:
+    dtype = None if dtype is np.ndarray else dtype
     old, new = array.dtype, array.dtype if dtype is None else as_dtype(dtype)
     is_possible = old.itemsize == new.itemsize and {old.kind, new.kind} <= set("iuf") and np.float16 not in (old, new)
     if (old != new and not is_possible) or not np.dtype(new if dtype is None else dtype).isnative:

@@ -49,8 +49,8 @@ def check(program, input_sets, path, opset):
 @pytest.mark.parametrize("opset", [11, 18])
 @pytest.mark.parametrize("case", samples.sample_cases(), ids=lambda case: case.id)
 def test_every_primitive_keeps_numpys_meaning(case, opset, tmp_path):
-    if case.primitive == "nextafter":
-        with pytest.raises(pirx.PirxError, match="no op for `nextafter`"):
+    if case.primitive in ("nextafter", "bitcast", "draw"):
+        with pytest.raises(pirx.PirxError, match=f"no op for `{case.primitive}`"):
             export_checked(case.program, tmp_path / "m.onnx", opset)
         return
     inputs = [case.inputs(n, special=case.primitive not in WHOLE) for n in samples.SIZES]

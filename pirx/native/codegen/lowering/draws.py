@@ -39,9 +39,8 @@ def draw(g: Generator, op: Operation) -> None:
     is_twister = int(g.shape(after) == (TWISTER_WORDS,))
     writer.files["draws.c"] = None
     writer.line(f"extern void {function}(u64 *, int, i64, const i64 *, i64, const f64 *, i64, void *);")
-    writer.line(
-        f"{function}({nests.address(writer, state)}, {is_twister}, {count.code}, {', '.join(passed.values())}, {target});"
-    )
+    arguments = nests.address(writer, state), str(is_twister), count.code, *passed.values(), target
+    writer.line(f"{function}({', '.join(arguments)});")
     writer.charge(g.shape(drawn)[0])
     g.define(after, state)
     g.define(drawn, writer.variable(kind.dtype, result.code) if isinstance(result, Scalar) else result)

@@ -97,7 +97,8 @@ def _choice(
     generator: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None, axis: int = 0, shuffle: bool = True
 ) -> Any:
     is_count = np.ndim(a) == 0
-    among, shape = operator.index(a) if is_count else np.shape(a)[axis], () if size is None else size
+    among = operator.index(a) if is_count else np.shape(a)[axis]
+    shape: Any = () if size is None else size
     if among <= 0 or (_is_legacy(generator) and np.ndim(a) > 1):
         raise ValueError("a must be a positive integer, or a sequence that is not empty")
     p, count = None if p is None else _checked_weights(p, among), shape if np.ndim(shape) == 0 else math.prod(shape)
