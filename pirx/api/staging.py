@@ -62,7 +62,7 @@ class Arguments:
             raise TraceError("`jvp` and `vjp` cannot be called from traced code: use `pirx.grad` or `pirx.jacobian`")
         structure, values = flatten((tuple(args), dict(kwargs)))
         for value in values:
-            if not isinstance(value, np.ndarray | np.generic | int | float):
+            if not isinstance(value, np.ndarray | np.generic | int | float | complex):
                 raise ArgumentTypeError(
                     f"an argument holds a {type(value).__name__}: pass arrays and numbers, and close over all else. "
                     "To train a Layer, give `pirx.grad` its traced program."

@@ -106,7 +106,7 @@ def _difference(ours: Any, theirs: Any) -> tuple[str, bool]:
     differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))  # NaN matches NaN
     largest = np.abs(ours[differs].astype(float) - theirs[differs]).max(initial=0)
     rtol, atol = (1e-2, 1e-3) if ours.itemsize == 2 else (1e-3, 1e-4)
-    is_close = np.allclose(ours, theirs, rtol, atol, equal_nan=True) if ours.dtype.kind == "f" else not differs.any()
+    is_close = np.allclose(ours, theirs, rtol, atol, equal_nan=True) if ours.dtype.kind in "fc" else not differs.any()
     return f"{type_of(ours)}, largest error {largest:.3g}", bool(is_close)
 
 

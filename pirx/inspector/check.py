@@ -149,7 +149,7 @@ def _differences(got: Any, want: Any, path: str, rtol: float, atol: float) -> It
         if a.shape != b.shape or (has_dtype and a.dtype != b.dtype.newbyteorder("=")):
             yield f"{path} is {a.dtype}{list(a.shape)} from the program and {b.dtype}{list(b.shape)} from the function"
             return
-        same = np.isclose(a, b, rtol, atol, equal_nan=True) if b.dtype.kind == "f" else a == b
+        same = np.isclose(a, b, rtol, atol, equal_nan=True) if b.dtype.kind in "fc" else a == b
         for index in np.argwhere(~same)[:1].tolist():
             at = tuple(index)
             yield f"{path}{index or ''} is {a[at]} from the program and {b[at]} from the function"
@@ -181,4 +181,6 @@ def random_array(rng: np.random.Generator, dtype: DType, shape: Any, scale: floa
         numbers = np.round(numbers if dtype.kind == "i" and shift < 0 else abs(numbers))
     elif dtype.kind == "b":
         numbers = numbers > 0
+    elif dtype.kind == "c":
+        numbers = numbers + 1j * rng.uniform(-scale, scale, shape)
     return np.asarray(numbers).astype(dtype)[()]

@@ -28,6 +28,7 @@ class Birth(NamedTuple):
 
 def nonfinite_kind(content: Any) -> str | None:
     """The worst that a tensor holds."""
+    content = abs(content) if content.dtype.kind == "c" else content
     if content.dtype.kind != "f":
         return None
     if math.isfinite(content) if not content.shape else np.isfinite(content).all():

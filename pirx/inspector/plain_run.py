@@ -73,7 +73,7 @@ class PlainRun:
 
     def note(self, subject: Subject, value: Any) -> None:
         if self.is_whole:
-            content = np.array(value) if isinstance(value, np.ndarray | np.generic | int | float) else None
+            content = np.array(value) if isinstance(value, np.ndarray | np.generic | int | float | complex) else None
             iterations = tuple(each for call in self.calls for each in call.iterations())
             self.time, self.bytes = self.time + 1, self.bytes + _BYTES_PER_NOTE + getattr(content, "nbytes", 0)
             self.notes[subject].append(Note(self.time, content, iterations))

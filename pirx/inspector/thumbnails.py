@@ -35,7 +35,7 @@ def _pooled(grid: Any, axis: int, size: int) -> Any:
 def thumbnail(array: Array) -> Thumbnail:
     """Axes of size 1 are dropped, and all but the last of the others make the rows. `array` has several elements."""
     shape = array.squeeze().shape
-    grid = array.reshape(-1, shape[-1])
+    grid = (abs(array) if array.dtype.kind == "c" else array).reshape(-1, shape[-1])
     with np.errstate(all="ignore"):
         cells = _pooled(_pooled(grid, 1, _SIDE if len(shape) > 1 else _POINTS), 0, _SIDE).astype(np.float64)
         finite = cells[np.isfinite(cells)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import sys
 from collections import deque
@@ -45,6 +46,10 @@ def element(item: Any) -> str:
 def stats_of(content: Any) -> Stats:
     if isinstance(content, ArrayList | list):
         return Stats((len(content),), None, None, None, f"list of {len(content)}")
+    if content.dtype.kind == "c":
+        sizes = stats_of(abs(content))
+        text = f"{SHORT_NAMES[content.dtype]} of magnitude {sizes.text}" if content.shape else element(content[()])
+        return dataclasses.replace(sizes, text=text)
     if not content.shape:
         item = content.item()
         return Stats((), item, item, float(item), element(content[()]), int(item != item), int(math.isinf(item)))
@@ -108,7 +113,9 @@ def largest_difference(a: Any, b: Any) -> float | None:
     with np.errstate(all="ignore"):
         if a.dtype == b.dtype and a.dtype.kind in "iu":
             return float(np.max(np.subtract(np.maximum(a, b), np.minimum(a, b)).view(f"u{a.itemsize}"), initial=0))
-        gaps = np.nan_to_num(np.abs(np.subtract(a, b, dtype=np.float64)), nan=np.inf, posinf=np.inf)
+        gaps = np.nan_to_num(
+            np.abs(np.subtract(a, b, dtype=np.result_type(a, b, np.float64))), nan=np.inf, posinf=np.inf
+        )
         return float(np.max(gaps, initial=0, where=(a != b) & ~((a != a) & (b != b))))
 
 

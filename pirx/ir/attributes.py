@@ -14,11 +14,11 @@ import numpy as np
 
 from pirx.errors import OperandError, UnsupportedError
 from pirx.ir.limits import MAX_SIZE
-from pirx.ir.types import DTYPES, Array, as_dtype
+from pirx.ir.types import SHORT_NAMES, Array, as_dtype
 
 Ints: TypeAlias = tuple[int, ...]
 DTypeName: TypeAlias = str
-_DTYPE_NAMES = {dtype.name for dtype in DTYPES.values()}
+_DTYPE_NAMES = {dtype.name for dtype in SHORT_NAMES}
 
 
 @dataclass(frozen=True, eq=False)

@@ -128,7 +128,7 @@ def sources(value: Value) -> Sequence[Value]:
 def derive_needs_gradient(value: Value) -> bool:
     for source in sources(value):
         if source.needs_gradient:
-            is_float = isinstance(value.type, OpaqueType) or value.type.dtype.kind == "f"
+            is_float = isinstance(value.type, OpaqueType) or value.type.dtype.kind in "fc"
             return is_float and not value.produced_by("stop_gradient")
     return False
 

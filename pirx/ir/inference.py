@@ -16,7 +16,9 @@ from pirx.ir import dims
 from pirx.ir.dims import Dim
 from pirx.ir.types import INDEX, SHORT_NAMES, DType, ListType, TensorType, Type
 
-_KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "float"}
+_KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "float", "c": "complex"}
+ANY = "biufc"
+"""Every kind of dtype, for an op that only moves elements about."""
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\}")
 
 

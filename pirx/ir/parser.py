@@ -17,7 +17,7 @@ from pirx.ir.limits import MAX_NESTING
 from pirx.ir.location import UNKNOWN, parse_location
 from pirx.ir.program import Program, Signature, gc_paused
 from pirx.ir.scanner import DOTTED, IDENTIFIER, Scanner
-from pirx.ir.types import Array, TensorType, Type, scan_type
+from pirx.ir.types import Array, TensorType, Type, part_dtype, scan_type
 
 _SCALAR = re.compile(r"(?:null|true|false|nan|-?inf|-?[0-9]{1,400}(?:\.[0-9]*)?(?:e[+-]?[0-9]+)?)(?!\w)")
 _WORDS = {"null": None, "true": True, "false": False}
@@ -161,6 +161,8 @@ class _Parser(Scanner):
                 content = self.separated(self.scalar, "}")
             if not isinstance(type_, TensorType):
                 raise TypeError("it is not a tensor type")
+            if type_.dtype.kind == "c" and not isinstance(content, bytes):
+                content = np.array(content, part_dtype(type_.dtype)).tobytes()
             flat = np.frombuffer(content, type_.dtype) if isinstance(content, bytes) else np.array(content, type_.dtype)
             return frozen(flat.reshape(type_.shape))  # a symbolic size is a TypeError
         except (ValueError, TypeError, OverflowError) as error:

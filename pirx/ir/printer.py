@@ -14,7 +14,7 @@ from pirx.ir.core import ABSENT, Block, Operation, Value
 from pirx.ir.naming import unique_names
 from pirx.ir.program import Program
 from pirx.ir.scanner import DOTTED, IDENTIFIER, quote, quote_unless
-from pirx.ir.types import Array, type_of
+from pirx.ir.types import Array, as_pairs, type_of
 
 Names = Mapping[Value, str]
 _LISTED_ELEMENTS = 32
@@ -27,7 +27,9 @@ def format_value(value: Value, names: Names) -> str:
 def format_tensor(array: Array, in_full: bool = False) -> str:
     """A small tensor's elements. For a large one, a digest, or its bytes if it is wanted `in_full`."""
     if array.size <= _LISTED_ELEMENTS:
-        content = ",".join(str(element).lower() for element in array.flat)
+        content = ",".join(
+            str(element).lower() for element in (as_pairs(array) if array.dtype.kind == "c" else array).flat
+        )
     elif in_full:
         content = "base64 " + quote(base64.b64encode(array.tobytes()).decode())
     else:

@@ -37,7 +37,7 @@ class Skipped(NamedTuple):
 def _misfit(name: str, array: Array, wanted: Array) -> str | None:
     if array.shape != wanted.shape:
         return f"misshapen: {name!r} has shape {array.shape}, not {wanted.shape}"
-    if not np.can_cast(array.dtype, wanted.dtype, "same_kind" if wanted.dtype.kind == "f" else "safe"):
+    if not np.can_cast(array.dtype, wanted.dtype, "same_kind" if wanted.dtype.kind in "fc" else "safe"):
         return f"mistyped: {name!r} is {array.dtype}, not {wanted.dtype}"
     return None
 

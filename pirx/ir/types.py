@@ -23,8 +23,10 @@ DTYPES: dict[str, DType] = {
     **{f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for kind in "iu" for bits in (8, 16, 32, 64)},
     **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
 }
-SHORT_NAMES = {dtype: name for name, dtype in DTYPES.items()}
-BOOL, I64, F32, F64 = (DTYPES[name] for name in ("bool", "i64", "f32", "f64"))
+"""The real ones."""
+ALL_DTYPES: dict[str, DType] = {**DTYPES, "c64": np.dtype("c8"), "c128": np.dtype("c16")}
+SHORT_NAMES = {dtype: name for name, dtype in ALL_DTYPES.items()}
+BOOL, I64, F32, F64, C64, C128 = (ALL_DTYPES[name] for name in ("bool", "i64", "f32", "f64", "c64", "c128"))
 
 
 def as_dtype(spelling: Any) -> DType:
@@ -34,10 +36,31 @@ def as_dtype(spelling: Any) -> DType:
     except (TypeError, ValueError, SyntaxError):
         raise ArgumentTypeError(f"{spelling!r} is not a dtype") from None
     if dtype not in SHORT_NAMES:
-        dtype = dtype.newbyteorder("=") if dtype.kind in "iuf" else dtype
+        dtype = dtype.newbyteorder("=") if dtype.kind in "iufc" else dtype
         if dtype not in SHORT_NAMES:
-            raise ArgumentTypeError(f"dtype {dtype} is not supported: use bool, an integer, or float16, 32 or 64")
-    return DTYPES[SHORT_NAMES[dtype]]
+            raise ArgumentTypeError(
+                f"dtype {dtype} is not supported: use bool, an integer, float16 to 64, or complex64 or 128"
+            )
+    return ALL_DTYPES[SHORT_NAMES[dtype]]
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The narrowest complex dtype that holds the float or complex `dtype`."""
+    return as_dtype(np.promote_types(dtype, C64))
+
+
+def part_dtype(dtype: Any) -> DType:
+    """That of the parts of a complex `dtype`."""
+    return F32 if dtype == C64 else F64
+
+
+def as_pairs(array: Array) -> Array:
+    """A complex array as a real one, with a last axis for the two parts."""
+    return np.stack([array.real, array.imag], -1)
+
+
+def from_pairs(pairs: Array) -> Array:
+    return np.ascontiguousarray(pairs).view(complex_dtype(pairs.dtype))[..., 0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +113,10 @@ def type_of(array: Array | np.generic) -> TensorType:
 def shape_of(type_: Type) -> tuple[Dim, ...]:
     """The dimensions that a type spells out: none, unless it is a tensor."""
     return type_.shape if isinstance(type_, TensorType) else ()
+
+
+def is_complex(type_: Type) -> bool:
+    return not isinstance(type_, OpaqueType) and type_.dtype.kind == "c"
 
 
 def same_kind(a: Type, b: Type) -> bool:
@@ -162,10 +189,10 @@ def scan_type(scanner: Scanner) -> Type:
         return opaque
     is_list = scanner.accept("list<")
     start = scanner.position
-    dtype = DTYPES.get(scanner.match(IDENTIFIER) or "")
+    dtype = ALL_DTYPES.get(scanner.match(IDENTIFIER) or "")
     if dtype is None:
         scanner.position = start
-        scanner.fail(f"a dtype ({', '.join(DTYPES)})")
+        scanner.fail(f"a dtype ({', '.join(ALL_DTYPES)})")
     scanner.expect("[")
     result: TensorType | ListType
     if is_list:

@@ -18,6 +18,7 @@ from pirx.ops.generators import pure_form
 
 _TRANSFORMS = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 _NAMES = {
+    "cmath": "acos acosh asin asinh atan atanh cos cosh log10 sin sinh tan tanh",
     "numpy": """allclose argmax argmin argpartition argsort array_equiv asarray_chkfinite average bincount convolve
         corrcoef correlate cov cumprod cumulative_prod digitize einsum geomspace gradient histogram histogram2d
         histogram_bin_edges histogramdd i0 insert interp intersect1d isclose isin kaiser lexsort linspace logspace max

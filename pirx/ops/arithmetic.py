@@ -12,9 +12,9 @@ import numpy as np
 from pirx.errors import ArgumentTypeError, fault
 from pirx.ir import dims
 from pirx.ir.registry import REGISTRY
-from pirx.ir.types import BOOL, DTYPES, F64, I64, DType, as_dtype
+from pirx.ir.types import BOOL, C128, DTYPES, F64, I64, DType, as_dtype
 from pirx.ops.basic import broadcast, cast, require, select, strong
-from pirx.ops.dispatch import FUNCTIONS, implements
+from pirx.ops.dispatch import FUNCTIONS, ON_COMPLEX, implements
 from pirx.ops.tensor import Tensor, apply, as_tensor, is_weak
 
 OPERATOR_UFUNCS: dict[Callable[..., Any], np.ufunc] = {
@@ -50,14 +50,15 @@ _ON_BOOLS = {
 }
 _ROUNDING = ("floor", "ceil", "trunc")
 _U64 = DTYPES["u64"]
+_PYTHON_KINDS = {"i": int, "u": int, "f": float, "c": complex}
 
 
 def _kind(item: Any) -> Any:
-    """What NumPy promotes `item` as: a dtype, or `int` or `float` for a Python number."""
+    """What NumPy promotes `item` as: a dtype, or the class of a Python number."""
     if type(item) is int:
         return int
     tensor = as_tensor(item)
-    return tensor.dtype if not tensor.weak or tensor.dtype == BOOL else float if tensor.dtype.kind == "f" else int
+    return _PYTHON_KINDS.get(tensor.dtype.kind, BOOL) if tensor.weak else tensor.dtype
 
 
 def result_type(*items: Any) -> DType:
@@ -68,7 +69,7 @@ def result_type(*items: Any) -> DType:
 
 def convert(item: Any, dtype: DType) -> Tensor:
     """`item` in `dtype`. As in NumPy, a Python int that does not fit is an error, where an array would wrap around."""
-    if isinstance(item, int) and dtype.kind == "f":
+    if isinstance(item, int) and dtype.kind in "fc":
         item = float(item)
     tensor = as_tensor(item)
     if tensor.weak and tensor.dtype.kind in "iu" and dtype.kind in "iu" and tensor.dtype != dtype:
@@ -143,6 +144,8 @@ def call_ufunc(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Tensor:
         return apply(name, *broadcast(*(cast(operand, BOOL) for operand in operands)))
     tensors = promote(ufunc, *operands, dtype=dtype)
     kind = tensors[0].dtype.kind
+    if kind == "c":
+        return apply(name, *broadcast(*tensors))
     if (kind != "f" and name in _ROUNDING) or (kind in "bu" and name == "absolute"):
         return tensors[0]
     if kind != "f" and name in ("isnan", "isinf"):
@@ -161,6 +164,9 @@ def _positive(x: Any) -> Tensor:
 
 def _array_power(base: Any, exponent: Any) -> Tensor:
     """`**`, for which NumPy has short cuts with dtypes and special values of their own."""
+    if type(exponent) is int and exponent == -1 and (z := as_tensor(base)).ndim and z.dtype.kind == "c":
+        reciprocal: Tensor = FUNCTIONS[np.reciprocal].function(z)
+        return reciprocal
     if not is_weak(base) and type(exponent) in (int, float) and exponent in (2, 0.5):
         base = as_tensor(base)
         base = cast(base, (np.ones((1,) * base.ndim, base.dtype)[()] ** exponent).dtype)
@@ -180,10 +186,33 @@ def _python_floats(function: Callable[..., Any], tensors: Sequence[Tensor]) -> T
         _require_divisor(tensors[1])
     result: Tensor = function(*tensors)
     if function is operator.pow:
-        finite = [~(apply("isinf", tensor) | apply("isnan", tensor)) for tensor in (result, *tensors)]
+        finite = [_is_finite(tensor) for tensor in (result, *tensors)]
         message = "{} ** {} is not a finite real number"
         require(finite[0] | ~(finite[1] & finite[2]), message, *tensors, error="ArithmeticError")
     return result
+
+
+def _python_complex(function: Callable[..., Any], numbers: Sequence[Any]) -> Tensor:
+    if function not in _ON_PYTHON_COMPLEX:
+        raise ArgumentTypeError(f"the operator `{function.__name__}` is not defined for complex numbers")
+    tensors = [convert(number, C128) for number in numbers]
+    if function is operator.truediv:
+        _require_divisor(tensors[1])
+        quotient: Tensor = ON_COMPLEX["divide"](*tensors, by_reciprocal=False)
+        return quotient
+    result: Tensor = function(*tensors)
+    if function is operator.pow:
+        message = "this power of a complex number is not finite, or its base is not"
+        require(_is_finite(result) & _is_finite(tensors[0]), message, error="ArithmeticError")
+        is_regular = (tensors[0] != 0) | (tensors[1].imag == 0)
+        require(is_regular, "0.0 to a negative or complex power", error="ZeroDivisionError")
+    if function is operator.abs:
+        require(_is_finite(result) | ~_is_finite(tensors[0]), "absolute value too large", error="OverflowError")
+    return result
+
+
+def _is_finite(x: Tensor) -> Tensor:
+    return ~(apply("isinf", x) | apply("isnan", x))
 
 
 def _python_ints(function: Callable[..., Any], a: Tensor, b: Tensor | None = None) -> Tensor:
@@ -232,6 +261,8 @@ def _python_operator(function: Callable[..., Any], operands: Sequence[Any]) -> T
         except ZeroDivisionError:
             pass  # the check below faults only if its region runs
     kinds = {np.dtype(_kind(number)).kind for number in numbers}
+    if "c" in kinds:
+        return Tensor(_python_complex(function, numbers).content, weak=True)
     is_negative_power = function is operator.pow and not isinstance(numbers[1], Tensor) and numbers[1] < 0
     if kinds >= {"i", "f"} and OPERATOR_UFUNCS[function] in COMPARISONS:
         result = _compare_int_with_float(OPERATOR_UFUNCS[function].__name__, numbers)
@@ -247,6 +278,9 @@ def _python_operator(function: Callable[..., Any], operands: Sequence[Any]) -> T
 
 
 _BITWISE = (operator.and_, operator.or_, operator.xor)
+_ON_PYTHON_COMPLEX = [
+    getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "pow", "neg", "pos", "abs", "eq", "ne")
+]
 
 
 def _call_operator(function: Callable[..., Any], *operands: Any) -> Tensor:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pirx.errors import ArgumentTypeError, OperandError, fault
+from pirx.errors import ArgumentTypeError, OperandError, UnsupportedError, fault
 from pirx.ir import Dim, Value, dims
 from pirx.ir.inference import fill_message
-from pirx.ir.types import BOOL, I64, Array, as_dtype
+from pirx.ir.types import BOOL, I64, Array, as_dtype, part_dtype
 from pirx.ops.tensor import Size, Tensor, active_builder, apply, as_tensor, current_builder, from_dim
 
 Window = tuple[Size, Size, Size]
@@ -68,7 +68,32 @@ def strong(x: Tensor) -> Tensor:
 
 def cast(x: Any, dtype: Any) -> Tensor:
     x, dtype = as_tensor(x), as_dtype(dtype)
-    return strong(x) if x.dtype == dtype else apply("cast", x, dtype=dtype)
+    if x.dtype == dtype:
+        return strong(x)
+    if dtype.kind == "c":
+        return from_parts(*(cast(part, part_dtype(dtype)) for part in parts_of(x)))
+    if x.dtype.kind != "c":
+        return apply("cast", x, dtype=dtype)
+    if dtype != BOOL:
+        raise UnsupportedError(f"a complex number is used where a {dtype} is needed: take its `.real` or its `abs`")
+    return apply("logical_or", *(cast(part, BOOL) for part in parts_of(x)))
+
+
+def parts_of(z: Tensor) -> tuple[Tensor, Tensor]:
+    """The real and the imaginary part of any tensor."""
+    if z.dtype.kind != "c":
+        return strong(z), zeros_like(z)
+    maker = z.content.produced_by("complex") if isinstance(z.content, Value) else None
+    if maker is not None and all(part.tensor_type.shape == z.dims for part in maker.operands):
+        return as_tensor(maker.operands[0]), as_tensor(maker.operands[1])
+    return apply("real", z), apply("imag", z)
+
+
+def from_parts(real: Any, imag: Any) -> Tensor:
+    """A complex tensor. The parts broadcast, and a Python number takes the other's dtype."""
+    parts = as_tensor(real), as_tensor(imag)
+    dtype, shape = parts[parts[0].weak].dtype, broadcast_shapes(*(part.shape for part in parts))
+    return apply("complex", *(broadcast_to(cast(part, dtype), shape) for part in parts))
 
 
 def require(condition: Any, message: str, *values: Any, error: str = "ValueError") -> None:

@@ -8,6 +8,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
+from pirx.errors import UnsupportedError
 from pirx.ops import allow_list
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -24,10 +27,15 @@ class Composite:
     "view": it always shares that memory. "maybe_view": it may, as `reshape` does.
     "writes": NumPy changes the argument in place, and `function` returns its new value.
     """
+    calls_library: bool = False
+    """Whether the program calls the real function."""
 
 
 FUNCTIONS: dict[Hashable, Composite] = {}
 """Keyed by the function itself, by `(ufunc, method)` as in `(np.add, "at")`, or by name as in "scipy.special.erf"."""
+
+ON_COMPLEX: dict[str, Callable[..., Any]] = {}
+"""By the name of a primitive or a ufunc: what computes it on complex Tensors, which have one dtype."""
 
 LIBRARY_CALL = object()
 """The key of the composite for any other allow-listed function. It takes the function's name first."""
@@ -69,7 +77,16 @@ def as_library_call(function: Any) -> Composite | None:
     if name is None:
         return None
     aliasing: Aliasing = "maybe_view" if function.__name__ in _MAY_GIVE_THEIR_ARGUMENT else "new"
-    return Composite(functools.partial(FUNCTIONS[LIBRARY_CALL].function, name), aliasing)
+    return Composite(functools.partial(FUNCTIONS[LIBRARY_CALL].function, name), aliasing, calls_library=True)
+
+
+def on_complex(name: str) -> Callable[..., Any]:
+    """What computes the primitive or ufunc `name` on complex operands."""
+    if name in ON_COMPLEX:
+        return ON_COMPLEX[name]
+    if not isinstance(vars(np).get(name), np.ufunc):
+        raise UnsupportedError(f"`{name}` is not supported on complex numbers")
+    return functools.partial(FUNCTIONS[LIBRARY_CALL].function, f"numpy.{name}")
 
 
 def find_ufunc(ufunc: Any, method: str = "__call__") -> Composite | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pirx.errors import RunError, UnsupportedError
+from pirx.errors import PirxError, RunError, UnsupportedError
 from pirx.ir.types import SHORT_NAMES
 from pirx.ops import allow_list, basic
 from pirx.ops.call_forms import leaves_of, parse_arguments, with_leaves, write_arguments, write_results
@@ -33,6 +33,8 @@ class Portable(NamedTuple):
 
 
 PORTABLE: dict[str, Portable] = {}
+SHAPES: dict[str, Callable[..., Sequence[Sequence[Size]]]] = {}
+"""For a function whose dtypes do not depend on the data: the shape of each result, from its arguments."""
 
 
 def tentatively(code: Callable[[], Any]) -> Any:
@@ -117,8 +119,11 @@ def call_library(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], depe
 def call_by_name(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """What traces an allow-listed function that has no composite."""
     function = allow_list.resolve(name)
-    if not isinstance(function, np.ufunc) or function.signature:
-        return call_library(name, args, kwargs)
-    shape = basic.broadcast_shapes(*(as_tensor(item).shape for item in args))
-    result = call_library(name, args, kwargs, depends_on_data=False)
-    return with_leaves(result, (sized(leaf, shape) for leaf in leaves_of(result)))
+    shapes: Sequence[Sequence[Size]] | None = None
+    if isinstance(function, np.ufunc) and not function.signature:
+        shapes = [basic.broadcast_shapes(*(as_tensor(item).shape for item in args))] * function.nout
+    elif name in SHAPES:
+        with contextlib.suppress(PirxError, TypeError):  # the function itself judges unusual arguments
+            shapes = SHAPES[name](*args, **kwargs)
+    result = call_library(name, args, kwargs, depends_on_data=shapes is None)
+    return result if shapes is None else with_leaves(result, map(sized, leaves_of(result), shapes))

@@ -60,6 +60,10 @@ class Primitive(OpDef):
         """Whether it is linear in all its float operands together, so that on their tangents it gives its own."""
         return False
 
+    def takes_complex(self, **attrs: Any) -> bool:
+        """Whether it runs on complex operands, as the ops that only move elements do."""
+        return False
+
     def check_arrays(self, arrays: Sequence[Any], attrs: Mapping[str, Any]) -> None:
         """Raise the run-time fault, if any, that the type rule finds in actual operands."""
         try:
@@ -76,6 +80,9 @@ class Primitive(OpDef):
 
 class Linear(Primitive):
     def is_linear(self, **attrs: Any) -> bool:
+        return True
+
+    def takes_complex(self, **attrs: Any) -> bool:
         return True
 
 

@@ -18,7 +18,7 @@ from pirx.errors import ArgumentError, ArgumentTypeError, OperandError, RunError
 from pirx.ir import Builder, Dim, TensorType, Value, dims
 from pirx.ir.inference import is_expressible
 from pirx.ir.types import BOOL, INDEX, Array, DType, as_dtype, within_limits
-from pirx.ops.dispatch import FUNCTIONS, METHODS, PROPERTIES, find_ufunc
+from pirx.ops.dispatch import FUNCTIONS, METHODS, PROPERTIES, find_ufunc, on_complex
 from pirx.ops.primitive import Primitive, definition_of
 
 Size: TypeAlias = "int | Tensor"
@@ -197,7 +197,7 @@ def from_dim(dim: Dim) -> Size:
 
 def is_weak(item: Any) -> bool:
     """Whether `item` is a Python number or stands for one."""
-    return item.weak if isinstance(item, Tensor) else type(item) in (bool, int, float)
+    return item.weak if isinstance(item, Tensor) else type(item) in (bool, int, float, complex)
 
 
 def _holds_tensor(item: Any) -> bool:
@@ -226,7 +226,7 @@ def _lift(builder: Builder, array: Array) -> Value:
     core = array
     if array.size >= _MIN_COMPRESSED:
         core = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
-        bits = core.view(f"u{core.itemsize}")
+        bits = core.view(f"{'V' if core.itemsize > 8 else 'u'}{core.itemsize}")
         if bits.flat[-1] == bits.flat[0] and (bits == bits.flat[0]).all():
             core = np.asarray(core.flat[0])
     constant = builder.constant(core)
@@ -241,6 +241,9 @@ def apply(name: str, /, *operands: Any, **attrs: Any) -> Tensor:
     """The result of the primitive `name`, with no promotion or broadcasting. An int operand is an `i64[]`."""
     definition = definition_of(name)
     tensors = [operand if type(operand) is Tensor else as_tensor(operand) for operand in operands]
+    if "c" in [tensor.type.dtype.kind for tensor in tensors] and not definition.takes_complex(**attrs):
+        result: Tensor = on_complex(name)(*(Tensor(tensor.content) for tensor in tensors), **attrs)
+        return result
     if Value not in [type(tensor.content) for tensor in tensors]:
         folded = _fold(definition, tensors, definition.check_attrs(attrs))
         if folded is not None:

@@ -89,7 +89,7 @@ def _elementwise(name: str, *operands: Batched, **attrs: Any) -> Tensor:
     return apply(name, *(operand.spread(_widest(operands)) for operand in operands), **attrs)
 
 
-@_rule(*_names(Reduction, AlongAxis), "softmax", "layer_norm", "slice", "pad", "dim", varying=(0,))
+@_rule(*_names(Reduction, AlongAxis), "softmax", "layer_norm", "slice", "pad", "dim", "real", "imag", varying=(0,))
 def _along_axes(name: str, *operands: Batched, **attrs: Any) -> Tensor:
     return apply(name, *_items(operands), **_shifted(attrs))
 
@@ -107,6 +107,11 @@ def _broadcast_to(name: str, x: Batched, *sizes: Batched) -> Tensor:
 @_rule("transpose")
 def _transpose(name: str, x: Batched, *, perm: Sequence[int]) -> Tensor:
     return basic.transpose(x.item, (0, *(axis + 1 for axis in perm)))
+
+
+@_rule("complex")
+def _from_parts(name: str, *parts: Batched) -> Tensor:
+    return apply(name, *(part.whole() for part in parts))
 
 
 @_rule("concatenate")

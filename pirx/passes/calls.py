@@ -11,6 +11,7 @@ from pirx.ops.call_forms import leaves_of, parse_arguments, parse_results
 from pirx.ops.control import branch, unwrap
 from pirx.ops.library import PORTABLE, Portable, tentatively
 from pirx.ops.tensor import Tensor, as_tensor
+from pirx.passes.complex_pairs import split_complex
 from pirx.passes.rebuild import Rebuilder
 
 Choice = Callable[[Portable], bool]
@@ -82,8 +83,8 @@ def differentiable(program: Program) -> Program:
 
 
 def without_python(program: Program, destination: str) -> Program:
-    """`program` with no call left. `destination` names what has no Python, for the refusal."""
+    """`program` with no call left, and with complex numbers as pairs. `destination` is named in a refusal."""
     result = _expanded(program, lambda form: True)
     if left := dict.fromkeys(map(describe_call, filter(calls_python, result.walk()))):
         raise UnsupportedError("\n  ".join([f"{destination} cannot call Python, and these need it:", *left]))
-    return result
+    return split_complex(result)

@@ -37,7 +37,8 @@ def is_unrepeatable(op: Operation) -> bool:
 
 
 def holds_floats(value: Value) -> bool:
-    return isinstance(value.type, TensorType | ListType) and value.type.dtype.kind == "f"
+    """A complex number is a pair of them."""
+    return isinstance(value.type, TensorType | ListType) and value.type.dtype.kind in "fc"
 
 
 def active_values(targets: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:

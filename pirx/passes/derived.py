@@ -9,7 +9,7 @@ from pirx.errors import ArgumentError
 from pirx.ir import Builder, Operation, Program, Structure, TensorType, Value, dims
 from pirx.ir.program import argument_inputs
 from pirx.ir.structure import LEAF
-from pirx.ir.types import shape_of
+from pirx.ir.types import is_complex, shape_of
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor
 from pirx.passes.calls import differentiable
@@ -48,7 +48,7 @@ def with_targets(program: Program, wrt: Sequence[str] | None) -> tuple[Program, 
     source = Rewriter(differentiable(program), [_square_a_root_smoothly]).run()
     parameters = {op.attrs["name"]: op.result() for op in source.walk() if op.name == "parameter"}
     named = parameters | {value.name: value for value in source.inputs}
-    floats = {name: value for name, value in named.items() if holds_floats(value)}
+    floats = {name: value for name, value in named.items() if holds_floats(value) and not is_complex(value.type)}
     if wrt is None:
         ordered = [*(value.name for value in source.inputs), *parameters]
         wrt = [name for name in ordered if name in floats and floats[name].needs_gradient]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from pirx.errors import ArgumentError
+from pirx.errors import ArgumentError, UnsupportedError
 from pirx.ir import Builder, Program, Structure, TensorType, Value, assign_names
 from pirx.ir.program import result_structure
 from pirx.ir.structure import LEAF
+from pirx.ir.types import is_complex
 from pirx.ops import basic
 from pirx.ops.control import unwrap
 from pirx.ops.tensor import Tensor, building
@@ -59,6 +60,8 @@ def _pulled_back(
     source, targets = with_targets(program, wrt)
     returned = returned_values(source)
     outputs: list[Value] = list(filter(holds_floats, returned[:count]))
+    if any(is_complex(value.type) for value in outputs):
+        raise UnsupportedError("a complex result has no gradient: return its `.real` and its `.imag`")
     differentiator = Differentiator(source, active_values(targets.values(), outputs))
     result = differentiator.run()
     with building(differentiator.builder):

@@ -117,7 +117,14 @@ def pick_from_parts(op: Operation, b: Builder) -> Value | None:
     return b.emit("reshape", joined.operands[position]) if -count <= position < count else None
 
 
+@rewrite("real", "imag")
+def take_given_part(op: Operation, b: Builder) -> Value | None:
+    whole = op.operands[0].produced_by("complex")
+    return None if whole is None or rule_of(whole).guards else whole.operands[op.name == "imag"]
+
+
 ALGEBRA = (
+    take_given_part,
     measure_at_source,
     drop_identity,
     drop_whole_slice,

@@ -13,7 +13,7 @@ from pirx.ir.program import argument_inputs, initial_state, result_structure
 from pirx.ir.structure import LEAF
 from pirx.ir.types import SHORT_NAMES, Array, DType
 
-_ACCEPTED_KINDS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}
+_ACCEPTED_KINDS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
 """For each kind of dtype, the kinds of Python number that may stand for it."""
 
 
@@ -81,7 +81,7 @@ class Binder:
             if not isinstance(leaf, list):
                 raise ArgumentTypeError(f"the program changes `{name}`, so it must be a list")
             return
-        if isinstance(leaf, int | float | np.generic):
+        if isinstance(leaf, int | float | complex | np.generic):
             return  # Python would rebind a number, and the caller would see no change
         if not isinstance(leaf, np.ndarray) or not leaf.flags.writeable:
             raise ArgumentTypeError(f"the program writes to `{name}`, so it must be a writable array")
@@ -131,7 +131,7 @@ def _as_array(given: Any, type_: TensorType | ListType, name: str) -> Array:
     if array.dtype != type_.dtype and _is_python_numbers(given):
         array = _from_python(array, type_.dtype, name)
     if array.dtype != type_.dtype and array.dtype.newbyteorder("=") != type_.dtype:
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in "biufc":
             found = f"an array of {array.dtype}" if isinstance(given, np.ndarray) else type(given).__name__
             raise ArgumentTypeError(f"`{name}` should be {type_}, not {found}")
         advice = f"convert it with `.astype(np.{type_.dtype})`"
@@ -146,7 +146,7 @@ def _as_array(given: Any, type_: TensorType | ListType, name: str) -> Array:
 def _is_python_numbers(given: Any) -> bool:
     if isinstance(given, list | tuple):
         return all(map(_is_python_numbers, given))
-    return isinstance(given, int | float | range) and not isinstance(given, np.generic)
+    return isinstance(given, int | float | complex | range) and not isinstance(given, np.generic)
 
 
 def _from_python(array: Array, dtype: DType, name: str) -> Array:

@@ -18,7 +18,7 @@ import orjson
 from pirx.errors import ArgumentTypeError, FileFormatError, LimitError
 from pirx.ir.attributes import PythonFunction, frozen
 from pirx.ir.limits import MAX_TEXT_NESTING
-from pirx.ir.types import Array, DType, TensorType, parse_type, shape_of, type_of
+from pirx.ir.types import Array, DType, TensorType, as_pairs, from_pairs, parse_type, part_dtype, shape_of, type_of
 
 INLINE_BYTES = 1024
 _EXACT_IN_A_DOUBLE = 2**53
@@ -60,9 +60,13 @@ class Encoder:
     def __init__(self) -> None:
         self.weights: dict[str, Array] = {}
         self._keys: dict[int, str] = {}  # by `id`; `weights` keeps each array alive
+        self._pairs: dict[int, tuple[Array, Array]] = {}
 
     def tensor(self, array: Array, name: str = "", may_inline: bool = True) -> dict[str, Any]:
         type_ = str(type_of(array))
+        if array.dtype.kind == "c":  # safetensors has no complex128
+            pairs = self._pairs.setdefault(id(array), (array, as_pairs(array)))[1]
+            return self.tensor(pairs, name, may_inline) | {"$tensor": type_}
         if may_inline and array.nbytes <= INLINE_BYTES:
             return {"$tensor": type_, "data": _encode_elements(np.asarray(array))}
         if id(array) not in self._keys:
@@ -128,11 +132,13 @@ class Decoder:
 
     def __init__(self, weights: Mapping[str, Array], pay: Callable[[int], None] | None = None) -> None:
         self._weights, self._pay = weights, pay
-        self._frozen: dict[str, Array] = {}  # one copy, however often a file refers to it
+        self._frozen: dict[tuple[str, DType], Array] = {}  # one copy, however often a file refers to it
 
     def tensor(self, data: Mapping[str, Any]) -> Array:
         """A writable array."""
         type_, shape = _fixed_type(str(data["$tensor"]))
+        if type_.dtype.kind == "c":
+            return from_pairs(self.tensor({**data, "$tensor": str(TensorType(part_dtype(type_.dtype), (*shape, 2)))}))
         if len(data) == 2 and isinstance(key := data.get("key"), str):
             if key not in self._weights:
                 raise FileFormatError(f"the weights hold no tensor {key!r}")
@@ -172,11 +178,12 @@ class Decoder:
             if "key" not in data:
                 array.flags.writeable = False
                 return array
-            if data["key"] not in self._frozen:
+            key = data["key"], array.dtype
+            if key not in self._frozen:
                 if self._pay:
                     self._pay(array.nbytes)
-                self._frozen[data["key"]] = frozen(array)
-            return self._frozen[data["key"]]
+                self._frozen[key] = frozen(array)
+            return self._frozen[key]
         if len(data) == 1:
             ((tag, text),) = data.items()
             if tag in _TAGS and isinstance(text, str):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pirx.errors import ExistingFileError, FileFormatError, MissingFileError
+from pirx.errors import ArgumentTypeError, ExistingFileError, FileFormatError, MissingFileError
 from pirx.ir.types import Array, as_dtype
 from pirx.serialize import drafts, files
 
@@ -25,6 +25,9 @@ _HEADER_START = b'{"__metadata__":{"pirx":"weights"}'
 def pack(tensors: Mapping[str, Array], metadata: dict[str, str] = _METADATA) -> bytes:
     import safetensors.numpy
 
+    for key, array in tensors.items():
+        if array.dtype.kind == "c":
+            raise ArgumentTypeError(f"{key!r} is {array.dtype}, and a safetensors file holds real numbers")
     plain = {key: np.asarray(array, as_dtype(array.dtype), order="C") for key, array in tensors.items()}
     return safetensors.numpy.save(plain, metadata)
 

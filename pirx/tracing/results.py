@@ -220,7 +220,8 @@ class Results:
         code = f"{output}.item()" if traced.is_weak else output
         for dtype, flag in traced.python_kinds.items() if environment().is_guarded else ():
             if flag is not None:
-                code = f"{PYTHON_TYPES[dtype.kind].__name__}({output}) if {self._extra(flag)} else {code}"
+                own = output if dtype.kind == "c" else f"{output}.real"
+                code = f"{PYTHON_TYPES[dtype.kind].__name__}({own}) if {self._extra(flag)} else {code}"
         return code
 
 

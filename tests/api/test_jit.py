@@ -84,8 +84,8 @@ def test_mistakes_name_their_cause():
         pirx.jit(lambda x, axis: x, static=["axes"])
     with pytest.raises(ValueError, match="`backend` should be"):
         pirx.jit(len, backend="gpu")
-    with pytest.raises(TypeError, match="`x` is of type complex128"):
-        clipped(np.ones(2, complex))
+    with pytest.raises(TypeError, match="`x` is of type object"):
+        clipped(np.ones(2, object))
     with pytest.raises(TypeError, match="missing a required argument"):
         clipped()
 

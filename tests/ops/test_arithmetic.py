@@ -42,7 +42,7 @@ def assert_like_numpy(function, operands, ways=(at_once, through_program)):
     except (TypeError, ValueError, ArithmeticError):
         want = None
     for way in ways:
-        if want is None or want.dtype.kind in "cO":
+        if want is None or want.dtype.kind == "O" or (want.dtype.kind == "c" and way is through_program):
             with pytest.raises((PirxError, TypeError, ValueError)):
                 way(function, operands)
         else:

@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
 
 import pirx
@@ -66,6 +67,7 @@ def assert_agrees(path):
 
 PROGRAMS = {
     "every primitive": lambda: [case.program for case in sample_cases()],
+    "complex numbers": lambda: [pirx.trace(lambda z: np.r_[z, [1j, np.nan], np.arange(99) * 1j], np.ones(1, "c8"))],
     "regions": lambda: map(random_program, range(8)),
     "every form": lambda: [with_every_form(), nasty_program()],
     "foreign ops": lambda: [pirx.load_program(CORPUS / name) for name in ("crnn_lstm", "list_append", "nan_attr")],

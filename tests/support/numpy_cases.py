@@ -114,8 +114,8 @@ def assert_agrees(got, want):
     assert len(got) == len(want)
     for ours, theirs in zip(map(np.asarray, got), map(np.asarray, want), strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-        if theirs.dtype.kind == "f":
-            tolerance = {2: 2e-3, 4: 1e-5, 8: 1e-7}[theirs.itemsize]
+        if theirs.dtype.kind in "fc":
+            tolerance = {2: 2e-3, 4: 1e-5, 8: 1e-7}[theirs.real.itemsize]
             np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
         else:
             np.testing.assert_array_equal(ours, theirs)

@@ -11,6 +11,7 @@ import numpy as np
 
 DTYPES = {"bool": "?"} | {f"{kind}{8 * size}": f"<{kind}{size}" for kind in "iuf" for size in (1, 2, 4, 8)}
 del DTYPES["f8"]
+DTYPES |= {"c64": "<c8", "c128": "<c16"}
 STRING = r'"(?:[^"\\]|\\.)*"'
 TOKEN = re.compile(rf"{STRING}|[0-9]+|[A-Za-z_][A-Za-z0-9_]*|//|\S")
 REFERENCE = re.compile(rf"%({STRING}|[A-Za-z0-9_][A-Za-z0-9_.]*)")
@@ -150,7 +151,8 @@ class Reader:
             _, dtype, shape = read_type(data["$tensor"])
             if "key" in data:
                 return np.frombuffer(self.weights[data["key"]], dtype).reshape(shape)
-            return np.array([read_element(item, dtype) for item in data["data"]], dtype).reshape(shape)
+            part = np.zeros(0, dtype).real.dtype
+            return np.array([read_element(item, part) for item in data["data"]], part).view(dtype).reshape(shape)
         for tag, read in (("$int", int), ("$float", float), ("$string", json.loads)):
             if tag in data:
                 return read(data[tag])

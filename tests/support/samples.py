@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pirx.ir import Builder, dims, parse_type
-from pirx.ir.types import TensorType, shape_of, type_of
+from pirx.ir.types import TensorType, is_complex, part_dtype, shape_of, type_of
 from pirx.ops.primitive import all_primitives
 
 SIZES = (0, 1, 37)
@@ -16,7 +16,7 @@ class SampleCase(NamedTuple):
     id: str
     primitive: str
     program: object
-    """It has no list among its inputs and outputs."""
+    """It has no list and no complex tensor among its inputs and outputs."""
     inputs: object
     """`inputs(n, special=True)` gives the arrays for the size `n`."""
 
@@ -48,6 +48,9 @@ def _build(definition, sample, sizes_are_inputs):
             for part in item:
                 items = builder.emit("list_append", items, operand(part))
             return items
+        if isinstance(item, str) and is_complex(type_ := parse_type(item)):
+            part = str(TensorType(part_dtype(type_.dtype), type_.shape))
+            return builder.emit("complex", operand(part), operand(part))
         if isinstance(item, int) and not sizes_are_inputs:
             return builder.size(item)
         given.append(None if isinstance(item, str) else np.asarray(item))
@@ -56,6 +59,8 @@ def _build(definition, sample, sizes_are_inputs):
     outputs = list(builder.create(definition.name, [operand(item) for item in sample.operands], sample.attrs).results)
     if outputs and not isinstance(outputs[0].type, TensorType):
         outputs = _unpack(builder, outputs[0], definition, sample)
+    if outputs and is_complex(outputs[0].type):
+        outputs = [builder.emit(part, outputs[0]) for part in ("real", "imag")]
     builder.program.outputs = outputs or [builder.size(0)]
     return builder.program, given
 

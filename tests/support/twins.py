@@ -26,7 +26,7 @@ def difference(got, want, rtol=1e-9):
     """Why two results differ, in class, shape, dtype or value, or else ""."""
     if type(got) is not type(want):
         return f"a {type(got).__name__} for a {type(want).__name__}"
-    if isinstance(want, np.ndarray | np.generic | float):
+    if isinstance(want, np.ndarray | np.generic | float | complex):
         got, want = np.asarray(got), np.asarray(want)
         if (got.shape, got.dtype) != (want.shape, want.dtype):
             return f"{got.dtype}{got.shape} for {want.dtype}{want.shape}"

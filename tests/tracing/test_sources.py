@@ -134,7 +134,7 @@ def test_a_partial_with_bound_arrays():
         (lambda: pirx.trace(lambda x: x, object()), "`x` should be a pirx.Spec"),
         (lambda: pirx.trace(3), "expected a function"),
         (lambda: pirx.Spec([1.5]), "a size should be"),
-        (lambda: pirx.Spec([1], "complex64"), "not supported"),
+        (lambda: pirx.Spec([1], "timedelta64[s]"), "not supported"),
     ],
 )
 def test_bad_arguments(call, message):

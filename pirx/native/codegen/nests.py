@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from pirx.ir import Dim, dims
-from pirx.ir.types import I64, DType
+from pirx.ir.types import I64, DType, part_dtype
 from pirx.native.codegen import nodes
 from pirx.native.codegen.nodes import Apply, Buffer, Loop, Node, Order, Pick, Scalar, Shape, View
 from pirx.native.codegen.scalars import assignment, held_type, loaded, stored_type
@@ -115,6 +115,10 @@ class Nest:
             return self.place(item)
         if isinstance(item, Buffer):
             return self._argument(f"{stored_type(item.dtype)} *", item.pointer)
+        if item.dtype.kind == "c" and item.constant is None:  # an argument is one word
+            part = held_type(part_dtype(item.dtype))
+            real, imag = (self._argument(part, f"__{name}__ {item.code}") for name in ("real", "imag"))
+            return f"px_complex_{part}({real}, {imag})"
         # A float literal is an argument too, so that loops which differ only in it are compiled once.
         is_inline = item.constant is not None and (item.dtype.kind != "f" or math.isnan(item.constant))
         return item.code if is_inline else self._argument(held_type(item.dtype), item.code)

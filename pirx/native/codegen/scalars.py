@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pirx.ir.types import BOOL, DTYPES, F32, F64, SHORT_NAMES, DType
+from pirx.ir.types import BOOL, DTYPES, F32, F64, SHORT_NAMES, DType, part_dtype
 from pirx.native.codegen.nodes import Apply, Node, Scalar
 
 F16 = DTYPES["f16"]
@@ -39,6 +39,9 @@ def integer_literal(number: int) -> str:
 
 def literal(value: Any, dtype: DType) -> Scalar:
     number = np.asarray(value).astype(dtype).item()
+    if dtype.kind == "c":
+        real, imag = (literal(part, part_dtype(dtype)) for part in (number.real, number.imag))
+        return Scalar(dtype, f"px_complex_{held_type(real.dtype)}({real.code}, {imag.code})", number)
     if dtype.kind != "f":
         return Scalar(dtype, f"(({held_type(dtype)}){integer_literal(int(number))})", number)
     suffix = "" if dtype == F64 else "f"

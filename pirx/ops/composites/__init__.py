@@ -1,6 +1,7 @@
 """NumPy's functions, and those of `pirx.ops`, in terms of the primitives."""
 
 from pirx.ops.composites import (  # noqa: F401  (each registers its composites)
+    complex_math,
     creation,
     decompositions,
     elementwise,
@@ -15,6 +16,7 @@ from pirx.ops.composites import (  # noqa: F401  (each registers its composites)
     signals,
     sorting,
     special,
+    spectra,
     statistics,
     subscripts,
 )

@@ -33,7 +33,8 @@ def as_array(item: Any) -> Tensor:
 
 
 def as_float(x: Tensor) -> Tensor:
-    return x if x.dtype.kind == "f" else basic.cast(x, F64)
+    """A complex array stays as it is."""
+    return x if x.dtype.kind in "fc" else basic.cast(x, F64)
 
 
 def common_dtype(tensors: Iterable[Tensor]) -> DType:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError, fault
 from pirx.ir import Value
-from pirx.ir.types import DTYPES, F64, I64, DType, as_dtype
+from pirx.ir.types import ALL_DTYPES, F64, I64, DType, as_dtype
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert, result_type
 from pirx.ops.basic import as_size, cast, require
@@ -101,10 +101,10 @@ def astype(x: Any, dtype: Any, order: Any = None, casting: Any = "unsafe", *, co
     x = as_array(x)
     if not np.can_cast(x.dtype, as_dtype(dtype), casting):
         raise ArgumentTypeError(f"cannot cast {x.dtype} to {as_dtype(dtype)} according to the rule {casting!r}")
-    return cast(x, dtype)
+    return cast(x if as_dtype(dtype).kind in "bc" else x.real, dtype)
 
 
-_SCALAR_TYPES: list[Any] = [dtype.type for dtype in DTYPES.values()]
+_SCALAR_TYPES: list[Any] = [dtype.type for dtype in ALL_DTYPES.values()]
 for _type in _SCALAR_TYPES:
     implements(_type, aliasing="maybe_view")(functools.partial(_converted, dtype=_type))
 
@@ -359,8 +359,8 @@ def _result_type(*arrays_and_dtypes: Any) -> Any:
     return np.result_type(*map(stand_in, arrays_and_dtypes))
 
 
-implements(np.iscomplexobj)(lambda x: False)
-implements(np.isrealobj)(lambda x: True)
+implements(np.iscomplexobj)(lambda x: as_array(x).dtype.kind == "c")
+implements(np.isrealobj)(lambda x: as_array(x).dtype.kind != "c")
 
 
 def _grid_axis(cut: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""QR, singular values, and what follows from them. Singular vectors have no one sign, so are not given."""
+"""QR, singular values, and what follows from them. Vectors have no one sign, so in Python NumPy gives those."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from pirx.ops.composites.linalg import linalg_dtype
 from pirx.ops.composites.subscripts import setitem
 from pirx.ops.control import counted_loop, loop
 from pirx.ops.dispatch import implements
+from pirx.ops.library import PORTABLE, SHAPES, Portable
 from pirx.ops.tensor import Tensor, apply
 
 _EPSILON = float(np.finfo(F64).eps)
@@ -108,19 +109,44 @@ def singular_values(x: Any) -> Tensor:
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Tensor:
     if compute_uv:
-        raise UnsupportedError("singular vectors are not supported, as their signs are open: use `compute_uv=False`")
+        raise UnsupportedError("pirx has no code of its own for singular vectors, whose signs are open")
     return singular_values(a)
+
+
+def _made_positive(a: Tensor, UPLO: str) -> tuple[Tensor, Tensor]:
+    """The symmetric matrix, shifted so that each eigenvalue is positive and thus a singular value, and the shift."""
+    one_of("UPLO", UPLO, "L", "U")
+    wide = cast(basic.ensure_shape(a if UPLO == "L" else xp.transpose(a), [a.shape[0]] * 2), F64)
+    symmetric = xp.tril(wide) + xp.transpose(xp.tril(wide, -1))
+    bound = apply("stop_gradient", xp.max(xp.sum(abs(symmetric), 1), initial=0))
+    shift = select(bound == 0, 1.0, 1.25 * bound)
+    return symmetric + shift * xp.eye(a.shape[0]), shift
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
-    one_of("UPLO", UPLO, "L", "U")
     a = _matrix(a)
-    wide = cast(basic.ensure_shape(a if UPLO == "L" else xp.transpose(a), [a.shape[0]] * 2), F64)
-    symmetric = xp.tril(wide) + xp.transpose(xp.tril(wide, -1))
-    bound = apply("stop_gradient", xp.max(xp.sum(abs(symmetric), 1), initial=0))
-    shift = select(bound == 0, 1.0, 1.25 * bound)  # every eigenvalue is then positive, and so a singular value
-    return cast(singular_values(symmetric + shift * xp.eye(a.shape[0]))[::-1] - shift, linalg_dtype(a))
+    shifted, shift = _made_positive(a, UPLO)
+    return cast(singular_values(shifted)[::-1] - shift, linalg_dtype(a))
+
+
+def _eigh(a: Any, UPLO: str = "L") -> tuple[Tensor, Tensor]:
+    a = _matrix(a)
+    shifted, shift = _made_positive(a, UPLO)
+    _, values, vectors = _decomposed(shifted)
+    return cast(values[::-1] - shift, linalg_dtype(a)), cast(xp.transpose(vectors[::-1]), linalg_dtype(a))
+
+
+def _svd_shapes(a: Tensor, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> list[Any]:
+    *batch, rows, columns = as_array(a).shape
+    count = smaller(rows, columns)
+    left, right = (rows, columns) if full_matrices else (count, count)
+    return [(*batch, rows, left), (*batch, count), (*batch, right, columns)] if compute_uv else [(*batch, count)]
+
+
+PORTABLE["numpy.linalg.eigh"] = Portable(_eigh, has_own_signs=True)
+SHAPES["numpy.linalg.eigh"] = lambda a, UPLO="L": [as_array(a).shape[:-1], as_array(a).shape]
+SHAPES["numpy.linalg.svd"] = _svd_shapes
 
 
 def _inverse(a: Tensor, cutoff: Any) -> tuple[Tensor, Tensor, Tensor]:

@@ -16,7 +16,7 @@ from pirx.ops.arithmetic import convert, promote, result_type
 from pirx.ops.basic import cast, select
 from pirx.ops.composites.arguments import as_array, as_list, static_int, xp
 from pirx.ops.control import counted_loop, loop
-from pirx.ops.dispatch import implements
+from pirx.ops.dispatch import implements, on_complex
 from pirx.ops.tensor import Tensor, apply, as_tensor
 
 
@@ -27,7 +27,8 @@ def _ufunc(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[..., An
         def call(ufunc: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
             if len(operands) != ufunc.nin:
                 raise ArgumentTypeError(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(operands)}")
-            return formula(*promote(ufunc, *operands, dtype=dtype))
+            tensors = promote(ufunc, *operands, dtype=dtype)
+            return (on_complex(ufunc.__name__) if tensors[0].dtype.kind == "c" else formula)(*tensors)
 
         for ufunc in ufuncs:
             implements(ufunc)(functools.partial(call, ufunc))
@@ -197,13 +198,9 @@ def polyval(p: Any, x: Any) -> Tensor:
     return total
 
 
-implements(np.isreal)(lambda x: xp.ones_like(x, bool))
 implements(np.fix)(lambda x: xp.trunc(x))
 implements(np.isposinf)(lambda x: xp.equal(x, np.inf))
 implements(np.isneginf)(lambda x: xp.equal(x, -np.inf))
-implements(np.real, attribute="real", aliasing="view")(as_tensor)
-implements(np.imag, attribute="imag")(lambda val: basic.zeros_like(as_array(val)))
-implements(method="conj", aliasing="view")(as_array)
 
 
 def sigmoid(x: Tensor) -> Tensor:

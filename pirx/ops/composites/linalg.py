@@ -11,6 +11,7 @@ from pirx.ir.types import DTYPES, F64, DType
 from pirx.ops import basic
 from pirx.ops.basic import cast, require, select
 from pirx.ops.composites.arguments import as_array, as_float, axes_of, root, static_int, xp
+from pirx.ops.composites.complex_math import squared_size
 from pirx.ops.control import branch, counted_loop
 from pirx.ops.dispatch import FUNCTIONS, implements
 from pirx.ops.tensor import Tensor
@@ -24,13 +25,13 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
         raise ArgumentError(f"invalid norm order {ord!r} for vectors")
     order = 2 if ord is None else float(ord)
     if order == 2:
-        return root(xp.sum(x * x, axis, keepdims=keepdims))
+        return root(xp.sum(squared_size(x), axis, keepdims=keepdims))
     if order == np.inf:
         return xp.max(abs(x), axis, keepdims=keepdims, initial=0)
     if order == -np.inf:
         return xp.min(abs(x), axis, keepdims=keepdims)
     if order in (0, 1):
-        return xp.sum(abs(x) if order else cast(x != 0, x.dtype), axis, keepdims=keepdims)
+        return xp.sum(abs(x) if order else cast(x != 0, x.real.dtype), axis, keepdims=keepdims)
     return root(xp.sum(abs(x) ** order, axis, keepdims=keepdims), order)
 
 

@@ -91,13 +91,13 @@ def inner(a: Any, b: Any) -> Tensor:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Tensor:
-    return matmul(flat(as_array(a)), flat(as_array(b)))
+    return matmul(flat(as_array(a)).conj(), flat(as_array(b)))
 
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Tensor:
     a, b = (xp.moveaxis(x, static_int(axis, "an axis"), -1) for x in (x1, x2))
-    return matmul(a[..., None, :], b[..., None])[..., 0, 0]
+    return matmul(a.conj()[..., None, :], b[..., None])[..., 0, 0]
 
 
 @implements(np.matvec)
@@ -107,7 +107,7 @@ def matvec(x1: Any, x2: Any) -> Tensor:
 
 @implements(np.vecmat)
 def vecmat(x1: Any, x2: Any) -> Tensor:
-    return matmul(with_rank(x1, "vecmat", 1)[..., None, :], with_rank(x2, "vecmat", 2))[..., 0, :]
+    return matmul(with_rank(x1, "vecmat", 1).conj()[..., None, :], with_rank(x2, "vecmat", 2))[..., 0, :]
 
 
 @implements(np.outer)

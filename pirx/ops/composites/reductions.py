@@ -30,6 +30,7 @@ from pirx.ops.composites.arguments import (
     with_rank,
     xp,
 )
+from pirx.ops.composites.complex_math import squared_size
 from pirx.ops.composites.rearranging import running
 from pirx.ops.composites.subscripts import as_index, as_item, as_stored, update
 from pirx.ops.control import counted_loop
@@ -58,7 +59,7 @@ def _total_dtype(ufunc: np.ufunc, own: DType, dtype: Any) -> DType:
         return BOOL
     if dtype is not None:
         return as_dtype(dtype)
-    return own if ufunc.identity is None or own.kind == "f" else DTYPES["u64"] if own.kind == "u" else I64
+    return own if ufunc.identity is None or own.kind in "fc" else DTYPES["u64"] if own.kind == "u" else I64
 
 
 def reduced_axes(x: Tensor, axis: Any) -> list[int]:
@@ -236,6 +237,8 @@ def _count(x: Tensor, axes: list[int], keepdims: bool, where: Any) -> Size:
 
 def _divided(total: Tensor, count: Any) -> Tensor:
     """In the dtype of `total`, through one that holds `count`."""
+    if total.dtype.kind == "c":
+        return total / cast(count, total.dtype)
     working = F64 if total.dtype.kind != "f" else np.promote_types(total.dtype, F32)
     return cast(cast(total, working) / cast(count, working), total.dtype)
 
@@ -268,11 +271,11 @@ def var(
     correction: Any = None,
 ) -> Tensor:
     a = as_array(a)
-    axes, dtype = axes_of(axis, a.ndim), as_float(a).dtype if dtype is None else dtype
-    if as_dtype(dtype).kind != "f":
+    axes = axes_of(axis, a.ndim)
+    if dtype is not None and as_dtype(dtype).kind != "f":
         raise UnsupportedError(f"a variance is supported in floats, not in {as_dtype(dtype)}")
-    centred = a - mean(a, axes, dtype, keepdims=True, where=where)
-    total = reduce(np.add, centred * centred, axes, dtype, keepdims=keepdims, where=where)
+    centred = a - mean(a, axes, as_float(a).dtype if dtype is None else dtype, keepdims=True, where=where)
+    total = reduce(np.add, squared_size(centred), axes, dtype, keepdims=keepdims, where=where)
     return _divided(total, xp.maximum(_count(a, axes, keepdims, where) - _lost_freedom(ddof, correction), 0))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pirx.errors import UnsupportedError
 from pirx.ir.types import F64
 from pirx.ops.arithmetic import promote
 from pirx.ops.basic import cast, require, select
@@ -65,7 +66,10 @@ def _relative_entropy(x: Tensor, y: Tensor) -> Tensor:
 
 def _special(name: str, formula: Callable[..., Tensor]) -> None:
     def call(*operands: Any) -> Tensor:
-        return formula(*promote(getattr(sys.modules["scipy.special"], name), *operands))
+        tensors = promote(getattr(sys.modules["scipy.special"], name), *operands)
+        if tensors[0].dtype.kind == "c":
+            raise UnsupportedError(f"pirx has no code of its own for `{name}` of complex numbers")
+        return formula(*tensors)
 
     implements(f"scipy.special.{name}")(call)
 

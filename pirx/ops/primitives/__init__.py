@@ -4,6 +4,7 @@ from pirx.ops.arithmetic import register_ufuncs
 from pirx.ops.primitives import (
     bits,
     calls,
+    complex_parts,
     derivatives,
     draws,
     elementwise,
@@ -20,6 +21,7 @@ from pirx.ops.primitives import (
 __all__ = [
     "bits",
     "calls",
+    "complex_parts",
     "derivatives",
     "draws",
     "elementwise",

@@ -10,7 +10,7 @@ import numpy as np
 from pirx.errors import FAULTS, OperandError, fault
 from pirx.ir import Effect, TensorType
 from pirx.ir.attributes import PythonFunction
-from pirx.ir.inference import DATA_DEPENDENT, Operand, Rule
+from pirx.ir.inference import ANY, DATA_DEPENDENT, Operand, Rule
 from pirx.ir.types import Array
 from pirx.ops import allow_list
 from pirx.ops.call_forms import Kind, leaves_of, parse_arguments, parse_results, write_results
@@ -22,7 +22,7 @@ def _result_types(rule: Rule, operands: Sequence[Operand], arguments: str, resul
     if len(is_number) != len(operands):
         raise OperandError(f"its arguments take {len(is_number)} operands, not {len(operands)}")
     for operand, must_be_scalar in zip(operands, is_number, strict=True):
-        if rule.tensor(operand).rank and must_be_scalar:
+        if rule.tensor(operand, ANY).rank and must_be_scalar:
             raise OperandError(f"a `number` should have rank 0, not the type {operand.type}")
     return tuple(TensorType(dtype, (DATA_DEPENDENT,) * rank) for dtype, rank in parse_results(results))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pirx.errors import OperandError, UnsupportedError, fault
 from pirx.ir import Dim, Effect, TensorType, dims
-from pirx.ir.inference import Operand, Rule
+from pirx.ir.inference import ANY, Operand, Rule
 from pirx.ir.types import BOOL, I64, SHORT_NAMES, Array
 from pirx.ops import basic
 from pirx.ops.basic import cast, masked, select, sum_to_rank
@@ -244,7 +244,7 @@ class Where(Linear):
     )
 
     def infer(self, rule: Rule, condition: Operand, x: Operand, y: Operand) -> TensorType:
-        types = rule.tensor(condition, "b"), rule.tensor(x), rule.tensor(y)
+        types = rule.tensor(condition, "b"), rule.tensor(x, ANY), rule.tensor(y, ANY)
         result = TensorType(rule.same_dtype(*types[1:]), common_shape(rule, types))
         if not result.shape and (condition.known is not None or x.known == y.known):
             rule.known = x.known if condition.known else y.known

@@ -9,7 +9,7 @@ import numpy as np
 
 from pirx.errors import OperandError
 from pirx.ir import Dim, Effect, TensorType
-from pirx.ir.inference import DATA_DEPENDENT, Operand, Rule
+from pirx.ir.inference import ANY, DATA_DEPENDENT, Operand, Rule
 from pirx.ir.types import I64, Array
 from pirx.ops import basic
 from pirx.ops.control import branch
@@ -69,7 +69,7 @@ class Gather(Linear):
     )
 
     def infer(self, rule: Rule, x: Operand, *indices: Operand, axis: int) -> TensorType:
-        type_ = rule.tensor(x)
+        type_ = rule.tensor(x, ANY)
         return TensorType(type_.dtype, _picked_shape(rule, type_, indices, axis))
 
     def kernel(self, x: Array, *indices: Array, axis: int) -> Any:
@@ -103,7 +103,7 @@ class Scatter(Primitive):
     def infer(self, rule: Rule, x: Operand, updates: Operand, *indices: Operand, axis: int, mode: str) -> TensorType:
         if mode not in SCATTER_MODES:
             raise OperandError(f"`mode` should be one of {', '.join(SCATTER_MODES)}, not {mode!r}")
-        type_, part = rule.tensor(x, "biuf" if mode == "set" else "iuf"), rule.tensor(updates)
+        type_, part = rule.tensor(x, ANY if mode == "set" else "iuf"), rule.tensor(updates, ANY)
         rule.same_dtype(type_, part)
         shape = _picked_shape(rule, type_, indices, axis)
         if part.rank:
@@ -120,6 +120,9 @@ class Scatter(Primitive):
 
     def is_linear(self, **attrs: Any) -> bool:
         return attrs["mode"] in ("set", "add")
+
+    def takes_complex(self, **attrs: Any) -> bool:
+        return bool(attrs["mode"] == "set")
 
     def check_data(self, x: Tensor, updates: Tensor, *indices: Tensor, axis: int, mode: str) -> None:
         _check_indices(x, indices, axis)

@@ -10,7 +10,7 @@ import numpy as np
 from pirx.errors import OperandError
 from pirx.ir import Dim, TensorType, dims
 from pirx.ir.attributes import Ints
-from pirx.ir.inference import Comparison, Operand, Rule
+from pirx.ir.inference import ANY, Comparison, Operand, Rule
 from pirx.ir.types import Array
 from pirx.ops import basic
 from pirx.ops.primitive import Linear, primitive, sample
@@ -33,7 +33,7 @@ class EnsureShape(Linear):
     samples = (sample("f64[2,3]", 2, 3),)
 
     def infer(self, rule: Rule, x: Operand, *sizes: Operand) -> TensorType:
-        type_ = rule.tensor(x)
+        type_ = rule.tensor(x, ANY)
         return TensorType(type_.dtype, rule.same_shape([rule.integer(size) for size in sizes], type_.shape))
 
     def kernel(self, x: Array, *sizes: Array) -> Array:
@@ -51,7 +51,7 @@ class Reshape(Linear):
     samples = (sample("f64[2,6]", 3, 4), sample("i8[0,3]", 5, 0), sample("f32[1,1]"), sample("bool[]", 1))
 
     def infer(self, rule: Rule, x: Operand, *sizes: Operand) -> TensorType:
-        type_, shape = rule.tensor(x), tuple(map(rule.size, sizes))
+        type_, shape = rule.tensor(x, ANY), tuple(map(rule.size, sizes))
         rule.same_size(type_.size, dims.product(shape), "cannot reshape an array of {} elements into one of {}")
         return TensorType(type_.dtype, shape)
 
@@ -70,7 +70,7 @@ class BroadcastTo(Linear):
     samples = (sample("f64[3,1]", 2, 3, 4), sample("i16[]", 0, 2), sample("f32[1]", 5), sample("u8[2,1]", 2, 0))
 
     def infer(self, rule: Rule, x: Operand, *sizes: Operand) -> TensorType:
-        type_, shape = rule.tensor(x), tuple(map(rule.size, sizes))
+        type_, shape = rule.tensor(x, ANY), tuple(map(rule.size, sizes))
         if type_.rank > len(shape):
             raise OperandError(f"cannot broadcast rank {type_.rank} to rank {len(shape)}")
         for own, size in zip(reversed(type_.shape), reversed(shape), strict=False):
@@ -101,7 +101,7 @@ class Transpose(Linear):
     samples = (sample("f64[n,2,3]", perm=(2, 0, 1)), sample("u8[3,n]", perm=(1, 0)), sample("f32[]", perm=()))
 
     def infer(self, rule: Rule, x: Operand, *, perm: Ints) -> TensorType:
-        type_ = rule.tensor(x)
+        type_ = rule.tensor(x, ANY)
         if sorted(perm) != list(range(type_.rank)):
             raise OperandError(f"{list(perm)} is not a permutation of {type_.rank} axes")
         return TensorType(type_.dtype, tuple(type_.shape[axis] for axis in perm))
@@ -151,7 +151,7 @@ class Slice(Linear):
     )
 
     def infer(self, rule: Rule, x: Operand, *bounds: Operand, axes: Ints) -> TensorType:
-        type_ = rule.tensor(x)
+        type_ = rule.tensor(x, ANY)
         return TensorType(type_.dtype, _window_shape(rule, type_, bounds, axes))
 
     def kernel(self, x: Array, *bounds: Array, axes: Ints) -> Any:
@@ -177,7 +177,7 @@ class UpdateSlice(Linear):
     )
 
     def infer(self, rule: Rule, x: Operand, update: Operand, *bounds: Operand, axes: Ints) -> TensorType:
-        type_, part = rule.tensor(x), rule.tensor(update)
+        type_, part = rule.tensor(x, ANY), rule.tensor(update, ANY)
         rule.same_dtype(type_, part)
         shape = _window_shape(rule, type_, bounds, axes)
         if part.rank:
@@ -204,7 +204,7 @@ class Concatenate(Linear):
     samples = (sample("f64[n,2]", "f64[3,2]", "f64[n,2]", axis=0), sample("i8[2,n]", "i8[2,1]", axis=1))
 
     def infer(self, rule: Rule, first: Operand, *rest: Operand, axis: int) -> TensorType:
-        types = [rule.tensor(operand) for operand in (first, *rest)]
+        types = [rule.tensor(operand, ANY) for operand in (first, *rest)]
         rule.axis(axis, min(type_.rank for type_ in types))
         others = types[0].shape[:axis] + types[0].shape[axis + 1 :]
         total = types[0].shape[axis]
@@ -229,8 +229,8 @@ class Pad(Linear):
     samples = (sample("f64[n,2]", "f64[]", 1, 2, 0, 3, axes=(0, 1)), sample("u8[2,n]", "u8[]", 0, 1, axes=(1,)))
 
     def infer(self, rule: Rule, x: Operand, value: Operand, *amounts: Operand, axes: Ints) -> TensorType:
-        type_ = rule.tensor(x)
-        if rule.tensor(value) != TensorType(type_.dtype):
+        type_ = rule.tensor(x, ANY)
+        if rule.tensor(value, ANY) != TensorType(type_.dtype):
             raise OperandError(f"the value should be {TensorType(type_.dtype)}, not {value.type}")
         shape = list(type_.shape)
         for axis, (before, after) in _per_axis(rule.axes(axes, type_.rank), amounts, 2):

@@ -13,7 +13,7 @@ import numpy as np
 from pirx.errors import OperandError, fault
 from pirx.ir import Effect, ListType, TensorType
 from pirx.ir.attributes import DTypeName
-from pirx.ir.inference import DATA_DEPENDENT, Operand, Rule
+from pirx.ir.inference import ANY, DATA_DEPENDENT, Operand, Rule
 from pirx.ir.limits import MAX_RANK
 from pirx.ir.types import INDEX, Array
 from pirx.ops.array_list import ArrayList
@@ -30,7 +30,7 @@ _RAGGED = ["f64[n,2]", "f64[1,2]", "f64[3,2]"]
 
 
 def _holding(rule: Rule, items: Operand, item: Operand) -> ListType:
-    type_, added = rule.items(items), rule.tensor(item)
+    type_, added = rule.items(items), rule.tensor(item, ANY)
     if (added.dtype, added.rank) != (type_.dtype, type_.rank):
         raise OperandError(f"{type_} cannot hold {added}")
     return type_

@@ -9,7 +9,7 @@ import numpy as np
 from pirx.errors import FAULTS, OperandError, fault
 from pirx.ir import Effect, TensorType
 from pirx.ir.attributes import DTypeName, Ints
-from pirx.ir.inference import Operand, Rule, fill_message
+from pirx.ir.inference import ANY, Operand, Rule, fill_message
 from pirx.ir.types import BOOL, I64, INDEX, PREDICATE, Array, type_of
 from pirx.ops.basic import cast
 from pirx.ops.primitive import Linear, Primitive, primitive, sample
@@ -46,9 +46,12 @@ class Dimension(Primitive):
     samples = (sample("f32[n,3]", axis=0), sample("bool[2,n]", axis=0))
 
     def infer(self, rule: Rule, x: Operand, *, axis: int) -> TensorType:
-        shape = rule.tensor(x).shape
+        shape = rule.tensor(x, ANY).shape
         rule.known = shape[rule.axis(axis, len(shape))]
         return INDEX
+
+    def takes_complex(self, **attrs: Any) -> bool:
+        return True
 
     def kernel(self, x: Array, *, axis: int) -> Any:
         return np.int64(x.shape[axis])
@@ -82,6 +85,8 @@ class Cast(Linear):
 
     def infer(self, rule: Rule, x: Operand, *, dtype: DTypeName) -> TensorType:
         result = TensorType(np.dtype(dtype), rule.tensor(x).shape)
+        if result.dtype.kind == "c":
+            raise OperandError("it gives real numbers; `complex` makes others")
         if result == INDEX:
             rule.known = x.known
         return result

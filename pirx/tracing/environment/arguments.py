@@ -130,11 +130,9 @@ def take_argument(position: int, name: str, item: Any, is_fixed: bool) -> tuple[
     is_option = leaves is not None and all(type(leaf) in (bool, int) for leaf in leaves)
     if leaves is not None and not (plan and source in plan.constants):
         return _copied(item, source, name, source if is_option else None)
-    if isinstance(item, np.ndarray | np.generic | complex) and not is_fixed:
+    if isinstance(item, np.ndarray | np.generic) and not is_fixed:
         outer.guard(source, TYPE, type(item), name)
         outer.guard(source.then("getattr({0}, 'dtype', None)"), EQUALS, getattr(item, "dtype", None), name)
         require_plain_array(np.asanyarray(item))
-        raise refusal(
-            f"`{name}` is of type {np.asarray(item).dtype}, and a program has only bools, integers and floats"
-        )
+        raise refusal(f"`{name}` is of type {np.asarray(item).dtype}, and a program has only bools and numbers")
     return None, outer.read(source, item, name, as_input=False)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pirx.ir import TensorType, Value, dims
-from pirx.ir.types import DTYPES, I64, Array, as_dtype, is_symbol_name
+from pirx.ir.types import ALL_DTYPES, I64, Array, as_dtype, is_symbol_name
 from pirx.ops.tensor import Tensor
 from pirx.tracing.core.trace import current
 from pirx.tracing.environment.sources import Source
@@ -38,8 +38,8 @@ class Input(NamedTuple):
 
 def can_be_input(item: Any) -> bool:
     if type(item) in ARRAYS or isinstance(item, np.generic):
-        return item.dtype.newbyteorder("=") in DTYPES.values()
-    return type(item) in (bool, int, float)
+        return item.dtype.newbyteorder("=") in ALL_DTYPES.values()
+    return type(item) in (bool, int, float, complex)
 
 
 class Inputs:
@@ -98,7 +98,7 @@ class Inputs:
 
     def traced_for(self, value: Value, example: Any) -> Traced:
         """What the function gets for the input `value`. The caller may pass any strides."""
-        tensor, root = Tensor(value, weak=type(example) in (bool, int, float)), current().root
+        tensor, root = Tensor(value, weak=type(example) in (bool, int, float, complex)), current().root
         is_array = bool(tensor.ndim) or isinstance(example, np.ndarray)
         traced = Traced(tensor, Storage(tensor, root) if is_array else None)
         traced.birth = root

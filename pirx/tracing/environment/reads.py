@@ -27,7 +27,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
-from pirx.ir.types import DTYPES, Array
+from pirx.ir.types import ALL_DTYPES, Array
 from pirx.ops.tensor import Tensor
 from pirx.tracing.core.containers import (
     ATOMS,
@@ -90,7 +90,7 @@ COLLECTIONS = (tuple, frozenset, *CONTAINERS)
 VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), MappingProxyType)
 _PINNED = (*IMMUTABLES, slice, type, ModuleType, property, staticmethod, classmethod)
 _CONSTANTS = frozenset(
-    [type(None), bool, int, float, complex, str, bytes, range, *(dtype.type for dtype in DTYPES.values())]
+    [type(None), bool, int, float, complex, str, bytes, range, *(dtype.type for dtype in ALL_DTYPES.values())]
 )
 _LEAVES = _CONSTANTS | {Traced, np.ndarray}
 _OPAQUE = (Marker, np.ndarray, *_PINNED)
@@ -215,7 +215,7 @@ class Environment:
             self.guard(source, LENGTH, len(value), path)
             items = [self.read(source.item(at), item, _joined(path, at)) for at, item in enumerate(value)]
             return self.stands_for(tuple.__new__(type(value), items), value, source) if value else value
-        if not can_be_input(value) or not (isinstance(value, float | np.floating) or source in self._varying):
+        if not can_be_input(value) or not (isinstance(value, float | complex | np.inexact) or source in self._varying):
             return MISSING
         key, is_array = self.inputs.key_for(path), isinstance(value, np.ndarray)
         if self._is_given_up(key) or (not is_array and len(self.inputs.optional) >= _MAX_NUMBER_INPUTS):

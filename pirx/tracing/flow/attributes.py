@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from types import MemberDescriptorType, ModuleType
 from typing import Any
@@ -169,6 +170,8 @@ def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
     """`object.__setattr__`, or with no `value`, `object.__delattr__`."""
     outer, given = environment(), () if value is MISSING else (value,)
     if isinstance(owner, Traced | np.ndarray):
+        if name in ("real", "imag") and given and owner.dtype.kind == "c":
+            return call(operator.setitem, get_attribute(owner, name), ..., value)  # type: ignore[no-any-return]
         if name != "stop_gradient":
             raise refusal(f"an array's `.{name}` is assigned", "Make a new array, with `reshape` or `astype`.")
         owner.stop_gradient = value  # type: ignore[union-attr]

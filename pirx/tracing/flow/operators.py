@@ -42,7 +42,7 @@ SPECIAL_NAMES: dict[str, str] = {
 }
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _FUNCTIONS = {kind: getattr(operator, f"__{name}__") for kind, name in SPECIAL_NAMES.items()}
-_NUMBERS = (int, float, bool)
+_NUMBERS = (int, float, bool, complex)
 
 
 def array_function(kind: str) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 from pirx.tracing.models import (
     builtins,
+    cmath,
     collections,
     functools,
     itertools,
@@ -17,6 +18,7 @@ from pirx.tracing.models.prelude import heaps, libraries
 
 __all__ = [
     "builtins",
+    "cmath",
     "collections",
     "functools",
     "heaps",

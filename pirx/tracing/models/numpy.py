@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import UnsupportedError
-from pirx.ir.types import DTYPES, Array
+from pirx.ir.types import ALL_DTYPES, Array
 from pirx.ops import allow_list
 from pirx.ops.composites.arguments import xp
-from pirx.ops.dispatch import FUNCTIONS, METHODS, PROPERTIES, Composite, as_library_call
+from pirx.ops.dispatch import METHODS, PROPERTIES, Composite, as_library_call
 from pirx.ops.library import PORTABLE, call_in_place_of
 from pirx.tracing.convert.source import inner_code
 from pirx.tracing.core.containers import reachable
@@ -91,13 +91,24 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         unsettled = on_unsettled(composite.function, [present(item) for item in args])
         if unsettled is not None:
             return unsettled
+    if composite.calls_library and not environment().is_guarded:
+        _prefer_snapshot(args, kwargs)
     run = functools.partial(call_composite, name, args=args, kwargs=kwargs, is_ufunc=isinstance(function, np.ufunc))
     try:
         return run(_quickest(function, composite, args))
     except UnsupportedError:
-        if function not in FUNCTIONS or (library_call := as_library_call(function)) is None:
+        if composite.calls_library or (library_call := as_library_call(function)) is None:
             raise
         return run(dataclasses.replace(library_call, aliasing=composite.aliasing))
+
+
+def _prefer_snapshot(args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """What a library computes from outer arrays alone is a constant, which unlike a call can be exported."""
+    items = [item for item in reachable(args, kwargs, into_objects=False) if is_traced(item)]
+    tensors = [to_traced(item).held() for item in items if is_numeric(item)]
+    unknown = [tensor for tensor in tensors if tensor.array is None]
+    if len(tensors) == len(items) and all(map(environment().inputs.keys_behind, unknown)):
+        environment().make_constant(unknown)
 
 
 def _quickest(function: Any, composite: Composite, args: Sequence[Any]) -> Composite:
@@ -125,7 +136,7 @@ def _call_method(name: str, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-_SCALAR_TYPES = {dtype.name for dtype in DTYPES.values()}
+_SCALAR_TYPES = {dtype.name for dtype in ALL_DTYPES.values()}
 
 
 def _call_joining(name: str, items: list[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced | None:

@@ -19,7 +19,7 @@ from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.core.containers import reachable
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
-from pirx.tracing.values import mixed, numbers, overlap
+from pirx.tracing.values import complex_arrays, mixed, numbers, overlap
 from pirx.tracing.values.iterators import StepIterator
 from pirx.tracing.values.lifting import is_numeric, present, reshaping, scattering, to_tensor, to_tensors, to_traced
 from pirx.tracing.values.traced import Traced, number
@@ -98,6 +98,9 @@ def call_composite(
             else item
             for item in args
         ]
+    is_for_reals = not is_ufunc and not composite.calls_library
+    if is_for_reals:
+        complex_arrays.require_real(name, args, kwargs, out)
     try:
         result = evaluate(composite.function, args, kwargs)
     except TypeError as error:
@@ -105,6 +108,8 @@ def call_composite(
             raise
         what = f"`{misfit[1]}=`" if misfit[1] else "this many arguments by position"
         raise UnsupportedError(f"`{name}` is not supported with {what}") from None
+    if is_for_reals:
+        complex_arrays.require_real(name, result)
     result, kinds = mixed.reconciled(composite, functools.partial(evaluate, composite.function), args, kwargs, result)
     if composite.aliasing == "writes":
         target, *others = *args, *kwargs.values()
@@ -121,6 +126,9 @@ def call_composite(
         return out
     sources = args if name == "einsum" else [*args, *kwargs.values()][:1]
     source = next((present(item) for item in sources if is_numeric(present(item))), None)
+    is_array = isinstance(source, np.ndarray) or (isinstance(source, Traced) and source.storage is not None)
+    if name in ("real", "imag") and is_array and to_traced(source).dtype.kind == "c":
+        return complex_arrays.part_view(to_traced(source), name)
     if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(name, source, args, kwargs, result):
         return _aliased(name, composite, to_traced(source), args, kwargs, result)
     if name in ("real", "imag", "conjugate") and getattr(source, "is_weak", False) and not is_ufunc:
@@ -147,6 +155,8 @@ def _is_copy(name: str, source: Any, args: Sequence[Any], kwargs: Mapping[str, A
         return True
     if name == "diff":  # of order 0, it is its argument
         return bool([*args[1:], kwargs.get("n", 1)][0])
+    if name in ("conj", "conjugate"):
+        return bool(source.dtype.kind == "c")
     is_converted = isinstance(result, Tensor) and result.dtype != source.dtype
     return (
         is_converted or (name == "diag" and source.ndim == 1) or (name == "einsum" and sum(map(is_numeric, args)) > 1)

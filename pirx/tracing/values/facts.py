@@ -22,8 +22,8 @@ from pirx.tracing.values.traced import Traced, number
 
 def may_be_nan(item: Any) -> bool:
     if isinstance(item, Traced):
-        return item.form == "scalar" and item.dtype.kind == "f"
-    return isinstance(item, float | np.floating) and bool(np.isnan(item))
+        return item.form == "scalar" and item.dtype.kind in "fc"
+    return isinstance(item, float | complex | np.inexact) and bool(np.isnan(item))
 
 
 def is_compensated(total: Any, item: Any) -> bool:

@@ -153,9 +153,10 @@ def _merged_leaves(a: Leaf, b: Leaf, is_join: bool) -> Leaf | None:
     strong = {leaf.dtype for leaf in (a, b) if not leaf.is_weak}
     widest = np.promote_types(a.stacked_dtype, b.stacked_dtype)
     dtype = next(iter(strong), widest)
-    if len(a.dims) != len(b.dims) or len(strong) > 1 or (dtype.kind != "f" and dtype.kind != widest.kind):
+    holds_both = dtype.kind in ("c", widest.kind) or (dtype.kind == "f" and widest.kind != "c")
+    if len(a.dims) != len(b.dims) or len(strong) > 1 or not holds_both:
         return None
-    narrowest = dtype if strong else min(a.narrowest, b.narrowest, key=lambda kind: "bif".index(kind.kind))
+    narrowest = dtype if strong else min(a.narrowest, b.narrowest, key=lambda kind: "bifc".index(kind.kind))
     has_widest = (all if is_join else any)(leaf.has_widest and leaf.stacked_dtype == widest for leaf in (a, b))
     return Leaf(
         dtype, tuple(map(_shared, a.dims, b.dims)), not strong, widest, narrowest, has_widest, a.kinds | b.kinds
@@ -223,8 +224,8 @@ def is_stored_alike(old: ItemType | None, new: ItemType | None) -> bool:
 def exactly_as(tensor: Tensor, dtype: DType) -> Tensor:
     """`tensor` in the `dtype` that other paths or items give it. A Python int must not be rounded on the way."""
     converted = convert(tensor, dtype)
-    if tensor.weak and tensor.dtype == I64 and dtype == np.float64 and tensor.array is None and tensor.known is None:
-        is_exact = (converted < 2.0**63) & (basic.cast(converted, I64) == tensor)
+    if tensor.weak and tensor.dtype == I64 and dtype.char in "dD" and tensor.array is None and tensor.known is None:
+        is_exact = (converted.real < 2.0**63) & (basic.cast(converted.real, I64) == tensor)
         message = "the int {} shares a variable or a list with floats, and a float cannot hold it"
         basic.require(is_exact, message, tensor, error="OverflowError")
     return converted

@@ -27,14 +27,14 @@ from pirx.tracing.values.alternatives import is_blank, require_set
 from pirx.tracing.values.storage import Storage
 from pirx.tracing.values.traced import Lens, Traced
 
-NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
+NUMBERS = (bool, int, float, complex, np.bool_, np.integer, np.inexact)
 _ALWAYS_READABLE = frozenset([Traced, int, float, bool, str, type(None), FunctionType, ModuleType, np.ufunc])
 _TAKEN_AS_THEY_ARE = (*ATOMS, *CONTAINERS, tuple, frozenset, Tensor, Marker)
 ARRAYS = (np.ndarray, Parameter, np.memmap)
 
 
 def is_numeric(item: Any) -> bool:
-    return isinstance(item, (Traced, Value, *NUMBERS)) or (isinstance(item, np.ndarray) and item.dtype.kind in "biuf")
+    return isinstance(item, (Traced, Value, *NUMBERS)) or (isinstance(item, np.ndarray) and item.dtype.kind in "biufc")
 
 
 def is_traced(item: Any) -> bool:

@@ -69,9 +69,9 @@ def _evaluated_as(kinds: Mapping[int, DType], run: Callable[[Callable[[Traced], 
         if item.storage or not (id(item) in kinds or when is not None):
             return item
         tensor = item.held() if when is None else basic.select(when, basic.strong(item.held()), item.dtype.type(1))
-        return Traced(
-            Tensor(basic.cast(tensor, kinds.get(id(item), item.dtype)).content, id(item) in kinds or item.is_weak)
-        )
+        dtype = kinds.get(id(item), item.dtype)
+        tensor = basic.cast(tensor if dtype.kind == "c" else tensor.real, dtype)
+        return Traced(Tensor(tensor.content, id(item) in kinds or item.is_weak))
 
     return run(change)
 
@@ -138,6 +138,12 @@ def _tried(code: Callable[[], Any]) -> Any:
 def _checked(composite: Composite, result: Tensor, dtype: DType, when: Any, exactly: Callable[..., Any]) -> Tensor:
     """For a scalar `result`, which has `dtype` in Python `when` that holds."""
     function = next((key for key in OPERATOR_UFUNCS if FUNCTIONS[key] is composite), None)
+    if result.dtype.kind == "c":
+        if when is not None:
+            exact = basic.cast(exactly(when), result.dtype)
+            is_close = (exact == result) | (abs(exact - result) <= _TOLERANCE * abs(exact))
+            basic.require(~when | is_close, PROBLEM.format(result.dtype), error="TypeError")
+        return result
     is_float, is_wide = result.dtype.kind == "f", result.dtype in (F64, I64)
     if function in numbers.COMPARISONS or (is_float and is_wide and function in _NEVER_DIFFER):
         return result

@@ -11,7 +11,7 @@ import numpy as np
 
 from pirx.errors import ArgumentTypeError
 from pirx.ir import dims
-from pirx.ir.types import F64, I64
+from pirx.ir.types import C128, F64, I64
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, apply
 from pirx.tracing.values.lifting import is_numeric, present, to_traced
@@ -50,6 +50,8 @@ def to_int(item: Any, rounding: str = "trunc") -> Any:
 def as_python_number(item: Any) -> Any:
     """`item.item()`."""
     kind = to_traced(item).dtype.kind
+    if kind == "c":
+        return python_number(basic.cast(scalar_of(item), C128))
     return to_float(item) if kind == "f" else python_number(scalar_of(item)) if kind == "b" else to_int(item)
 
 
@@ -86,6 +88,8 @@ def compare_exactly(function: Any, *operands: Any) -> Any:
 
 def require_unrounded(result: Traced, operands: Sequence[Any]) -> None:
     """`result` is held as a float, but is an int on some paths, where Python would not round it."""
+    if result.dtype == C128 and I64 in result.python_kinds:
+        result, operands = Traced(result.held().real), [Traced(scalar_of(operand).real) for operand in operands]
     if result.dtype != F64:
         return
     is_safe = abs(basic.strong(result.held())) < _EXACT

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pirx.ir import Dim, ListType, Location, TensorType, Type, Value
-from pirx.ir.types import BOOL, PREDICATE, DType
+from pirx.ir.types import BOOL, PREDICATE, DType, part_dtype
 from pirx.ops import basic
 from pirx.ops.arithmetic import convert
+from pirx.ops.basic import parts_of
 from pirx.ops.control import TensorList
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.core.containers import can_remake, contents_of, is_same, owner_of, remade
@@ -35,7 +36,7 @@ Key = tuple[Any, ...]
 """A slot, and the way down from it to one part of its value."""
 _Marks = tuple[frozenset[tuple[DType, bool]], Form | None, bool, bool]
 _MAX_DEPTH = 32
-_KINDS = "bif"
+_KINDS = "bifc"
 
 
 class Place(NamedTuple):
@@ -343,6 +344,8 @@ def _widen_optional(template: Template, value: Any, constant: Any, place: Place,
 
 def _fits(weak: Tensor, dtype: DType) -> bool:
     """Whether a Python number can take `dtype` and keep its value. A traced int is checked at run time."""
+    if "c" in (weak.dtype.kind, dtype.kind):
+        return dtype.kind == "c" and all(_fits(part, part_dtype(dtype)) for part in parts_of(weak))
     if weak.array is None:
         return dtype.kind == "f" or weak.dtype == BOOL or (weak.dtype.kind != "f" and dtype.kind != "b")
     with np.errstate(all="ignore"):
@@ -358,7 +361,9 @@ def _widen_number(template: Template, value: Any, place: Place) -> Template:
     if traced is not None and isinstance(template, Number) and template.describes(traced, tensor):
         return template
     described = (
-        f"a Python {('bool', 'int', 'float')[_KINDS.find(tensor.dtype.kind)]}" if tensor.weak else str(tensor.type)
+        f"a Python {('bool', 'int', 'float', 'complex')[_KINDS.find(tensor.dtype.kind)]}"
+        if tensor.weak
+        else str(tensor.type)
     )
     marks: _Marks = (frozenset(), None, False, False) if traced is None else _marks(traced)
     new = Number(tensor.dtype, tensor.ndim, tensor.weak, *marks, tensor.dims, place.line(described))

@@ -23,7 +23,7 @@ from pirx.tracing.values.storage import Storage
 Form = Literal["scalar", "array", "either"]
 """A scalar is immutable, so `+=` rebinds it. After a join, it may be a scalar on some paths only."""
 
-PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
+PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
 Kinds = Mapping[DType, Tensor | None]
@@ -167,7 +167,7 @@ class Traced:
     def narrowest(self) -> DType:
         """For a Python number: bool or int, if on some path it is that and not what the Tensor says."""
         kinds = [self.dtype, *self.python_kinds] if self.is_weak else [self.dtype]
-        return min(kinds, key=lambda dtype: "bif".find(dtype.kind))
+        return min(kinds, key=lambda dtype: "bifc".find(dtype.kind))
 
     @property
     def python_types(self) -> list[type]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pirx
-from pirx.ir.types import SHORT_NAMES
+from pirx.ir.types import DTYPES
 from tests.support.paddle_corpus import assert_outputs
 from tests.support.sampling import sample
 
@@ -20,7 +20,7 @@ RANDOM = ("bernoulli", "training_dropout")  # their recorded outputs depend on o
 def plain_cases():
     def is_plain(case):
         arrays = [array for side in case.data_sets[0] for array in side]
-        tensors = all(isinstance(array, np.ndarray | np.generic) and array.dtype in SHORT_NAMES for array in arrays)
+        tensors = all(isinstance(array, np.ndarray | np.generic) and array.dtype in DTYPES.values() for array in arrays)
         return tensors and not any(word in case.name for word in RANDOM)
 
     with warnings.catch_warnings(action="ignore"):

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from pirx.errors import OperandError
-from pirx.interop import fourier
 from pirx.interop.axes import for_axes
-from pirx.interop.fourier import Complex
 from pirx.interop.lowerer import Node
 from pirx.interop.onnx.rules.common import dtype_of, rule
 from pirx.interop.rules import scalar, sizes
 from pirx.ir.types import F64
 from pirx.ops import basic
 from pirx.ops.basic import cast, select
+from pirx.ops.composites import fourier
 from pirx.ops.composites.arguments import pick, xp
+from pirx.ops.composites.fourier import Complex
 from pirx.ops.tensor import Tensor
 
 

@@ -7,15 +7,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from pirx.interop import fourier
-from pirx.interop.fourier import Complex
 from pirx.interop.paddle.rules import elementwise, indexing, reductions, tensors  # noqa: F401  (extended below)
 from pirx.interop.paddle.rules.common import rule
 from pirx.interop.rules import RULES, choice
 from pirx.ir.types import F64, DType
 from pirx.ops import basic
 from pirx.ops.basic import cast
+from pirx.ops.composites import fourier
 from pirx.ops.composites.arguments import product, xp
+from pirx.ops.composites.fourier import Complex
 from pirx.ops.composites.rearranging import scattered
 from pirx.ops.tensor import Size, Tensor
 

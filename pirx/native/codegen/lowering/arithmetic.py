@@ -81,6 +81,18 @@ def elementwise(g: Generator, op: Operation) -> Node:
     return apply_elementwise(op, [g.node(value) for value in op.operands])
 
 
+@lowers("real", "imag", defers=True)
+def part(g: Generator, op: Operation) -> Node:
+    return nodes.Apply(op.result().tensor_type.dtype, f"__{op.name}__ {{0}}", (g.node(op.operands[0]),))
+
+
+@lowers("complex", defers=True)
+def from_parts(g: Generator, op: Operation) -> Node:
+    real, imag = map(g.node, op.operands)
+    template = f"px_complex_{scalars.held_type(real.dtype)}({{0}}, {{1}})"
+    return nodes.Apply(op.result().tensor_type.dtype, template, (real, imag))
+
+
 @lowers(*_OVERFLOWS)
 def checked(g: Generator, op: Operation) -> Node:
     if (op, 0) in g.needless:

@@ -273,11 +273,11 @@ static object *run(object *bound, object *const *arguments, intptr_t count) {
     model *owner = to->model;
     if (count != owner->program->input_count) return decline();
     intptr_t ranks = 0;
-    px_word scalars[count + 1];
+    px_word scalars[count + 1][2]; /* a complex number takes both */
     for (intptr_t index = 0; index < count; index++) {
         const tensor_kind *wanted = to->inputs + index;
         if (wanted->exact_type && type_of(arguments[index]) != wanted->exact_type) return decline();
-        if (!is_exact_array(arguments[index], wanted) && !read_scalar(arguments[index], wanted, scalars + index))
+        if (!is_exact_array(arguments[index], wanted) && !read_scalar(arguments[index], wanted, scalars[index]))
             return decline();
         ranks += wanted->rank;
     }
@@ -286,7 +286,7 @@ static object *run(object *bound, object *const *arguments, intptr_t count) {
     int64_t shapes[ranks + 1], *shape = shapes; /* copies, since another thread may reshape an array */
     for (intptr_t index = 0; index < count; index++) {
         const array_fields *array = fields(arguments[index]);
-        const void *data = is_array(arguments[index], to->inputs + index) ? (void *)array->data : scalars + index;
+        const void *data = is_array(arguments[index], to->inputs + index) ? (void *)array->data : scalars[index];
         self->inputs[index] = (px_input){data, shape};
         for (int axis = 0; axis < owner->inputs[index].rank; axis++) *shape++ = array->shape[axis];
     }

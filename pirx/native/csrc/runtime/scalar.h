@@ -15,6 +15,22 @@ typedef int64_t i64;
 typedef float f32;
 typedef double f64;
 
+/* Complex numbers are only moved, taken apart and put together. C's own arithmetic on them is not NumPy's. */
+typedef float _Complex c64;
+typedef double _Complex c128;
+
+PX_INLINE c64 px_complex_f32(f32 real, f32 imag) {
+    c64 z = real;
+    __imag__ z = imag;
+    return z;
+}
+
+PX_INLINE c128 px_complex_f64(f64 real, f64 imag) {
+    c128 z = real;
+    __imag__ z = imag;
+    return z;
+}
+
 /* A float16 is a u16 in memory, and an f32 that holds the same number in a variable. */
 PX_INLINE f32 px_from_half(u16 half) {
     const u32 size = half & 0x7fffu, sign = (u32)(half >> 15) << 31;

@@ -1,0 +1,38 @@
+"""Every public function of NumPy takes traced arrays, or is listed here with the reason why not."""
+
+import numpy as np
+
+import pirx.tracing.models  # noqa: F401
+from pirx.ops.dispatch import find
+from pirx.tracing.core.registry import MODELS
+
+REASONS = {
+    "it reads or writes a file or a foreign buffer": """from_dlpack frombuffer fromfile fromregex genfromtxt load
+        loadtxt save savetxt savez savez_compressed""",
+    "it takes or gives text": """array2string array_repr array_str base_repr binary_repr einsum_path
+        format_float_positional format_float_scientific fromstring mintypecode typename""",
+    "it is for dates, which a program cannot hold": """busday_count busday_offset datetime_as_string datetime_data
+        is_busday isnat""",
+    "it is about dtypes, so pass it `x.dtype`": "can_cast common_type isdtype issubdtype min_scalar_type promote_types",
+    "it is about the layout of memory": "isfortran may_share_memory nested_iters require shares_memory",
+    "it is about NumPy's own settings": """get_include get_printoptions getbufsize geterr geterrcall info printoptions
+        set_printoptions setbufsize seterr seterrcall show_config show_runtime test""",
+    "it gives a `matrix`, whose operators differ": "asmatrix bmat",
+    "it takes a Python function, and has no model": "apply_over_axes frompyfunc mask_indices",
+    "NumPy has deprecated it": "row_stack",
+}
+
+
+def is_supported(function):
+    is_for_dates = isinstance(function, np.ufunc) and all(loop[0] in "mM" for loop in function.types)
+    return not is_for_dates and (find(function) is not None or function in MODELS)
+
+
+def test_each_public_function_is_supported_or_has_a_reason():
+    lacking = {
+        f"{module.__name__}.{name}".removeprefix("numpy.")
+        for module in (np, np.linalg, np.fft, np.emath)
+        for name in module.__all__
+        if callable(function := getattr(module, name)) and not isinstance(function, type) and not is_supported(function)
+    }
+    assert lacking == {name for names in REASONS.values() for name in names.split() if hasattr(np, name)}
