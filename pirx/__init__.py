@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pirx.inspector.check import check
     from pirx.inspector.record import RunRecord
     from pirx.interop.rules import lowering
+    from pirx.quantization import quantize
     from pirx.runtime import Session
     from pirx.tracing import Spec, cond, while_loop
 
@@ -54,6 +55,7 @@ __all__ = [
     "nn",
     "ops",
     "passes",
+    "quantize",
     "save",
     "serialize_program",
     "static",
@@ -77,6 +79,7 @@ _HOMES = {
     "inspector.check": ("check",),
     "inspector.record": ("RunRecord",),
     "interop.rules": ("lowering",),
+    "quantization": ("quantize",),
     "runtime": ("Session",),
     "tracing": ("Spec", "cond", "while_loop"),
 }

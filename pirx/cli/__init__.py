@@ -18,12 +18,13 @@ from pirx.cli.diff import diff
 from pirx.cli.flags import flags
 from pirx.cli.inspect import inspect
 from pirx.cli.output import TROUBLE, emit, note
+from pirx.cli.quantize import quantize
 from pirx.cli.run import run
 from pirx.cli.verify import verify
 from pirx.serialize.files import sparing_inputs
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (run, verify, inspect, debug, diff, convert, flags, cache):
+for _command in (run, verify, inspect, debug, diff, convert, quantize, flags, cache):
     app.command()(_command)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import pirx
 from pirx.deploy import model_bin
 from pirx.deploy.building import find_toolchain
+from pirx.ir.types import type_of
 from pirx.native.codegen.translation import translate
 from pirx.native.codegen.weights import LAYOUTS, Step, WeightPlan, laid_out, laid_out_size
 from pirx.native.target import AVX2, AVX512, GENERIC, NEON
@@ -30,9 +31,10 @@ def normal(*shape, dtype="float32", seed=0):
     st.integers(1, 5),
 )
 def test_a_layout_is_the_same_in_ops_as_in_numpy(layout, target, outputs, inputs):
-    array = normal(inputs, outputs) if layout == "matrix" else normal(outputs, inputs, 3, 3)
+    array = normal(inputs, outputs) if "matrix" in layout else normal(outputs, inputs, 3, 3)
+    array = (array * 30).astype("int8") if "quads" in layout else array
     (expected,) = WeightPlan(target, [Step("constant", (), {"value": array})], [(0, layout)]).prepare({})
-    program = build(lambda x: laid_out(x, layout, target), f"f32{list(array.shape)}")
+    program = build(lambda x: laid_out(x, layout, target), str(type_of(array)))
     np.testing.assert_allclose(pirx.Session(program, "numpy").run(array), expected.ravel(), rtol=0, atol=1e-6)
     assert laid_out_size(program.inputs[0].type, layout, target) == expected.size
 

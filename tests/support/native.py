@@ -29,6 +29,7 @@ def merge(programs):
     for program in programs:
         copier = Rebuilder(program)
         copier.builder = builder
+        builder.program.parameters |= program.parameters
         inputs = [builder.add_input(value.type, f"x{len(builder.program.inputs)}") for value in program.inputs]
         copier.copy_block(program.global_block(), inputs)
         outputs += [copier.mapping[value] for value in program.outputs]

@@ -34,6 +34,12 @@ class _Matrix(NamedTuple):
     panel_vectors: int | None = None
     """By default, as many as the target's register tile has."""
 
+    lane_bytes: int | None = None
+    """What an element takes in a register, if that is more than in memory."""
+
+    def lanes(self, item_bytes: int, target: Target) -> int:
+        return target.lanes(self.lane_bytes or item_bytes)
+
     def size(self, lanes: int) -> int:
         return self.depth * -(-self.columns // lanes) * lanes
 
@@ -42,7 +48,7 @@ class _Matrix(NamedTuple):
 
     def panels(self, packed: Array, target: Target) -> Iterator[tuple[Array, Array]]:
         """Each part, with its place in `packed`."""
-        lanes = target.lanes(packed.itemsize)
+        lanes = self.lanes(packed.itemsize, target)
         panel = self.panel(lanes, target)
         for first in range(0, self.columns, panel):
             part = self.parts(slice(first, first + panel))
@@ -88,13 +94,29 @@ def _by_vector(array: Array) -> _Matrix:
     )
 
 
+def _quads(matrix: _Matrix) -> _Matrix:
+    """Bytes, with four neighbours along the depth side by side, so that they fill one lane of 32 bits."""
+    quads = -(-matrix.depth // 4)
+
+    def parts(some: slice) -> Any:
+        first, last, _ = some.indices(4 * matrix.columns)
+        part = matrix.parts(slice(first // 4, last // 4)).reshape(matrix.depth, (last - first) // 4)
+        part = np.pad(part, ((0, -matrix.depth % 4), (0, 0))) if matrix.depth % 4 else part
+        return part.reshape(quads, 4, (last - first) // 4).swapaxes(1, 2).reshape(quads, last - first)
+
+    return _Matrix(parts, quads, 4 * matrix.columns)
+
+
 LAYOUTS: dict[str, Callable[[Any], _Matrix] | None] = {
     "plain": None,
     "matrix": _matrix,
+    "half_matrix": lambda matrix: _matrix(matrix)._replace(lane_bytes=4),
     "filters": _filters,
     "winograd": _winograd,
     "taps": _taps,
     "by_vector": _by_vector,
+    "matrix_quads": lambda matrix: _quads(_matrix(matrix)),
+    "filter_quads": lambda filters: _quads(_filters(filters)),
 }
 """Each takes an array or a Tensor."""
 _REVERSIBLE = {"matrix": _matrix, "filters": _filters, "taps": _taps}
@@ -105,7 +127,8 @@ def laid_out_size(type_: TensorType, layout: str, target: Target) -> int:
     """The elements that a value of this type has in the table."""
     with building(builder := Builder()):
         x, arrange = Tensor(builder.add_input(type_, "x")), LAYOUTS[layout]
-        return int(x.size) if arrange is None else arrange(x).size(target.lanes(type_.dtype.itemsize))
+        matrix = arrange and arrange(x)
+        return int(x.size) if matrix is None else matrix.size(matrix.lanes(type_.dtype.itemsize, target))
 
 
 def laid_out(x: Tensor, layout: str, target: Target) -> Tensor:
@@ -113,7 +136,8 @@ def laid_out(x: Tensor, layout: str, target: Target) -> Tensor:
     arrange = LAYOUTS[layout]
     if arrange is None:
         return basic.reshape(x, [x.size])
-    matrix, lanes = arrange(x), target.lanes(x.dtype.itemsize)
+    matrix = arrange(x)
+    lanes = matrix.lanes(x.dtype.itemsize, target)
     depth, columns, panel = matrix.depth, matrix.columns, matrix.panel(lanes, target)
     rows, whole = basic.reshape(matrix.parts(slice(None)), [depth, columns]), columns // panel * panel
     panels = basic.transpose(basic.reshape(rows[:, :whole], [depth, whole // panel, panel]), (1, 0, 2))
@@ -130,7 +154,9 @@ def _lay_out(entries: Sequence[tuple[Array, str]], target: Target) -> list[Array
     table = [array if LAYOUTS[layout] else np.require(array, requirements=["C", "A"]) for array, layout in entries]
     matrices = {index: arrange(table[index]) for index, (_, name) in enumerate(entries) if (arrange := LAYOUTS[name])}
     widths = {index: table[index].itemsize for index in matrices}
-    sizes = {index: matrix.size(target.lanes(widths[index])) * widths[index] for index, matrix in matrices.items()}
+    sizes = {
+        index: matrix.size(matrix.lanes(widths[index], target)) * widths[index] for index, matrix in matrices.items()
+    }
     block = np.zeros(sum(sizes.values()) + _ALIGNMENT * (len(sizes) + 1), np.uint8)
     address, end = block.__array_interface__["data"][0], 0
     for index, matrix in matrices.items():

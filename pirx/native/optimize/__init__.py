@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from pirx.ir import Program
 from pirx.native.optimize.fusion import fuse_attention, fuse_epilogues
+from pirx.native.optimize.integers import fuse_integer_products
 from pirx.native.optimize.patterns import NATIVE_RULES
 from pirx.passes.calls import with_small_calls_inline
 from pirx.passes.hoisting import hoist
@@ -20,6 +21,8 @@ def optimize(program: Program, after_pass: Callable[[str, Program], None] = lamb
     after_pass("hoist_loop_invariants", program)
     fuse_attention(program)
     after_pass("fuse_attention", program)
+    fuse_integer_products(program)
+    after_pass("fuse_integer_products", program)
     fuse_epilogues(program)
     after_pass("fuse_epilogues", program)
     return program

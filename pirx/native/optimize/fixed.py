@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping
 
 from pirx.ir import Effect, Operation, Program, TensorType, Value, effect_of
 from pirx.ops.primitive import definition_of
+from pirx.ops.primitives.elementwise import ELEMENTWISE
 
 
 def is_fixed(op: Operation, fixed: Mapping[Value, object]) -> bool:
@@ -38,9 +40,23 @@ def element_count(value: Value) -> int:
     return size
 
 
+def _spread_operands(op: Operation, fixed: Mapping[Value, object]) -> list[Value]:
+    """If `op` is elementwise on a fixed tensor, its operands that broadcast fixed values for it, as scales do."""
+    if op.name not in ELEMENTWISE or not any(value in fixed and value.tensor_type.rank for value in op.operands):
+        return []
+    others = [value for value in op.operands if value not in fixed]
+    makers = [value.produced_by("broadcast_to") for value in others]
+    is_ready = all(
+        maker and effect_of(maker) is Effect.PURE and all(value in fixed for value in maker.operands)
+        for maker in makers
+    )
+    return others if is_ready and is_fixed(op, ChainMap(dict.fromkeys(others), fixed)) else []  # type: ignore[arg-type]
+
+
 def fixed_values(program: Program) -> dict[Value, None]:
     fixed: dict[Value, None] = {}
     for op in program.walk():
+        fixed |= dict.fromkeys(_spread_operands(op, fixed))
         if is_fixed(op, fixed):
             fixed[op.result()] = None
     return fixed

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from pirx.ir import Operation, Program, Value, rule_of
+from pirx.ir import Block, Operation, Program, TensorType, Value, rule_of
 from pirx.ir.inference import Rule
 from pirx.ir.registry import lookup
+from pirx.ir.types import F64, I64
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, apply
 from pirx.passes.rebuild import Rebuilder
@@ -71,10 +72,29 @@ class Attention:
         return apply("matmul", apply("softmax", scores, axis=q.ndim - 1), v)
 
 
+class OfIntegers:
+    """The primitive `product` of `x - zero` and `weights - zeros` in int32. Its operands are `x` and `weights`, which
+    have 8 bits, `zero`, `zeros` for each channel, and what `weights - zeros` sums to for each channel."""
+
+    def __init__(self, product: str, channel_axis: int) -> None:
+        self.product, self.channel_axis = product, channel_axis
+
+    def rule(self, op: Operation) -> Rule:
+        floats = Block([TensorType(F64, value.tensor_type.shape) for value in op.operands[:2]])
+        return lookup(self.product).apply_rule(floats.args, op.attrs)
+
+    def expand(self, op: Operation, operands: Sequence[Tensor], copier: Rebuilder) -> Tensor:
+        x, weights, zero, zeros = (basic.cast(operand, F64) for operand in operands[:4])
+        zeros = basic.expand_dims(zeros, range(1, weights.ndim - self.channel_axis))
+        return basic.cast(basic.cast(apply(self.product, x - zero, weights - zeros, **op.attrs), I64), "int32")
+
+
 FUSED_OPS: dict[str, FusedOp] = {
     "native.matmul": WithEpilogue("matmul", channel_axis=-1),
     "native.conv": WithEpilogue("conv", channel_axis=1),
     "native.attention": Attention(),
+    "native.integer_matmul": OfIntegers("matmul", channel_axis=1),
+    "native.integer_conv": OfIntegers("conv", channel_axis=0),
 }
 
 

@@ -1,4 +1,4 @@
-"""Quantization to 8 and 16 bits. The products are computed exactly, and not fast."""
+"""Quantization to 8 and 16 bits. The products are computed exactly."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pirx.ir.types import DTYPES, F32, F64, DType
 from pirx.ops import basic
 from pirx.ops.basic import cast
 from pirx.ops.composites.arguments import axis_of, part, xp
+from pirx.ops.control import branch
 from pirx.ops.tensor import Tensor
 
 _I32 = DTYPES["i32"]
@@ -63,7 +64,9 @@ def dequantize(
 
 @rule("DynamicQuantizeLinear")
 def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low, high = xp.min(x, initial=0), xp.max(x, initial=0)
+    low, high = branch(
+        x.size > 0, lambda: [xp.minimum(xp.min(x), 0), xp.maximum(xp.max(x), 0)], lambda: [cast(0, x.dtype)] * 2
+    )
     scale = basic.select(high == low, 1, (high - low) / 255)
     zero = saturated(-low / scale, 0, DTYPES["u8"])
     return quantize(x, scale, zero), scale, zero

@@ -10,6 +10,7 @@ from pirx.native.codegen.lowering import (  # noqa: F401
     draws,
     entropy,
     indexing,
+    integers,
     layout,
     lists,
     products,

@@ -9,7 +9,7 @@ from pirx.ir import Dim, Operation, Value, dims
 from pirx.ir.types import F32
 from pirx.native.codegen import nests, nodes, scalars
 from pirx.native.codegen.generator import Generator, lowers
-from pirx.native.codegen.lowering.products import Field, Fields, epilogue, in_float, initializer, multiply
+from pirx.native.codegen.lowering.products import Field, Fields, Packed, epilogue, in_float, initializer, multiply
 from pirx.native.codegen.lowering.windows import padded_shape, window_steps, with_padding
 from pirx.native.codegen.nodes import Apply, Node, Shape, View
 from pirx.native.optimize.estimates import estimate
@@ -28,7 +28,7 @@ _KERNEL_FILES = {
 }
 
 
-def _channels_last(rank: int) -> list[int]:
+def channels_last(rank: int) -> list[int]:
     return [0, *range(2, rank), 1]
 
 
@@ -74,16 +74,16 @@ def _call(g: Generator, op: Operation, kernel: str, fields: Fields, *arguments: 
 
 
 def _image(g: Generator, value: Value) -> View:
-    return g.memory.dense(g.node(value), g.shape(value), _channels_last(len(g.shape(value))))
+    return g.memory.dense(g.node(value), g.shape(value), channels_last(len(g.shape(value))))
 
 
 def _new_image(g: Generator, op: Operation) -> View:
-    return g.memory.allocate(F32, g.shape(op.result()), _channels_last(len(g.shape(op.result()))))
+    return g.memory.allocate(F32, g.shape(op.result()), channels_last(len(g.shape(op.result()))))
 
 
 def _channels_last_fields(g: Generator, op: Operation, layout: str) -> dict[str, Field]:
     x, w = op.operands[:2]
-    fused = epilogue(g, op, _channels_last(len(g.shape(x))))
+    fused = epilogue(g, op, channels_last(len(g.shape(x))))
     return _geometry(g, op, g.shape(x)) | {"weights": g.weight(w, layout), "epilogue": fused}
 
 
@@ -142,7 +142,7 @@ def _pointwise_fields(g: Generator, op: Operation) -> dict[str, Field]:
     fields: dict[str, Field] = {"b": g.weight(op.operands[1], "filters"), "packed": "1", "batch": [1, 1]}
     fields |= {"rows": [1, 1, 0], "a_row_step": f"{{0, 0, {channels}}}", "columns": outputs, "c_row_step": outputs}
     fields |= {"depth": f"{{1, 1, {channels}}}", "a_depth_step": [0, 0, 1]}
-    return fields | {"epilogue": epilogue(g, op, _channels_last(4))}
+    return fields | {"epilogue": epilogue(g, op, channels_last(4))}
 
 
 def _expand(g: Generator, op: Operation) -> Node:
@@ -189,7 +189,7 @@ def _grouped(g: Generator, w: Value, groups: int) -> tuple[View, list[Dim]]:
 def _as_product(g: Generator, op: Operation) -> Node:
     """The windows of the padded image are, as they lie, the rows of a matrix."""
     (x, w), result, groups = op.operands[:2], op.result().tensor_type, op.attrs["groups"]
-    node, order = scalars.widened(g.node(x)), _channels_last(result.rank)
+    node, order = scalars.widened(g.node(x)), channels_last(result.rank)
     # Filters as large as an image are no cheaper to rearrange, so the sum then follows the layout that both have.
     keeps_layout = w not in g.fixed and sums_over_images(op)
     depth = list(range(1, result.rank)) if keeps_layout else order[1:]
@@ -208,7 +208,7 @@ def _as_product(g: Generator, op: Operation) -> Node:
     shape = (groups, result.shape[0], *result.shape[2:], *(g.shape(w)[axis] for axis in depth))
     columns = dims.floor_divide(result.shape[1], groups)
     if w in g.fixed and groups == 1 and node.dtype == result.dtype:
-        b: View | str = g.weight(w, "filters")
+        b: View | Packed = Packed(g.weight(w, "filters"))
     else:
         filters, sizes = _grouped(g, w, groups)
         filters = g.memory.dense(filters, sizes, [0, *(axis + 1 for axis in depth), 1])
@@ -245,7 +245,7 @@ def conv_transpose(g: Generator, op: Operation) -> Node:
     filters, sizes = _grouped(g, w, groups)
     _, channels, outputs, *window = sizes
     filters = g.memory.dense(filters, sizes, [0, 1, *range(3, len(sizes)), 2])
-    image = g.memory.dense(scalars.widened(g.node(x)), g.shape(x), _channels_last(result.rank))
+    image = g.memory.dense(scalars.widened(g.node(x)), g.shape(x), channels_last(result.rank))
     shape = [batch, *space, groups, *window, outputs]
     patches, columns = g.memory.allocate(image.dtype, shape), dims.product(window) * outputs
     a = View(image.buffer, (channels, g.shape(x)[1], 1), image.offset)
@@ -255,7 +255,7 @@ def conv_transpose(g: Generator, op: Operation) -> Node:
 
     pads = attrs["pads"]
     whole = padded_shape(result.shape, pads)
-    output = g.memory.allocate(image.dtype, whole, _channels_last(result.rank))
+    output = g.memory.allocate(image.dtype, whole, channels_last(result.rank))
     between, within = window_steps(output, attrs)
     target = View(output.buffer, (output.strides[0], *between, outputs, *within, 1))
     if tuple(window) == attrs["strides"] and max(attrs["dilations"]) == 1 and not any(attrs["output_padding"]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from pirx.ir import Block, Dim, Operation, Value, dims
 from pirx.ir.types import F32, F64, DType
@@ -21,6 +21,13 @@ Field: TypeAlias = "str | Sequence[Dim] | Fields"
 Fields: TypeAlias = Mapping[str, Field]
 _ACTIVATION_PARAMETERS = "float *data, i64 rows, i64 length, i64 step, const float *scalars"
 _MAX_UNROLLED_PRODUCTS = 64
+
+
+class Packed(NamedTuple):
+    """A matrix in the table of weights."""
+
+    address: str
+    is_half: bool = False
 
 
 def initializer(writer: Writer, fields: Fields) -> str:
@@ -88,7 +95,7 @@ def epilogue(g: Generator, op: Operation, order: Order) -> Fields:
     return fields
 
 
-def _loops(shape: Shape, axes: Sequence[int], count: int, *views: View) -> list[list[Dim]] | None:
+def nested_loops(shape: Shape, axes: Sequence[int], count: int, *views: View) -> list[list[Dim]] | None:
     """As exactly `count` loops: their sizes, then each view's steps."""
     loops = nodes.merge_loops(shape, axes, views)
     spare = count - len(loops)
@@ -97,24 +104,29 @@ def _loops(shape: Shape, axes: Sequence[int], count: int, *views: View) -> list[
 
 
 def gemm_fields(
-    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | str, columns: Dim, c: View
+    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | Packed, columns: Dim, c: View
 ) -> dict[str, Field]:
     """The `px_gemm` for `c = a @ b`. `split` cuts the `shape` of `a` into batch, rows and depth.
 
-    `b` is [*batch, depth, columns], or the address of a packed matrix. `c` is [*batch, rows, columns].
+    `b` is [*batch, depth, columns], or a packed matrix. `c` is [*batch, rows, columns].
     """
     writer, batch = g.writer, range(split[0])
     rows, depth = range(*split), range(split[1], len(shape))
-    if isinstance(b, str):
-        fields: dict[str, Field] = {"b": b, "packed": "1"}
+    if isinstance(b, Packed):
+        fields: dict[str, Field] = {"b": b.address, "packed": "1"}
+        fields |= {"b_is_half": "1"} if b.is_half else {}
         b = nests.position([0] * len(batch))
     else:
-        if _loops(shape, batch, 2, a, b, c) is None:
+        if nested_loops(shape, batch, 2, a, b, c) is None:
             b = g.memory.dense(b, [*shape[: split[0]], dims.product(shape[split[1] :]), columns])
         down, across = map(writer.size, b.strides[-2:])
         fields = {"b": nests.address(writer, b), "b_depth_step": down, "b_column_step": across}
     for _ in range(2):
-        loops = _loops(shape, batch, 2, a, b, c), _loops(shape, rows, 3, a), _loops(shape, depth, 3, a)
+        loops = (
+            nested_loops(shape, batch, 2, a, b, c),
+            nested_loops(shape, rows, 3, a),
+            nested_loops(shape, depth, 3, a),
+        )
         if all(loops):
             break
         a = g.memory.dense(a, shape)
@@ -125,7 +137,7 @@ def gemm_fields(
 
 
 def multiply(
-    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | str, columns: Dim, c: View, fused: Fields
+    g: Generator, a: View, shape: Shape, split: tuple[int, int], b: View | Packed, columns: Dim, c: View, fused: Fields
 ) -> None:
     """Write the product that `gemm_fields` describes, with the epilogue `fused`."""
     fields, c_type = gemm_fields(g, a, shape, split, b, columns, c) | {"epilogue": fused}, scalars.held_type(a.dtype)
@@ -148,6 +160,14 @@ def in_float(g: Generator, value: Value) -> View:
     return g.memory.in_memory(scalars.widened(g.node(value)), g.shape(value))
 
 
+def _packed(g: Generator, value: Value) -> Packed:
+    """Weights that are stored as float16 stay so, which halves what a run reads."""
+    cast = value.produced_by("cast") if value.tensor_type.dtype == F32 else None
+    if cast is not None and cast.operands[0].tensor_type.dtype == scalars.F16:
+        return Packed(g.weight(cast.operands[0], "half_matrix"), is_half=True)
+    return Packed(g.weight(value, "matrix"))
+
+
 @lowers("matmul", "native.matmul")
 def matmul(g: Generator, op: Operation) -> Node:
     left, right = op.operands[:2]
@@ -159,7 +179,7 @@ def matmul(g: Generator, op: Operation) -> Node:
         return _as_sums(g, left, right, result.shape)
     a, batch = in_float(g, left), rank - 2 if len(g.shape(right)) > 2 else 0
     is_packed = right in g.fixed and not batch and a.dtype == result.dtype and estimate(columns) >= MIN_PACKED_COLUMNS
-    b = g.weight(right, "matrix") if is_packed else in_float(g, right)
+    b = _packed(g, right) if is_packed else in_float(g, right)
     fused = epilogue(g, op, range(rank))
     c = g.memory.allocate(a.dtype, result.shape)
     if rank == 2 and columns == 1 and isinstance(b, View) and a.strides[0] == 1 and a.strides[1] != 1 and not fused:

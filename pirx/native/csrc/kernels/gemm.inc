@@ -26,6 +26,11 @@ typedef struct {
     int64_t position; /* in `c` */
 } matrices;
 
+PX_INLINE int is_half(const px_gemm *gemm) { return PX_BITS == 32 && gemm->b_is_half; }
+
+/* Whether the register tile can take `b` as it is. */
+PX_INLINE int is_ready(const px_gemm *gemm) { return gemm->packed && !is_half(gemm); }
+
 static matrices batch_item(const px_gemm *gemm, int64_t item) {
     int64_t outer = item ? item / gemm->batch[1] : 0, inner = item - outer * gemm->batch[1];
     return (matrices){
@@ -83,7 +88,7 @@ static int64_t piece_of(int64_t run, int64_t limit) {
 static void multiply_columns(const plan *job, px_panel *panel, const real *b, int worker) {
     const px_gemm *gemm = job->gemm;
     const int64_t width = px_round_up(panel->columns, LANES), run = gemm->depth[2];
-    const int64_t limit = gemm->packed ? PACKED_DEPTH : STRIDED_DEPTH;
+    const int64_t limit = is_ready(gemm) ? PACKED_DEPTH : STRIDED_DEPTH;
     const int64_t piece = piece_of(run, limit);
     /* Copying `b` pays only if many rows then use it. */
     const int in_place =
@@ -105,7 +110,13 @@ static void multiply_columns(const plan *job, px_panel *panel, const real *b, in
             if (piece < run) break;
         }
         panel->b_step = width;
-        if (gemm->packed) {
+        if (is_half(gemm)) {
+            const uint16_t *halves = (const uint16_t *)b + panel->column * job->depth + done * width;
+            real *scratch = job->scratch + worker * STRIDED_DEPTH * PANEL;
+            for (int64_t at = 0; at < depth * width; at += LANES) store(scratch + at, load_halves(halves + at));
+            panel->b = scratch;
+            panel->next_halves = halves + depth * width;
+        } else if (gemm->packed) {
             panel->b = b + panel->column * job->depth + done * width;
         } else {
             panel->b = b + panel->column * gemm->b_column_step + done * gemm->b_depth_step;
@@ -155,16 +166,17 @@ static void multiply_blocks(const void *arguments, int64_t begin, int64_t end, i
 
 /* One row by packed weights, with sums in the order that a register tile has. A unit is `streams` whole panels, or as
  * many as are left. */
-PX_INLINE void multiply_row(const plan *job, int64_t begin, int64_t end, const int streams) {
+PX_INLINE void multiply_row(const plan *job, int64_t begin, int64_t end, const int streams, const int halves) {
     const px_gemm *gemm = job->gemm;
     const real *a = gemm->a;
     real *c = gemm->c;
     const int64_t depth = job->depth, a_step = gemm->a_depth_step[2], piece = piece_of(depth, PACKED_DEPTH);
     for (int64_t first = begin * streams * PANEL; first < end * streams * PANEL; first += streams * PANEL) {
         const int64_t columns = px_min(streams, (gemm->columns - first) / PANEL) * PANEL;
-        const real *b[STREAMS];
+        const int item_bytes = halves ? 2 : sizeof(real);
+        const char *b[STREAMS];
         UNROLLED for (int i = 0; i < streams; i++)
-            b[i] = (const real *)gemm->b + (first + px_min(i * PANEL, columns - PANEL)) * depth;
+            b[i] = (const char *)gemm->b + (first + px_min(i * PANEL, columns - PANEL)) * depth * item_bytes;
 #define EACH_STREAMED UNROLLED for (int i = 0; i < streams * PX_PANEL_VECTORS; i++)
         vector totals[STREAMS * PX_PANEL_VECTORS], sums[STREAMS * PX_PANEL_VECTORS];
         EACH_STREAMED totals[i] = splat(0);
@@ -173,10 +185,10 @@ PX_INLINE void multiply_row(const plan *job, int64_t begin, int64_t end, const i
             for (const int64_t stop = px_min(k + piece, depth); k < stop; k++) {
                 const vector x = splat(a[k * a_step]);
                 EACH_STREAMED {
-                    const real *from = b[i / PX_PANEL_VECTORS] + k * PANEL + i % PX_PANEL_VECTORS * LANES;
+                    const void *from = b[i / PX_PANEL_VECTORS] + (k * PANEL + i % PX_PANEL_VECTORS * LANES) * item_bytes;
                     if (STREAM_AHEAD > 0 && streams == STREAMS && i % PX_PANEL_VECTORS * PX_VECTOR_BYTES % 64 == 0)
                         PREFETCH((uintptr_t)from + STREAM_AHEAD * sizeof(real));
-                    sums[i] = multiply_add(x, load(from), sums[i]);
+                    sums[i] = multiply_add(x, halves ? load_halves(from) : load(from), sums[i]);
                 }
             }
             EACH_STREAMED totals[i] += sums[i];
@@ -189,13 +201,16 @@ PX_INLINE void multiply_row(const plan *job, int64_t begin, int64_t end, const i
 
 static void multiply_row_streamed(const void *arguments, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    multiply_row(arguments, begin, end, STREAMS);
+    if (is_half(((const plan *)arguments)->gemm))
+        multiply_row(arguments, begin, end, STREAMS, 1);
+    else
+        multiply_row(arguments, begin, end, STREAMS, 0);
 }
 
 static void multiply_one_row(px_context *context, plan *job, int64_t work) {
     const int64_t whole = job->gemm->columns / PANEL;
-    if (job->depth * whole * PANEL <= SMALL_WEIGHTS_BYTES / (int)sizeof(real))
-        multiply_row(job, 0, px_ceil_divide(whole, CACHED_STREAMS), CACHED_STREAMS);
+    if (!is_half(job->gemm) && job->depth * whole * PANEL <= SMALL_WEIGHTS_BYTES / (int)sizeof(real))
+        multiply_row(job, 0, px_ceil_divide(whole, CACHED_STREAMS), CACHED_STREAMS, 0);
     else
         px_parallel(context, multiply_row_streamed, job, px_ceil_divide(whole, STREAMS), work);
     job->block_rows = job->row_blocks = 1;
@@ -271,15 +286,15 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
         px_parallel(context, multiply_thin, &job, batch * px_ceil_divide(px_max(job.rows, gemm->columns), 4), work);
         return 1;
     }
+    const int64_t scratch_bytes = (int64_t)context->threads * PX_GEMM_SCRATCH_BYTES;
+    if (!is_ready(gemm) && !(job.scratch = px_reserve(&context->scratch, scratch_bytes, 0))) return 0;
     if (gemm->packed && results == gemm->columns && job.depth == gemm->depth[2] && gemm->columns >= 2 * PANEL) {
         multiply_one_row(context, &job, work);
         return 1;
     }
-    const int64_t scratch_bytes = (int64_t)context->threads * PX_GEMM_SCRATCH_BYTES;
-    if (!gemm->packed && !(job.scratch = px_reserve(&context->scratch, scratch_bytes, 0))) return 0;
     /* Small weights stay in the cache, so a few rows at a time meet them all. Large ones pass by many rows once. */
     const int is_small =
-        gemm->packed && job.rows > 96 && job.depth * gemm->columns <= SMALL_WEIGHTS_BYTES / (int)sizeof(real);
+        is_ready(gemm) && job.rows > 96 && job.depth * gemm->columns <= SMALL_WEIGHTS_BYTES / (int)sizeof(real);
     int64_t most_rows = px_max(144, A_BLOCK_BYTES / (int)sizeof(real) / px_max(job.depth, PANEL));
     if (is_small) {
         job.panels_per_unit = job.panels;

@@ -39,13 +39,26 @@ typedef struct {
     int64_t rows[3], a_row_step[3], depth[3], a_depth_step[3];
     int64_t columns, b_depth_step, b_column_step, c_row_step;
     int packed;
+    int b_is_half; /* for float32: `b` is packed in the same order, but as float16 */
     px_epilogue epilogue;
 } px_gemm;
 
-enum { PX_GEMM_SCRATCH_BYTES = 256 * PX_VECTOR_BYTES * PX_PANEL_VECTORS }; /* for each thread, unless `b` is packed */
+enum { PX_GEMM_SCRATCH_BYTES = 256 * PX_VECTOR_BYTES * PX_PANEL_VECTORS }; /* for each thread, unless `b` is ready */
 
 int px_gemm_f32(px_context *context, const px_gemm *gemm);
 int px_gemm_f64(px_context *context, const px_gemm *gemm);
+
+/* c = (a - a_zero) (b - b_zeros), exactly but that sums wrap around. `a` is bytes, in loops as for px_gemm. `b` is int8,
+ * packed as [panel][depth / 4][columns of the panel][4] and padded with zeros. `c` is dense. No size but the rows is 0. */
+typedef struct {
+    const void *a, *b;
+    int32_t *c;
+    int64_t rows[3], a_row_step[3], depth[3], a_depth_step[3], columns;
+    int a_is_signed, a_zero;
+    const int32_t *b_zeros, *column_sums; /* the second of b - b_zeros. Both are padded to whole vectors. */
+} px_integer_gemm;
+
+int px_multiply_integers(px_context *context, const px_integer_gemm *gemm);
 
 /* The float32 scores go from `compare` through `adjust`, if there is one, and a softmax into `mix`. They have no place
  * of their own, so `compare.c` and `mix.a` are NULL. The rows of both products are one loop. */

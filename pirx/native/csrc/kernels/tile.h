@@ -15,6 +15,7 @@ typedef struct {
     int64_t segments, length, a_step, b_step, c_step;
     int accumulates;
     int prefetches; /* whether the next panel to be used follows this one in memory */
+    const uint16_t *next_halves; /* if not, and `b` is a widened copy: what the next is widened from */
     const px_epilogue *epilogue;
     int64_t column, position; /* of `c`, for the epilogue */
 } px_panel;

@@ -111,6 +111,7 @@ void TYPED(px_multiply_panel)(const px_panel *panel) {
         at.prefetch_step =
             (uintptr_t)px_min(64, px_ceil_divide(PANEL * sizeof(real), px_ceil_divide(panel->rows, whole)));
     }
+    if (panel->next_halves) at.prefetch = (uintptr_t)panel->next_halves, at.prefetch_step = (at.prefetch_step + 1) / 2;
     for (int64_t left = panel->rows; left > 0;) {
         /* Two tiles of four are quicker than six and two. */
         int kind = left >= whole && (left != 8 || whole == 8) ? 3 : left >= 4 ? 2 : left >= 2;

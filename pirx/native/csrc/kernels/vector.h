@@ -92,6 +92,27 @@ PX_INLINE void store_part(real *to, vector x, int count) {
 }
 #endif
 
+/* From float16. Only float32 kernels call it. */
+PX_INLINE vector load_halves(const uint16_t *from) {
+#if PX_BITS != 32
+    return splat(*from);
+#elif defined(__AVX2__) && defined(__FMA__) /* each such processor has F16C, for which the compiler has no flag here */
+    vector x;
+    __asm__("vcvtph2ps %1, %0" : "=v"(x) : "m"(*(const uint16_t(*)[LANES])from));
+    return x;
+#elif defined(__aarch64__)
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+#else
+    typedef uint16_t halves __attribute__((vector_size(PX_VECTOR_BYTES / 2)));
+    halves narrow;
+    __builtin_memcpy(&narrow, from, sizeof narrow);
+    const mask bits = __builtin_convertvector(narrow, mask), size = bits & 0x7fff;
+    const mask normal = (size << 13) + 0x38000000 + ((size >= 0x7c00) & 0x38000000);
+    const vector x = choose(size < 0x400, __builtin_convertvector(size, vector) * 0x1p-24f, (vector)normal);
+    return (vector)((mask)x | ((bits > 0x7fff) & INT32_MIN));
+#endif
+}
+
 PX_INLINE real sum_lanes(vector x) {
 #if defined(__AVX512F__)
     return X86(_mm512_reduce_add)(x);

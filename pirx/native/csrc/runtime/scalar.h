@@ -56,7 +56,9 @@ PX_INLINE f32 px_next_half(f32 from, f32 to) {
 }
 
 /* NumPy leaves a float that is out of range to the processor. These give what its x86-64 builds do. */
-PX_INLINE i32 px_truncate_i32(f64 x) { return (i32)(x > -2147483649.0 && x < 2147483648.0 ? x : -2147483648.0); }
+PX_INLINE i32 px_i32_of_f64(f64 x) { return (i32)(x > -2147483649.0 && x < 2147483648.0 ? x : -2147483648.0); }
+PX_INLINE i32 px_i32_of_f32(f32 x) { return (i32)(__builtin_fabsf(x) < 0x1p31f ? x : -0x1p31f); }
+#define px_truncate_i32(x) _Generic(x, f32: px_i32_of_f32, default: px_i32_of_f64)(x)
 PX_INLINE i64 px_truncate_i64(f64 x) { return (i64)(__builtin_fabs(x) < 0x1p63 ? x : -0x1p63); }
 #if defined(__x86_64__) /* quicker for one value, but a loop with it does not vectorize */
 PX_INLINE i64 px_truncate_one_f32(f32 x) {

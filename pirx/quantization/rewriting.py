@@ -1,0 +1,104 @@
+"""Builds a program again with rounded weights. It has only ordinary ops, which the native back end recognizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pirx.ir import Operation, Program, Value
+from pirx.ir.program import initial_state
+from pirx.ir.types import F32
+from pirx.ops import basic
+from pirx.ops.basic import cast
+from pirx.ops.composites.arguments import xp
+from pirx.ops.tensor import Tensor, apply
+from pirx.passes.dead_code import remove_dead_code
+from pirx.passes.rebuild import Rebuilder
+from pirx.quantization.weights import LARGEST_CODE, SMALLEST_SCALE, Use, Weight
+
+Ranges = Mapping[Operation, tuple[float, float]]
+"""For some products, the lowest and the highest of their inputs."""
+
+_MIN_INTEGER_CHANNELS = 16
+
+
+def is_in_integers(weight: Weight, use: Use) -> bool:
+    """Whether this product pays for rounding its input too. Any other takes its weights back to float32."""
+    op, (codes, scale, axis) = use.op, weight.rounded
+    if (
+        scale is None
+        or use.axis != axis
+        or use.position != 1
+        or min(scale.size, codes.size // scale.size) < _MIN_INTEGER_CHANNELS
+    ):
+        return False
+    return op.attrs["groups"] == 1 if op.name == "conv" else op.name == "matmul" and codes.ndim == 2
+
+
+def _rounded_as_it_runs(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Each row, or each image, has its own scale, so a result does not depend on the rest of its batch."""
+    is_filled = all(isinstance(x.shape[axis], int) for axis in axes)
+    largest = xp.max(abs(x), tuple(axes), keepdims=True, **{} if is_filled else {"initial": 0})
+    scale = xp.maximum(largest / LARGEST_CODE, SMALLEST_SCALE)
+    return cast(cast(xp.rint(x / scale), np.int8), F32) * scale
+
+
+def _rounded_within(x: Tensor, low: float, high: float) -> Tensor:
+    low, high = min(low, 0), max(high, 0)
+    scale = max(np.float32((high - low) / 255), SMALLEST_SCALE)
+    zero = np.clip(np.rint(np.float32(-low) / scale), 0, 255)
+    codes = cast(xp.clip(xp.rint(x / scale) + zero, 0, 255), np.uint8)
+    return basic.elementwise("multiply", cast(codes, F32) - zero, scale)
+
+
+class _Quantizer(Rebuilder):
+    def __init__(self, source: Program, weights: Sequence[Weight], ranges: Ranges) -> None:
+        super().__init__(source)
+        self.ranges = ranges
+        self.weights = {weight.value: weight for weight in weights}
+        self.uses: dict[Operation, list[tuple[Weight, Use]]] = {}
+        for weight in weights:
+            for use in weight.uses:
+                self.uses.setdefault(use.op, []).append((weight, use))
+
+    def _stored(self, weight: Weight) -> list[Tensor]:
+        """The codes, and the scale if there is one."""
+        codes, scale, _ = weight.rounded
+        name = f"{weight.name}.{codes.dtype}"
+        named = {name: codes} | ({} if scale is None else {f"{name}.scale": scale})
+        return [Tensor(self.builder.parameter(name, array)) for name, array in named.items()]
+
+    def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        if op.results and op.results[0] in self.weights:
+            return [_restored(*self._stored(self.weights[op.result()])).value]
+        operands = list(operands)
+        for weight, use in self.uses.get(op, ()):
+            parts = [basic.transpose(part, use.perm) for part in self._stored(weight)]
+            if op.name == "gather":  # only the rows that are picked are restored
+                picked = [
+                    part if part.dims[0] != parts[0].dims[0] else apply("gather", part, Tensor(operands[1]), axis=0)
+                    for part in parts
+                ]
+                return [_restored(*picked).value]
+            operands[use.position] = _restored(*parts).value
+            if is_in_integers(weight, use):
+                x = Tensor(operands[0])
+                axes = range(1, x.ndim) if op.name == "conv" else [x.ndim - 1]
+                operands[0] = (
+                    _rounded_within(x, *self.ranges[op]) if op in self.ranges else _rounded_as_it_runs(x, axes)
+                ).value
+        return self.copy(op, operands)
+
+
+def _restored(codes: Tensor, scale: Tensor | None = None) -> Tensor:
+    return cast(codes, F32) if scale is None else cast(codes, F32) * scale
+
+
+def with_rounded(program: Program, weights: Sequence[Weight], ranges: Ranges) -> Program:
+    """A new program, with no parameter that it does not read."""
+    result = _Quantizer(program, weights, ranges).run()
+    remove_dead_code(result)
+    read = {*(op.attrs["name"] for op in result.walk() if op.name == "parameter"), *initial_state(result)}
+    result.parameters = {name: array for name, array in result.parameters.items() if name in read}
+    return result

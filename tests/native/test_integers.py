@@ -1,0 +1,82 @@
+"""The integer kernel is exact, and float16 weights stay float16."""
+
+import numpy as np
+import pytest
+
+import pirx
+from pirx.native.optimize import optimize
+from pirx.native.optimize.fused_ops import expand_fused
+from pirx.native.target import host_target, supported_targets
+from pirx.passes.rebuild import rebuild
+from pirx.runtime.introspection import compilation_stages
+from tests.support.native import assert_agrees, assert_close, build
+from tests.support.quantized import codes, half_products, integer_products
+
+ops = pirx.ops
+ISAS = [pytest.param(each.name, marks=[pytest.mark.slow] * (each != host_target())) for each in supported_targets()]
+
+
+def kernel_calls(program):
+    return compilation_stages(program)[1].count("px_multiply_integers(")
+
+
+@pytest.mark.parametrize("compiler", ["", pytest.param("cc -DPX_NO_QUADS", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("isa", ISAS)
+def test_products_of_bytes_are_exact(isa, compiler, monkeypatch):
+    monkeypatch.setenv("PIRX_ISA", isa)
+    if compiler:
+        monkeypatch.setenv("CC", compiler)
+    program, argument_sets = integer_products()
+    assert kernel_calls(program) == len(program.outputs)
+    assert_agrees(program, *argument_sets, threads=2)
+
+
+def test_the_fused_ops_mean_what_they_replace():
+    program, (arguments, *_) = integer_products()
+    expanded = expand_fused(optimize(rebuild(program)))
+    expanded.verify()
+    assert_close(*(pirx.Session(each, "numpy").run(*arguments) for each in (expanded, program)))
+
+
+def test_scales_move_out_of_a_sum_only_if_they_do_not_vary_along_it():
+    def products(x, by_row, image, w, by_column, by_depth, filters, by_filter, taps):
+        rows, pixels = (x.astype("f4") - 3) * by_row, image.astype("f4") * np.float32(0.1)
+        return (
+            rows @ (w.astype("f4") * by_column),
+            rows[:, :20] @ (w.astype("f4") * by_depth[:, None]).T,
+            (x.astype("f4") * by_row)[:, :20] @ (w.astype("f4") * by_column).T,
+            (x.astype("f4") * by_depth) @ (w.astype("f4") * by_column),
+            (x.astype("f4") - 300) @ w.astype("f4"),
+            rows @ (w.T.astype("f4") * by_column[:, None]).T,
+            ops.conv(pixels, filters.astype("f4") * by_filter[:, None, None, None], padding=1),
+            ops.conv(pixels, filters.astype("f4") * by_filter[:, None, None], padding=1),
+            ops.conv(pixels, taps.astype("f4") * by_filter[:, None, None, None], groups=6),
+        )
+
+    rng = np.random.default_rng(0)
+    weights = {"w": codes("i1", 30, 20), "by_column": rng.random(20, "f4"), "by_depth": rng.random(30, "f4")}
+    weights |= {"filters": codes("i1", 6, 6, 3, 3), "by_filter": rng.random(6, "f4"), "taps": codes("u1", 6, 1, 3, 3)}
+    program = build(products, "u8[n,30]", "f32[n,1]", "i8[1,6,5,5]", **weights)
+    assert kernel_calls(program) == 3
+    assert_agrees(program, [codes("u1", 7, 30), rng.random((7, 1), "f4"), codes("i1", 1, 6, 5, 5)])
+
+
+def test_other_products_of_bytes_are_exact_and_wrap_around():
+    def products(a, b, zeros, w):
+        return (
+            a.astype("i4") @ b.astype("i4"),
+            (a.astype("i4") - zeros.astype("i4")) @ w.astype("i4"),
+            a.astype("i4") @ w.astype("i4"),
+        )
+
+    w = np.full((40_000, 2), 255, "u1")
+    assert_agrees(build(products, "u8[2,40000]", "u8[40000,2]", "u8[2,1]", w=w), [w.T, w, np.uint8([[0], [9]])])
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_float16_weights_are_widened_in_the_kernel(isa, monkeypatch):
+    monkeypatch.setenv("PIRX_ISA", isa)
+    program, argument_sets = half_products()
+    assert compilation_stages(program)[1].count("b_is_half") == len(program.outputs)
+    session = assert_agrees(program, *argument_sets, threads=2)
+    np.testing.assert_array_equal(session.run(*argument_sets[0])[-1][0], program.parameters["every"][0].astype("f4"))
