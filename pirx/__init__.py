@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pirx.api.debugging import debug
     from pirx.api.formats import export, load_program
     from pirx.api.gradients import grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap
+    from pirx.api.own_derivatives import with_derivative
     from pirx.api.saving import deserialize_program, serialize_program
     from pirx.api.tracing import jit, trace
     from pirx.checkpoint import load, save
@@ -65,6 +66,7 @@ __all__ = [
     "vjp",
     "vmap",
     "while_loop",
+    "with_derivative",
 ]
 
 # Everything above `ops` loads on first use, so that `import pirx` costs little more than NumPy.
@@ -73,6 +75,7 @@ _HOMES = {
     "api.debugging": ("debug",),
     "api.formats": ("export", "load_program"),
     "api.gradients": ("grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap"),
+    "api.own_derivatives": ("with_derivative",),
     "api.saving": ("deserialize_program", "serialize_program"),
     "api.tracing": ("jit", "trace"),
     "checkpoint": ("load", "save"),

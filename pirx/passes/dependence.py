@@ -41,7 +41,12 @@ def holds_floats(value: Value) -> bool:
     return isinstance(value.type, TensorType | ListType) and value.type.dtype.kind in "fc"
 
 
+def _stops_gradients(value: Value) -> bool:
+    steering = value.produced_by("with_gradient")
+    return bool(value.produced_by("stop_gradient") or (steering and steering.attrs["formula"] == "holding"))
+
+
 def active_values(targets: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:
     """The floats through which a derivative flows between `targets` and `outputs`."""
-    varied = downstream(targets, lambda value: holds_floats(value) and not value.produced_by("stop_gradient"))
+    varied = downstream(targets, lambda value: holds_floats(value) and not _stops_gradients(value))
     return upstream(filter(varied.__contains__, outputs), varied.__contains__)

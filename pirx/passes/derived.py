@@ -46,6 +46,9 @@ def with_targets(program: Program, wrt: Sequence[str] | None) -> tuple[Program, 
     if not program.trainable:
         raise ArgumentError("the program was saved with trainable=False, which drops what gradients need")
     source = Rewriter(differentiable(program), [_square_a_root_smoothly]).run()
+    for op in source.walk():  # a slope that its author gives counts as constant once, and then has no derivative
+        if op.name == "with_gradient" and op.attrs["formula"] in ("held", "holding"):
+            op.attrs = {"formula": "holding" if op.attrs["formula"] == "held" else "spent"}
     parameters = {op.attrs["name"]: op.result() for op in source.walk() if op.name == "parameter"}
     named = parameters | {value.name: value for value in source.inputs}
     floats = {name: value for name, value in named.items() if holds_floats(value) and not is_complex(value.type)}

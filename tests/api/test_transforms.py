@@ -214,3 +214,24 @@ def test_jit_sees_a_transform_replaced_by_another():
     assert fast(2.0, 3.0) == 9
     held["slope"] = pirx.grad(held["slope"].function, 1)
     assert fast(2.0, 3.0) == 12
+
+
+def test_a_function_may_bring_its_own_derivative():
+    from scipy.special import j0, j1
+
+    bessel = pirx.with_derivative(lambda x, scale: j0(x) * scale, lambda at, along: -j1(at[0]) * along[0] * at[1])
+
+    def energy(x):
+        return (bessel(x * x, 3) ** 2).sum()
+
+    assert_close(pirx.grad(energy)(P), 2 * 3 * j0(P * P) * -3 * j1(P * P) * 2 * P)
+    assert_close(pirx.jvp(energy, [P], [P])[1], pirx.grad(energy)(P) @ P)
+    assert_close(pirx.vmap(pirx.grad(energy))(np.stack([P, P]))[1], pirx.grad(energy)(P))
+    rounded = pirx.with_derivative(np.floor, lambda at, along: along[0] * at[0])
+    for misuse, message in [
+        (pirx.hessian(lambda x: rounded(x).sum()), "only a first derivative"),
+        (pirx.grad(lambda x: pirx.grad(lambda y: rounded(y).sum())(x).sum()), "only a first derivative"),
+        (pirx.grad(lambda x: pirx.with_derivative(lambda y: y * x, lambda _, along: along[0])(x).sum()), "no argument"),
+    ]:
+        with pytest.raises(pirx.PirxError, match=message):
+            misuse(P)

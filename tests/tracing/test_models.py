@@ -13,7 +13,7 @@ from pirx.ops.dispatch import Composite
 from pirx.tracing.core.registry import MODELS, Family
 from tests.support.twins import difference, module_of
 
-pirx.jit(len), pirx.grad(len), pirx.callback  # which register their models
+pirx.jit(len), pirx.grad(len), pirx.with_derivative(len, len), pirx.callback  # which register their models
 
 _SOURCE = """
 import collections, dataclasses, functools, logging, operator, random, numpy as np, pirx

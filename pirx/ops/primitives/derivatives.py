@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pirx.errors import OperandError
+from pirx.errors import OperandError, UnsupportedError
 from pirx.ir import TensorType
 from pirx.ir.inference import Operand, Rule
 from pirx.ir.types import Array
@@ -63,7 +63,13 @@ def _singular_vectors(grad: Tensor, vectors: Tensor, a: Tensor) -> Tensor:
     return masked(grad.any(), left.T @ core @ right + outside)
 
 
+def _no_second_derivative(grad: Tensor, out: Tensor, x: Tensor) -> Tensor:
+    raise UnsupportedError("a function from `with_derivative` has only a first derivative")
+
+
 FORMULAS: dict[str, tuple[int, Callable[..., Tensor]]] = {
+    "same": (0, lambda grad, out, x: grad),
+    **dict.fromkeys(("held", "holding", "spent"), (0, _no_second_derivative)),
     "pseudo_inverse": (1, _pseudo_inverse),
     "singular_values": (1, _singular_values),
     "singular_vectors": (0, _singular_vectors),
@@ -73,8 +79,9 @@ FORMULAS: dict[str, tuple[int, Callable[..., Tensor]]] = {
 
 @primitive("with_gradient")
 class WithGradient(Primitive):
-    """`result`, which was computed from the matrix `x`. Its gradient goes straight to `x`, by a `formula` that reads
-    the `aids`: pseudo_inverse, singular_values or singular_vectors.
+    """`result`, which was computed from `x`. Its gradient goes straight to `x`, by a `formula` that reads the `aids`:
+    same, pseudo_inverse, singular_values or singular_vectors. Each derivative turns held into holding, which stops a
+    gradient, and that into spent, which refuses one.
     """
 
     samples = (sample("f32[n,2]", "f32[2,n]", np.True_, formula="pseudo_inverse"),)
@@ -93,4 +100,6 @@ class WithGradient(Primitive):
     def vjp(
         self, position: int, grad: Tensor, out: Tensor, result: Tensor, x: Tensor, *aids: Tensor, formula: str
     ) -> Tensor | None:
-        return FORMULAS[formula][1](grad, out, x, *aids) if position == 1 else None
+        if position == 0 and formula == "same":
+            raise UnsupportedError("a function from `with_derivative` reads a value that varies and is no argument")
+        return FORMULAS[formula][1](grad, out, x, *aids) if position == 1 or formula == "spent" else None
