@@ -8,7 +8,8 @@ import inspect
 import sys
 import weakref
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, overload
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -22,10 +23,14 @@ from pirx.passes.calls import without_shortcuts
 from pirx.passes.rebuild import rebuild
 from pirx.runtime.session import Backend, Session, require_backend
 from pirx.tracing import capture
+from pirx.tracing.core.containers import name_of
 from pirx.tracing.core.registry import Family, model
 from pirx.tracing.core.trace import call
 from pirx.tracing.dispatch import Dispatcher, Runners
 from pirx.tracing.environment.inputs import Input
+
+if TYPE_CHECKING:
+    from pirx.inspector.explanation import Explanation
 
 
 def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
@@ -117,6 +122,16 @@ class Jitted(Dispatcher):
         self._shown[id(trace)] = program
         return program
 
+    def explain(self) -> Explanation:
+        """Each trace and what caused it, each fallback, and how the loops and library calls run."""
+        from pirx.inspector.explanation import Explanation, variant_of
+
+        both, backend = dict.fromkeys([self, self._as_method]), self._options[1]
+        traces = (trace for dispatcher in both for trace in dispatcher._traces)
+        variants = [variant_of(trace.program, trace.cause, trace.fallback, backend != "numpy") for trace in traces]
+        reruns = [fault for dispatcher in both for fault in dispatcher.reruns.values()]
+        return Explanation(name_of(self.function), backend, variants, reruns)
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """As a method, one trace serves every object of a class, whose arrays are read at each call."""
         return self if instance is None else _JittedMethod(self._as_method, instance)
@@ -124,7 +139,18 @@ class Jitted(Dispatcher):
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
         is_decorator = getattr(sys.modules.get(self.__module__), name, None) is self
-        return name if is_decorator else (Jitted, (self.function, *self._options))
+        if not is_decorator:
+            return Jitted, (self.function, *self._options)
+        if self.__module__ != "__main__" or not isinstance(self.function, FunctionType):
+            return name
+        # `pickle` finds the function by this name. Others, whose workers have no such script, send its code.
+        self.function.__qualname__ = f"{name}.function"
+        return _rejoined, (self.function, name, *self._options)
+
+
+def _rejoined(function: FunctionType, name: str, static: Collection[str], backend: Backend) -> Jitted:
+    known = getattr(sys.modules.get(function.__module__), name, None)
+    return known if isinstance(known, Jitted) and known.function is function else Jitted(function, static, backend)
 
 
 class _JittedMethod(functools.partial[Any]):
@@ -136,6 +162,9 @@ class _JittedMethod(functools.partial[Any]):
     @property
     def program(self) -> Program | None:
         return Jitted._program_at(self.func, id(self.args[0]))
+
+    def explain(self) -> Explanation:
+        return Jitted.explain(self.func)
 
     @property
     def __wrapped__(self) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 from pirx.ir import Location, Program
 from pirx.native.codegen.translation import translate
 from pirx.native.target import host_target
+from pirx.passes.calls import calls_python
 from pirx.runtime.binding import Binder
 from pirx.runtime.lowering import as_primitives, inferred_primitives
 from pirx.runtime.native import Executable, host_compiler
@@ -19,6 +20,20 @@ def compilation_stages(program: Program) -> tuple[list[tuple[str, str]], str]:
     stages = [("lower", str(primitives))]
     translation = translate(primitives, host_target(), after_pass=lambda name, after: stages.append((name, str(after))))
     return stages, translation.source
+
+
+def how_lines_run(program: Program, is_native: bool) -> dict[Location, list[str]]:
+    """For each source line that loops or calls Python, what it does."""
+    notes = list(translate(inferred_primitives(program), host_target()).notes) if is_native else []
+    for op in program.walk():
+        if op.name == "while":
+            notes.append((op.location, "a loop that runs one turn at a time, since it is written as one"))
+        elif calls_python(op):
+            notes.append((op.location, f"calls `{op.attrs['function']}` through Python"))
+    lines: dict[Location, list[str]] = {}
+    for location, note in dict.fromkeys(notes):
+        lines.setdefault(location, []).append(note)
+    return lines
 
 
 def seconds_by_line(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from pirx.errors import ArgumentError, CompileError, PirxWarning, VerifyError
+from pirx.errors import ArgumentError, PirxWarning, VerifyError
 from pirx.ir import Program, TensorType
 from pirx.ir.attributes import frozen
 from pirx.ir.program import initial_state
@@ -72,16 +72,16 @@ def _like(type_: TensorType, given: Any) -> Array:
 
 
 def _compile(program: Program, backend: Backend, threads: int | None) -> Executable | None:
+    from pirx.native.build.toolchain import NoCompilerError
     from pirx.runtime.native import Executable, host_compiler
 
     try:
-        host = host_compiler()
-    except CompileError as error:
+        return Executable(program, host_compiler(), threads and int(threads))
+    except NoCompilerError as error:
         if backend == "native":
             raise
         _warn_once(f"pirx runs on NumPy, which is much slower, because {error}")
         return None
-    return Executable(program, host, threads and int(threads))
 
 
 class Session:

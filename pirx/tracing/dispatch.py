@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import os
 import textwrap
 import threading
 import warnings
@@ -117,6 +118,10 @@ class _Trace:
     is_stateful: bool = False
     shown: Sequence[int] = ()
     """The outputs that the program has when it runs alone: the result and the updates."""
+    cause: Sequence[str] = ()
+    """What differed from the nearest earlier trace."""
+    fallback: str | None = None
+    """Why there is no program."""
     entries: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
 
     def differences(self, call: _Call) -> list[tuple[Source, str]]:
@@ -136,10 +141,10 @@ def _is_compiled(trace: _Trace) -> bool:
 
 
 def _guard_of(entry: Input) -> Guard:
-    return Guard(entry.source, "not {1}({0})", entry.takes, entry.value.name * entry.is_hidden)
+    return Guard(entry.source, "not {1}({0})", entry.takes, f"the type of {entry.value.name}")
 
 
-def _in_python(names: tuple[str, ...], guards: Iterable[Guard], outer: Environment) -> _Trace:
+def _in_python(names: tuple[str, ...], guards: Iterable[Guard], outer: Environment, why: str) -> _Trace:
     """Python is right whatever the guards say, so these leave out what often changes: numbers, lengths and contents."""
 
     def is_kept(guard: Guard) -> bool:
@@ -149,7 +154,7 @@ def _in_python(names: tuple[str, ...], guards: Iterable[Guard], outer: Environme
         return guard.fails in (IS, TYPE, LACKS, EQUALS) and not is_number
 
     inputs = [_guard_of(entry) for entry in outer.inputs.listed if not entry.is_hidden]
-    trace = _Trace(names, [*filter(is_kept, guards), *inputs], [], Script())
+    trace = _Trace(names, [*filter(is_kept, guards), *inputs], [], Script(), fallback=why)
     for guard in trace.guards:
         trace.script.check(guard)
     return trace
@@ -184,7 +189,10 @@ class Dispatcher:
         self._misses, self._said, self._lock = 0, set[str](), threading.RLock()
         self._latest: dict[int, tuple[Any, ...]] = {}
         """The trace that the latest call used, with its hidden inputs. For a method, by the id of the object."""
+        self.reruns: dict[str, str] = {}
+        """By line, a fault after which a call was repeated in Python."""
         self._link()
+        _DISPATCHERS.add(self)
 
     def _link(self) -> None:
         head = self._miss
@@ -210,6 +218,7 @@ class Dispatcher:
         if trace is None:
             self._learn(differences.values())
             *earlier, trace = self._specialize(bound)
+            trace.cause = list(dict.fromkeys(name for _, name in min(differences.values(), key=len, default=[])))
             self._traces = [*self._traces, *earlier, trace][-MAX_TRACES:]
             if not _is_compiled(trace):
                 return functools.partial(self._try_python, trace)
@@ -234,7 +243,7 @@ class Dispatcher:
         """What has changed once may change again, so it is an input from now on, if it can be."""
         self._varying.update(source for found in differences for source, _ in found)
         causes = Counter(name for found in differences for name in {name for _, name in found} if name)
-        name, count = [*causes.most_common(1), ("a dtype or a rank", 0)][0]
+        name, count = [*causes.most_common(1), ("something", 0)][0]
         if count >= _MANY_TRACES or len(differences) >= MAX_TRACES:
             way_out = "A trace depends on its value, its class or its length. Keep those the same, or pass an array."
             self._say("retracing", f"is traced again each time that `{name}` changes\n{way_out}")
@@ -263,7 +272,7 @@ class Dispatcher:
             if isinstance(error, PirxError):  # else the function raises it, as it will again
                 self._say(str(error), f"runs as plain Python, since {error}")
             outer = captured.refused or captured.outer
-            return [_in_python(names, outer.guards.values(), outer)]
+            return [_in_python(names, outer.guards.values(), outer, str(error))]
         if (filling := captured.filling) is None:
             return [trace]
         receiver = next(iter(bound.arguments.values())) if self._is_method else None
@@ -271,7 +280,7 @@ class Dispatcher:
         self._latest[id(receiver) * self._is_method] = trace, *captured.outer.inputs.hidden
         return [
             *[trace] * (captured.outer.before_filling is None),
-            _in_python(names, filling.before_filling or (), filling),
+            _in_python(names, filling.before_filling or (), filling, "it fills an empty cache"),
         ]
 
     def _compiled(self, names: tuple[str, ...], captured: Capture, program: Program) -> _Trace:
@@ -367,6 +376,7 @@ class Dispatcher:
             if isinstance(failure, type(error)):  # so that it is still a `PirxError` too
                 raise failure from error
             raise
+        self.reruns.setdefault(str(failure).partition(": ")[0], str(failure))
         self._say(
             str(failure).partition(": ")[0],
             f"was run again as plain Python, since a program cannot give its result: {failure}",
@@ -380,3 +390,16 @@ class Dispatcher:
     def latest(self, key: int = 0) -> tuple[Any, ...]:
         """The trace that the latest call used, and then its hidden inputs. Empty if there is none."""
         return self._latest.get(key, ())
+
+
+_DISPATCHERS: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
+
+
+def _free_locks() -> None:
+    """The thread that holds one is not in the child."""
+    for dispatcher in _DISPATCHERS:
+        dispatcher._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_locks)

@@ -98,5 +98,7 @@ def test_the_c_compiles_for_other_systems(tmp_path, system, target):
     (tmp_path / "program.c").write_text(translate(program, target).source)
     compiler = toolchain.Compiler((*toolchain.zig_command(), "-target", system), target)
     for path in (tmp_path / "program.c", *(path for path in source_files().values() if path.suffix == ".c")):
-        compiler.run("-c", "-Werror=implicit-function-declaration", path, "-o", tmp_path / f"{path.stem}.o")
+        toolchain.run_tool(
+            compiler.line("-c", "-Werror=implicit-function-declaration", path, "-o", tmp_path / f"{path.stem}.o")
+        )
     assert (tmp_path / "gemm_f32.o").stat().st_size > 0

@@ -55,6 +55,18 @@ def fetch(key: str, suffix: str, build: Callable[[Path], object]) -> Path:
     return _fetch(Path(_spare_directory().name) / name, build)
 
 
+def recall(key: str) -> str | None:
+    """What `remember` was last given for `key`, by any process."""
+    path = directory() / f"{_PREFIX}{key}.txt"
+    return path.read_text("utf-8") if _is_whole(path) and _is_private(path.parent) else None
+
+
+def remember(key: str, text: str) -> None:
+    if recall(key) != text:
+        _remove(directory() / f"{_PREFIX}{key}.txt")
+        fetch(key, ".txt", lambda to: to.write_text(text, "utf-8"))
+
+
 @functools.cache
 def _spare_directory() -> tempfile.TemporaryDirectory[str]:
     """Stands in, until the process ends, for a cache that cannot be written or trusted."""
@@ -92,9 +104,13 @@ def _fetch(path: Path, build: Callable[[Path], object]) -> Path:
     with FileLock(_beside(path, ".lock")):
         if _is_whole(path):
             return path
-        with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=path.parent) as workshop:
-            built = Path(workshop) / path.name
-            build(built)
+        # It is built elsewhere, so that a full cache fails here, as an OSError, and not inside a compiler.
+        with (
+            tempfile.TemporaryDirectory(prefix=_PREFIX) as workshop,
+            tempfile.TemporaryDirectory(prefix=_PREFIX, dir=path.parent) as landing,
+        ):
+            build(Path(workshop) / path.name)
+            built = Path(shutil.move(Path(workshop) / path.name, landing))
             _beside(path, ".sum").write_text(digest(path.name, built.read_bytes()))
             built.replace(path)
             size = path.stat().st_size

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
+import math
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +18,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pirx.errors import CompileError, PirxWarning
 from pirx.native.build import cache
@@ -44,20 +48,54 @@ _MAX_OPTIMIZED_LINES = 8000  # past this, -O2 takes more than twice as long as -
 _VECTORIZE = ("-ftree-vectorize", "-fno-tree-slp-vectorize")
 _LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 _DROP_UNUSED = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
+_ADVICE = "Install gcc or clang, name one in CC, or install pirx's `cc` extra (the package ziglang)."
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+class NoCompilerError(CompileError):
+    """No C compiler works."""
+
+
+class _Tools(contextlib.ExitStack):
+    """Runs compilers, from any thread, and ends those that are still running when its block ends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock, self._is_over = threading.Lock(), False
+
+    def run(self, command: Sequence[str], cwd: Path | None = None) -> str:
+        with self._lock:
+            if self._is_over:
+                raise CompileError("the build was stopped")
+            streams: Any = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+            try:
+                tool = subprocess.Popen(command, cwd=cwd, text=True, errors="replace", process_group=0, **streams)
+            except OSError as error:
+                raise CompileError(f"{command[0]} does not start: {error}") from None
+            self.callback(_end, tool)
+        printed, complaints = tool.communicate()
+        if tool.returncode:
+            said = (complaints or printed).strip()[:2000]
+            raise CompileError(f"{command[0]} failed with status {tool.returncode}\n{said}".strip())
+        return str(printed)
+
+    def __exit__(self, *details: Any) -> Any:
+        with self._lock:
+            self._is_over = True
+        return super().__exit__(*details)
+
+
+def _end(tool: subprocess.Popen[str]) -> None:
+    """With the processes that it has started, which would keep its pipes open."""
+    if tool.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(tool.pid, signal.SIGKILL) if hasattr(os, "killpg") else tool.kill()
 
 
 def run_tool(command: Sequence[str], cwd: Path | None = None) -> str:
     """What a compiler or a tool of its kind prints. If it fails, `CompileError` has what it said."""
-    try:
-        done = subprocess.run(
-            command, cwd=cwd, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL
-        )
-    except OSError as error:
-        raise CompileError(f"{command[0]} does not start: {error}") from None
-    if done.returncode:
-        said = (done.stderr or done.stdout).strip()[:2000]
-        raise CompileError(f"{command[0]} failed with status {done.returncode}\n{said}".strip())
-    return done.stdout
+    with _Tools() as tools:
+        return tools.run(command, cwd)
 
 
 def names_this_processor(flag: str) -> bool:
@@ -69,6 +107,8 @@ def names_this_processor(flag: str) -> bool:
 class Compiler:
     command: tuple[str, ...]
     target: Target
+    recalled: str = ""
+    """With no `command`, the identity of a compiler that is gone. Only what it left in the cache can be had."""
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -77,18 +117,19 @@ class Compiler:
 
     @functools.cached_property
     def _identity(self) -> str:
+        if self.recalled:
+            return self.recalled
         status = os.stat(self.command[0])
         processor = host_processor() if any(map(names_this_processor, self.command)) else ""
         stamp = f"{status.st_size} {status.st_mtime_ns}"
         return cache.digest(*self.command, *self.flags, stamp, processor, sources_digest())
 
-    def run(self, *arguments: str | Path) -> None:
-        run_tool([*self.command, *self.flags, *(f"-I{folder}" for folder in FOLDERS), *map(str, arguments)])
+    def line(self, *arguments: str | Path) -> list[str]:
+        return [*self.command, *self.flags, *(f"-I{folder}" for folder in FOLDERS), *map(str, arguments)]
 
-    def _object(self, name: str) -> Path:
-        return cache.fetch(
-            cache.digest(self._identity, name), ".o", lambda to: self.run("-c", source_files()[name], "-o", to)
-        )
+    def _object(self, tools: _Tools, name: str) -> Path:
+        key = cache.digest(self._identity, name)
+        return cache.fetch(key, ".o", lambda to: tools.run(self.line("-c", source_files()[name], "-o", to)))
 
     def library(self, files: Sequence[str], source: str = "") -> Path:
         """A shared library of `files` in csrc/, each compiled only once, and of `source`."""
@@ -97,20 +138,27 @@ class Compiler:
         def build(to: Path) -> None:
             from concurrent.futures import ThreadPoolExecutor
 
+            if self.recalled:
+                raise NoCompilerError(f"no C compiler works, and the cache lacks this program. {_ADVICE}")
             generated, compiled = to.with_name("program.c"), to.with_name("program.o")
             generated.write_text(source, encoding="ascii")
-            with _progress(), ThreadPoolExecutor(usable_cores()) as workers:
-                own = workers.submit(self.run, *effort, "-c", generated, "-o", compiled)
-                objects = list(workers.map(self._object, files))
+            with _progress(), ThreadPoolExecutor(usable_cores()) as workers, _Tools() as tools:
+                own = workers.submit(tools.run, self.line(*effort, "-c", generated, "-o", compiled))
+                objects = list(workers.map(functools.partial(self._object, tools), files))
                 own.result()
                 threads = ["-pthread"] if "pool.c" in files else []
-                self.run("-shared", compiled, *objects, "-o", to, _DROP_UNUSED, "-lm", *threads)
+                tools.run(self.line("-shared", compiled, *objects, "-o", to, _DROP_UNUSED, "-lm", *threads))
 
         return cache.fetch(cache.digest(self._identity, *effort, *files, source), _LIBRARY_SUFFIX, build)
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that the process may run on, or fewer if its container has a quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # the quota may be "max"
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 @contextmanager
@@ -154,8 +202,11 @@ def compiler_commands() -> Iterator[tuple[str, ...]]:
 
 
 def find_compiler(target: Target, files: Sequence[str]) -> tuple[Compiler, Path]:
-    """The first of CC, `cc` and ziglang that builds a library of `files` in csrc/, and that library."""
-    problems: list[str] = []
+    """The first of CC, `cc` and ziglang that builds a library of `files` in csrc/, and that library.
+
+    If none does, it is the last that did, as far as the cache has its work.
+    """
+    problems, key = list[str](), cache.digest("compiler", repr(target), host_processor(), sources_digest())
     for command in compiler_commands():
         program = shutil.which(command[0])
         if program is None:
@@ -169,6 +220,10 @@ def find_compiler(target: Target, files: Sequence[str]) -> tuple[Compiler, Path]
             continue
         if problems and os.environ.get("CC", "").strip():
             warnings.warn(f"pirx uses {program}, because CC does not work: {problems[0]}", PirxWarning, stacklevel=1)
+        cache.remember(key, compiler._identity)
         return compiler, library
-    advice = "Install gcc or clang, name one in CC, or install pirx's `cc` extra (the package ziglang)."
-    raise CompileError(f"no C compiler works: {'; '.join(problems)}. {advice}")
+    if identity := cache.recall(key):
+        with contextlib.suppress(NoCompilerError):
+            gone = Compiler((), target, identity)
+            return gone, gone.library(files)
+    raise NoCompilerError(f"no C compiler works: {'; '.join(problems)}. {_ADVICE}")

@@ -175,6 +175,10 @@ class Nest:
         writer.charge(work)
         is_small = isinstance(work, int) and work < 1 << 16
         amount = "" if is_small or not is_parallel else f"{writer.size(work)} / 2"
+        is_vectorized = any("PX_SIMD" in line or "omp simd" in line for line in self._lines)
+        threads = "it is small" if is_small else "" if is_parallel else "its turns depend on each other"
+        note = f"on one thread, since {threads}" if threads else "on threads when it is large"
+        writer.notes.append((writer.location, f"a{' vectorized' * is_vectorized} loop over elements, {note}"))
         if work != 0:  # an empty array may have other sizes that would take for ever to count through
             call = f"{function}({arguments}, 0, {count}, 0);"
             call = f"px_parallel(context, {function}, {arguments}, {count}, {amount});" if amount else call

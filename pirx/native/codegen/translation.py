@@ -59,6 +59,8 @@ class Translation:
     profiled: Sequence[Location]
     """What the numbers that a profiling build passes to the context's `mark` stand for."""
     host_calls: Sequence[HostCall]
+    notes: Sequence[tuple[Location, str]] = ()
+    """As `Writer.notes`. The cache does not keep them."""
 
 
 def translate(
@@ -102,4 +104,5 @@ def generate(program: Program, target: Target, profiles: bool = False) -> Transl
         outputs,
         list(g.profiled or ()),
         writer.host_calls,
+        writer.notes,
     )

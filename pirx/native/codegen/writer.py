@@ -60,6 +60,8 @@ class Writer:
         """The name of each helper function, by its parameters and body. Equal ones are compiled once."""
         self.files = {"runtime.c": None}
         """What the code needs from csrc/."""
+        self.notes: list[tuple[Location, str]] = []
+        """How each loop over elements runs, for people."""
         self.loop_depth = 0
         self.charges = 0
         self.speculation: list[str] = []
@@ -104,6 +106,7 @@ class Writer:
         return self.functions.setdefault((parameters, body), f"loop{len(self.functions)}")
 
     def call_kernel(self, name: str, structure: str, fields: str, *arguments: str) -> None:
+        self.notes.append((self.location, f"the vector kernel `{name}`"))
         with self.block(""):  # so that the structures of all calls share one place on the stack
             self.line(f"const {structure} call = {fields};")
             self.require_success(f"{name}({', '.join(['context', '&call', *arguments])})")

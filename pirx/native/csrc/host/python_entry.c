@@ -21,6 +21,7 @@ typedef struct {
 } dtype_fields;
 
 enum { CONTIGUOUS_AND_ALIGNED = 0x101, METH_FASTCALL = 0x80, HANDED_OVER_BYTES = 1 << 16, POLL_NANOSECONDS = 20000000 };
+enum { MOST_KEPT_BYTES = 1 << 30, FEW_KEPT_BYTES = 1 << 22, MOST_LARGE_RUNS = 256 };
 
 /* pirx/runtime/native.py fills these two structures. */
 typedef struct {
@@ -68,7 +69,7 @@ typedef struct call {
     px_output *outputs;
     void *thread;
     int64_t polled, marked, *nanoseconds;
-    int line;
+    int line, large_runs;
 } call;
 
 typedef struct {
@@ -78,7 +79,7 @@ typedef struct {
     int64_t threads, returns_one;
     int64_t *nanoseconds; /* by line, if the program is built for profiling */
     const call_site *sites;
-    call *idle; /* the GIL guards this list */
+    call *idle; /* only `take_call` and `put_back` touch it, since there may be no GIL */
 } model;
 
 /* The content of a bytes object. It is the first item of the function's `self`, whose others keep it valid. */
@@ -152,10 +153,28 @@ static int call_python(px_context *context, int number, const px_input *operands
     return !is_done;
 }
 
+/* Adds a chain of calls to the idle ones. */
+static void put_back(model *owner, call *first) {
+    call *last = first;
+    while (last->next) last = last->next;
+    while (!__atomic_compare_exchange_n(&owner->idle, &last->next, first, 1, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
+    }
+}
+
+/* Memory is kept for later runs, but not a great deal, and a good deal only for a while. */
+static int holds_too_much(call *self) {
+    const px_context *context = self->context;
+    int64_t bytes = context->scratch.capacity;
+    for (int32_t slot = 0; slot < context->slot_count; slot++) bytes += context->slots[slot].capacity;
+    return bytes > MOST_KEPT_BYTES || (bytes > FEW_KEPT_BYTES && ++self->large_runs >= MOST_LARGE_RUNS);
+}
+
 static call *take_call(model *owner) {
-    call *self = owner->idle;
+    /* To take the whole list is safe where to take its head is not: that may leave and come back meanwhile. */
+    call *self = __atomic_exchange_n(&owner->idle, NULL, __ATOMIC_ACQUIRE);
     if (self) {
-        owner->idle = self->next;
+        if (self->next) put_back(owner, self->next);
+        self->next = NULL;
         return self;
     }
     const size_t inputs = (size_t)owner->program->input_count, outputs = (size_t)owner->program->output_count;
@@ -301,12 +320,11 @@ static object *run(object *bound, object *const *arguments, intptr_t count) {
     if (status == PX_FAULT)
         result =
             python.call_function(owner->raise_fault, "iL", (int)context->site, (long long)(intptr_t)context->values);
-    if (status == PX_FAULT || status == PX_INTERRUPTED) { /* a run that went wrong may hold a great deal of memory */
+    if (status == PX_FAULT || status == PX_INTERRUPTED || holds_too_much(self)) {
         px_context_free(context);
         free(self);
     } else {
-        self->next = owner->idle;
-        owner->idle = self;
+        put_back(owner, self);
     }
     return result;
 }

@@ -9,6 +9,8 @@ from typing import Any
 from pirx.tracing.values.lists import drawn_from, refill
 from pirx.tracing.values.prelude.sequences import same
 
+_MOST_ITEMS = 2**32
+
 
 def concatenated(a: Any, b: Any) -> Any:
     result = a.copy()
@@ -17,6 +19,8 @@ def concatenated(a: Any, b: Any) -> Any:
 
 
 def repeated(items: Any, count: Any) -> Any:
+    if count > _MOST_ITEMS // max(len(items), 1) and len(items):
+        raise MemoryError("the list would be too long")
     return [item for _ in range(count) for item in items]
 
 
