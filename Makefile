@@ -34,6 +34,7 @@ lint: $(VENV)/.lint
 	$(VENV)/bin/lint-imports
 
 bench: $(VENV)/.peers
+	$(INSTALL) torch jax
 	$(INSTALL) --no-deps paddle2onnx # it pins an older onnx than it needs
 	$(RUN) benchmarks.run $(ARGS)
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import pirx
-from benchmarks import calls, chart, files, loops, models, scaling
+from benchmarks import calls, chart, files, loops, models, scaling, stateful, training
 from benchmarks.timing import duration, table
 from pirx.native.build.toolchain import usable_cores
 from pirx.runtime.native import host_compiler
 
-PARTS = ("models", "decoding", "loops", "calls", "files", "scaling")
+PARTS = ("models", "decoding", "loops", "calls", "state", "training", "files", "scaling")
 
 
 def setting():
@@ -55,6 +55,10 @@ def main():
             rows += [*loops.scalar_loops(), *loops.array_loops()]
         if "calls" in parts:
             rows += calls.measure()
+        if "state" in parts:
+            rows += stateful.measure()
+        if "training" in parts:
+            rows += training.measure()
         if "files" in parts:
             rows += [*files.programs(folder), *files.start_up(folder)]
         if "scaling" in parts:

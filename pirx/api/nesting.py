@@ -37,15 +37,10 @@ def _tensors_of(nested: Any, what: str) -> tuple[Structure, list[Tensor]]:
     current().outer.expose(nested)
     structure, leaves = flatten(nested, lambda item: present(item) is not item)
     for leaf in leaves:
-        if not isinstance(leaf, (Traced, np.ndarray, *NUMBERS)) or (
-            isinstance(leaf, Traced) and not _has_one_type(leaf)
-        ):
+        is_mixed = isinstance(leaf, Traced) and len(leaf.python_types) > 1 and what != "the result"
+        if is_mixed or not isinstance(leaf, (Traced, np.ndarray, *NUMBERS)):
             raise refusal(f"{what} of a derivative or a `vmap` should hold arrays and numbers, each of one type")
     return structure, list(map(to_tensor, leaves))
-
-
-def _has_one_type(item: Traced) -> bool:
-    return len(item.python_types) == 1
 
 
 @model(Layer._arrays, "list(f(pirx.nn.LayerNorm(2)))", reads_contents=False)

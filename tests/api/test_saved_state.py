@@ -12,6 +12,7 @@ from pirx.errors import ArgumentError, ArgumentTypeError, RunError, TraceError, 
 from pirx.ir import parse_program
 from pirx.ir.printer import format_program
 from tests.support.native import assert_close
+from tests.support.twins import module_of
 
 VECTOR = pirx.Spec(["n"], "float64")
 RUNS = [np.array([1.0, 2.0, 3.0]), np.array([-4.0, 0.5, 1.0]), np.array([9.0, -2.0, 2.0]), np.array([0.0, 0.25, 7.0])]
@@ -95,6 +96,25 @@ def test_a_saved_program_runs_as_the_object_would(tmp_path, name, backend):
     for x in RUNS:
         given, own = x.copy(), x.copy()
         assert_close([session.run(given), given], [getattr(plain, name)(own), own])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "global CALLS; CALLS += 1; return x * CALLS",
+        "WEIGHTS[0] += 2; return x * WEIGHTS",
+        "w = WEIGHTS if x[0] > 0 else WEIGHTS * 2; w += 1; return w * 1",
+        "return x + np.random.rand() + random.random()",
+        "order = np.arange(5); x[0] > 0 and np.random.default_rng(0).shuffle(order); return order",
+    ],
+)
+def test_a_modules_own_values_are_state_too(body):
+    def outcome(wrap):
+        head = "import random, numpy as np; random.seed(1); np.random.seed(1); CALLS, WEIGHTS = 0, np.ones(3)"
+        function = wrap(module_of(f"{head}\ndef f(x):\n    {body}\n").f)
+        return [function(x) for x in RUNS]
+
+    assert_close(outcome(lambda f: pirx.Session(pirx.trace(f, VECTOR), "numpy").run), outcome(lambda f: f))
 
 
 def test_a_closure_is_state_too():

@@ -145,7 +145,7 @@ def with_an_effect(p):
     ("call", "error", "message"),
     [
         (lambda: pirx.grad(np.sum)(np.arange(3)), TypeError, "argument 0 holds int64"),
-        (lambda: pirx.grad(lambda x: x * 2)(P), ValueError, r"returns f64\[x_0\]; return a sum"),
+        (lambda: pirx.grad(lambda x: x * 2)(P), ValueError, r"returns f64\[2\]; return a sum"),
         (lambda: pirx.grad(misfit, 1)(P), ValueError, "the call has 1 arguments"),
         (lambda: pirx.grad(misfit, has_aux=True)(P), ValueError, "should return a pair"),
         (lambda: pirx.vmap(lambda a, b: a + b)(P, np.ones(3)), ValueError, "the batch sizes 2 and 3"),

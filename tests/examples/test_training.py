@@ -30,3 +30,10 @@ def test_two_dask_workers_start_on_an_empty_compile_cache(tmp_path):
         assert not (tmp_path / "cache").exists()
         assert "on 2 workers (native) match NumPy" in run("dask_batch.py", "--scheduler", cluster.scheduler_address)
     assert any((tmp_path / "cache").iterdir())
+
+
+def test_the_pendulums_parameters_are_found(tmp_path):
+    said = run("fit_pendulum.py", tmp_path / "fit.png", MPLBACKEND="agg")
+    length, friction = map(float, re.search(r"length ([\d.]+) m and friction ([\d.]+)", said).groups())
+    assert (length, friction) == pytest.approx((1.3, 0.4), abs=0.04)
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")

@@ -123,7 +123,9 @@ def test_with_no_compiler_auto_warns_once_and_native_refuses(tmp_path):
         except pirx.PirxError as error:
             print(error)
     """
-    output, errors = finish(start(tmp_path, code, PATH=tmp_path, CC="no-such-compiler"))
+    output, errors = finish(
+        start(tmp_path, code, PATH=tmp_path, CC="no-such-compiler", PIRX_CACHE_DIR=tmp_path / "empty")
+    )
     assert output.startswith("numpy [2. 4.]\nnumpy [2. 4.]\nno C compiler works: no-such-compiler was not found")
     assert errors.count("PirxWarning") == 1
 

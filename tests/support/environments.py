@@ -110,6 +110,18 @@ _PLACES = [
         ["kept.last = x", "kept.last = x[1::-1]", "kept.last = kept.last + N", "kept.last += N", "kept.history.append(kept.last)", "kept.count += N",
          "kept.history.append(kept.last * N)", "kept.history = [kept.last]", "kept.last = kept.last[::-1]", "kept.last, kept.weights = kept.weights, kept.last"],
     ),
+    (
+        "rng = twin = np.random.default_rng(1)\nsampler = Plain()\nsampler.rng = np.random.RandomState(2)",
+        ["rng.random()", "twin.normal(x).sum()", "rng.integers(9)", "sampler.rng.randn()", "rng.choice(x)", "sampler.rng.permutation(x)[0]",
+         "copy.deepcopy(rng).random()", "rng.bit_generator.state['has_uint32']", "rng.beta(1, 2)", "(rng is twin)"],
+        ["twin = np.random.default_rng(N)", "twin = rng", "rng.random(N)", "sampler.rng = rng", "sampler.rng = np.random.RandomState(N)", "rng.shuffle(x)",
+         "twin = np.random.Generator(rng.bit_generator)", "rng = np.random.Generator(np.random.MT19937(N))", "rng.bit_generator.state = twin.bit_generator.state"],
+    ),
+    (
+        "import random\nrandom.seed(1)\nnp.random.seed(1)",
+        ["np.random.rand()", "np.random.normal(size=len(x))[-1]", "random.random()", "random.gauss()", "random.randint(0, len(x))", "np.random.get_state()[2]"],
+        ["np.random.seed(N)", "random.seed(N)", "np.random.randn()", "random.gauss()", "np.random.shuffle(x)"],
+    ),
     ("", ["abs(x[0])", "round(2.5)"], ["abs = lambda v: N", "round = math.ceil"]),
     ("@functools.singledispatch\ndef kind(v): return 1", ["kind(x)", "kind(2)"], ["kind.register(np.ndarray, lambda v: N)", "kind.register(int, lambda v: N)"]),
     ("base = 1.0\n@functools.cache\ndef remembered(k): return k * base", ["remembered(2)"], ["base = N.0", "remembered.cache_clear()"]),

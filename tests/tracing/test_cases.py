@@ -14,9 +14,7 @@ def assert_case_holds(case, backend, folder):
 
 REFUSED = {
     "write_through_view",
-    "random_draw_in_loop",
     "recursion_on_data",
-    "try_except_on_data",
     "dtype_depends_on_branch",
 }
 CASES = [*capture_cases.CASES, *capture_cases.MUST_NOT_MISCOMPILE]

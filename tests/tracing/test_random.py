@@ -1,5 +1,6 @@
 """Draws are NumPy's and Python's bit for bit, and leave their generator in the same state."""
 
+import copy
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -127,7 +128,9 @@ def test_a_bad_parameter_faults_and_draws_nothing():
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda g, h: (g.random(), g.bit_generator.state["state"]["state"] % 2), "is read after a draw"),
+        (lambda g, h: (g.random(), g.bit_generator.state["state"]["state"] % 2), "after a draw"),
+        (lambda g, h: ((own := np.random.default_rng(1)).normal(g.random()), own.bit_generator.state), "after a draw"),
+        (lambda g, h: ((own := np.random.default_rng(1)).normal(g.random()), copy.deepcopy(own).random()), "freeze"),
         (lambda g, h: (g.random(), h.random()), "share their bit generator"),
         (lambda g, h: (g.random(), g.spawn(1)[0].random()), "freeze"),
         (lambda g, h: pirx.callback(g.random, pirx.Spec([], "float64")) + g.random(), "callback"),

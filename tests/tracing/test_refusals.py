@@ -16,7 +16,7 @@ from tests.support.traces import Cases, assert_refused, assert_traces, matrices,
 
 refused = Cases()
 V, M = vectors(), matrices()
-RNG, WEIGHTS, LOG, CALLS = np.random.default_rng(0), np.ones(3, np.float32), [], 0
+LOG = []
 
 
 @refused(V, "NumPy takes a dict_values for one object")
@@ -32,34 +32,6 @@ def negated_list(x):
 @refused(V, "`neg` is not supported on a set")
 def negated_set(x):
     return 1 if -set(x.tolist()) else 0
-
-
-@refused(V, "other numbers on each call")
-def global_random(x):
-    return x + np.random.rand()
-
-
-@refused(V, "other numbers on each call")
-def standard_random(x):
-    return x + random.random()
-
-
-@refused(V, "other numbers on each call")
-def outer_generator(x):
-    return x + RNG.normal()
-
-
-@refused(V, "other numbers on each call")
-def unseeded_generator(x):
-    return x + np.random.default_rng().normal()
-
-
-@refused(V, "other numbers on each call")
-def seeded_generator_in_a_loop(x):
-    rng = np.random.default_rng(0)
-    for _ in x:
-        x = x + rng.normal()
-    return x
 
 
 @refused(V, "another result on each call")
@@ -79,30 +51,23 @@ def touches_files_in_a_branch(x):
     return x
 
 
-@refused(V, "writes to `WEIGHTS`")
-def writes_outer_array(x):
-    WEIGHTS[0] = 2
-    return x
+@refused(V, "other numbers on each call")
+def draws_from_the_system(x):
+    return x + random.SystemRandom().random()
 
 
-@refused(V, "writes to `WEIGHTS`")
-def writes_outer_array_on_some_paths(x):
-    w = WEIGHTS if len(x) else WEIGHTS * 2
-    w += 1
-    return w
+@refused(V, "changes its argument")
+def library_writes_to_an_old_array(x):
+    order = np.zeros(5)
+    if len(x):
+        np.random.default_rng(0).random(out=order)
+    return order
 
 
-@refused(V, "writes to `LOG`")
+@refused(V, "adds to `LOG`")
 def appends_to_outer_list(x):
     LOG.append(1)
     return x
-
-
-@refused(V, "writes to `CALLS`")
-def counts_calls(x):
-    global CALLS
-    CALLS += 1
-    return x * CALLS
 
 
 @refused(M, "`y` is read after a write", ".copy()")
@@ -164,14 +129,6 @@ def label_as_an_array(x):
     return np.add(x, mode)
 
 
-@refused(M, "catches a LinAlgError")
-def catches_a_subclass(m):
-    try:
-        return np.linalg.inv(m.T @ m)
-    except np.linalg.LinAlgError:
-        return m[:3]
-
-
 @refused(V, "catches a StopIteration")
 def catches_the_end_of_a_generator(x):
     try:
@@ -203,16 +160,6 @@ def suppressed_fault(x):
     with contextlib.suppress(IndexError):
         return x[5]
     return np.float32(0)
-
-
-@refused(V, "catches a ValueError")
-def own_raise_caught_outside_the_branch(x):
-    try:
-        if len(x) > 2:
-            raise ValueError
-    except ValueError:
-        return -x
-    return x
 
 
 @refused(matrices(), "array2string", "not supported")
@@ -247,14 +194,6 @@ def uses_eval(x):
 def floating_point_traps(x):
     with np.errstate(all="raise"):
         return 1 / x
-
-
-@refused(V, "changes its argument")
-def library_writes_to_an_old_array(x):
-    order = np.arange(5)
-    if len(x):
-        np.random.default_rng(0).shuffle(order)
-    return order
 
 
 @refused(V, "iterator is used again")
@@ -454,7 +393,7 @@ def unsupported_keyword_is_named(x):
 @pytest.mark.parametrize(("function", "samples", "words"), refused)
 def test_is_refused_at_the_users_line(function, samples, words):
     assert_refused(function, samples, *words)
-    assert (WEIGHTS.tolist(), LOG, CALLS) == ([1, 1, 1], [], 0)
+    assert LOG == []
 
 
 def solver(step):
@@ -516,7 +455,7 @@ def test_a_seeded_generator_and_a_cache_are_fine():
 
 def test_a_value_cannot_outlive_its_trace():
     leaked = []
-    with pytest.raises(TraceError, match="writes to `keep`"):
+    with pytest.raises(TraceError, match="adds to `keep`"):
         pirx.trace(eval("lambda x: keep(x) or x", {"keep": leaked.append}), pirx.Spec([1]))
     assert not leaked
     with pirx.static.program_guard(pirx.static.Program()):

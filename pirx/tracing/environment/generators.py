@@ -32,6 +32,11 @@ def is_drawn_from(generator: Any) -> bool:
     return id(engine) in environment().state.generators
 
 
+def require_current_state(owner: Any, name: str) -> None:
+    if name in ("state", "gauss_next") and id(owner) in environment().state.generators:
+        raise refusal("a generator's state is read or set after a draw", "Do that outside the function.")
+
+
 def _outer_name(generator: Any) -> str | None:
     shared = (name for name, known in SHARED.items() if known is generator)
     return next(shared, (environment().path(generator) or "generator") if generator in environment() else None)

@@ -33,7 +33,6 @@ from pirx.tracing.core.containers import (
     ATOMS,
     CONTAINERS,
     MISSING,
-    built_in_base,
     can_remake,
     class_attribute,
     contents_of,
@@ -42,7 +41,7 @@ from pirx.tracing.core.containers import (
     root_of,
     stored,
 )
-from pirx.tracing.core.markers import UNBOUND, UNUSED, Marker, is_growing
+from pirx.tracing.core.markers import UNBOUND, Marker, is_growing
 from pirx.tracing.core.refusals import Restart, refusal
 from pirx.tracing.core.trace import CARRYING, call, current
 from pirx.tracing.environment.inputs import Inputs, can_be_input
@@ -70,7 +69,7 @@ from pirx.tracing.environment.sources import (
 from pirx.tracing.environment.state import State
 from pirx.tracing.values.lifting import load
 from pirx.tracing.values.slots import Variable
-from pirx.tracing.values.storage import Storage, refuse_outer_write
+from pirx.tracing.values.storage import Storage
 from pirx.tracing.values.traced import Traced
 
 IMMUTABLES = (
@@ -213,7 +212,7 @@ class Environment:
         if is_tuple and len(value) <= _MAX_TUPLE_INPUTS and value not in self:
             self.guard(source, TYPE, type(value), path)
             self.guard(source, LENGTH, len(value), path)
-            items = [self.read(source.item(at), item, _joined(path, at)) for at, item in enumerate(value)]
+            items = [self.read(source.item(at), item, joined(path, at)) for at, item in enumerate(value)]
             return self.stands_for(tuple.__new__(type(value), items), value, source) if value else value
         if not can_be_input(value) or not (isinstance(value, float | complex | np.inexact) or source in self._varying):
             return MISSING
@@ -294,13 +293,11 @@ class Environment:
         """`MISSING` if there is none. With `is_hooked`, the class has hooks, which a guard must not run."""
         if variable := self.state.variable_at(owner, name):
             return _held_in(variable)
-        if id(owner) in self.state.generators and name in ("state", "gauss_next"):
-            raise refusal("a generator's state is read after a draw", "Read it outside the function.")
         if name == "__dict__":
-            self._require_unchanged(owner)
+            self.require_unchanged(owner)
         source = self.pin(owner)
         if path is None:
-            path = _joined(owner.__name__ if isinstance(owner, ModuleType | type) else self.path(owner), name)
+            path = joined(owner.__name__ if isinstance(owner, ModuleType | type) else self.path(owner), name)
         if is_hooked:
             return self.read(source.then("stored({0}, {1})", name), stored(owner, name), path)
         value = getattr(owner, name, MISSING)
@@ -317,7 +314,7 @@ class Environment:
             and last[0] is container.get(key, MISSING)
         ):
             return last[1]
-        result = self._item(container, key, _joined(self.path(container), key) if path is None else path)
+        result = self._item(container, key, joined(self.path(container), key) if path is None else path)
         if type(container) is dict:
             self._last[id(container), key] = container.get(key, MISSING), result
         return result
@@ -327,13 +324,13 @@ class Environment:
             if not is_growing(appended) and -len(appended) <= key < 0:
                 return (appended[key],)
             if not 0 <= key < len(container):
-                self._require_unchanged(container)
+                self.require_unchanged(container)
         elif isinstance(container, list) and key < 0 and appended is None:
             key += self.length(container)
         variable = self.state.variable_at(container, key)
         return None if variable is None else (_held_in(variable),)
 
-    def _require_unchanged(self, owner: Any) -> None:
+    def require_unchanged(self, owner: Any) -> None:
         if id(owner) in self.state.owners:
             raise refusal(
                 f"`{self.path(owner) or 'self'}` is read as a whole, and the function also changes it",
@@ -356,7 +353,7 @@ class Environment:
     def length(self, container: Any) -> Any:
         if not self.is_live(container):
             if isinstance(container, VIEWS):
-                self._require_unchanged(viewed(container))
+                self.require_unchanged(viewed(container))
             return len(container)
         source, path = self.pin(container), self.path(container) or "a length"
         if (
@@ -366,7 +363,7 @@ class Environment:
             before = self.read(source.then("len({0})"), len(container), f"{path}.length")
             return call(operator.add, before, call(len, self.state.appended(container) or ()))
         if not isinstance(container, list):
-            self._require_unchanged(viewed(container) if isinstance(container, VIEWS) else container)
+            self.require_unchanged(viewed(container) if isinstance(container, VIEWS) else container)
         self.guard(source, LENGTH, len(container), path)
         return len(container)
 
@@ -421,7 +418,7 @@ class Environment:
                 or attributes
                 or class_attribute(type(item).__mro__, "__eq__") is not object.__eq__
             ):
-                self._require_unchanged(item)
+                self.require_unchanged(item)
                 if self.is_live(item) and id(item) not in self._exposed:
                     self._guard_entries(item)
                 pending += [(inner, depth - 1) for inner in entries(item)] if depth > 1 else ()
@@ -436,7 +433,7 @@ class Environment:
         self.guard(source, LENGTH, len(items), path)
         keys = () if isinstance(container, set | frozenset) else (contents_of(container) or [()])[0]
         for at, item in enumerate(items):
-            self._guarded(source.item(at), item, _joined(path, keys[at]) if at < len(keys) else path)
+            self._guarded(source.item(at), item, joined(path, keys[at]) if at < len(keys) else path)
 
     def is_identical(self, a: Any, b: Any) -> bool | None:
         """`a is b`, or None unless both come from outside."""
@@ -453,7 +450,7 @@ class Environment:
         self.guard(source, IS, original, "which object an argument is")
         return id(original)
 
-    # Writes
+    # For `writes`
 
     @property
     def is_carrying(self) -> bool:
@@ -469,87 +466,14 @@ class Environment:
         is_written = (traced.held().content is not value for value, traced in self.inputs.traced.items())
         return self.is_guarded and (bool(self.state.changes) or any(is_written))
 
-    def _require_writable(self, owner: Any, name: str) -> Source:
-        """An argument that was taken as a copy must be the caller's own object, so the trace starts again."""
-        source, plan = self.source_of(owner), current().plan
-        if not self.takes_writes or source is None or plan is None:
-            raise refuse_outer_write(name)
-        if not self.is_live(owner):
-            plan.constants.add(source.chain()[-1])
-            raise Restart
-        is_aliased = not isinstance(owner, CONTAINERS) and stored(owner, "__dict__") in self
-        if is_aliased or (isinstance(owner, dict) and source.form.endswith(".__dict__")) or id(owner) in self.viewed:
-            raise refusal(f"`{name}` is written to, and its object is also read as a whole", "Work on a copy.")
-        return source
+    def value_read(self, source: Source) -> Any:
+        return self._results.get(source, (None,))[0]
 
-    def _expect_change(self, source: Source) -> None:
-        """An int or a flag that the function writes would not be the same next time."""
-        held = self._results.get(source, (None,))[0] if self.is_guarded else None
-        if (type(held) in (bool, int) or isinstance(held, np.integer | np.bool_)) and source not in self._varying:
+    def expect_to_vary(self, source: Source) -> None:
+        """Start again with `source` as an input, unless it is one."""
+        if source not in self._varying:
             self._varying.add(source)
             raise Restart
-
-    def write(self, owner: Any, key: Any, value: Any, is_attribute: bool) -> None:
-        """Set an attribute, or an item at a constant key."""
-        name = _joined(self.path(owner), key)
-        source, trace = self._require_writable(owner, name), current()
-        if isinstance(owner, list):
-            if self.state.appended(owner) is not None:
-                self._require_unchanged(owner)
-            self.guard(source, LENGTH, len(owner), name)
-            key = range(len(owner))[key]
-        variable = self.state.variable_at(owner, key)
-        if variable is None:
-            old = UNUSED if not trace.region.depth else self._own(owner, key) if is_attribute else self.item(owner, key)
-            for form in (
-                (source.attribute(key), source.then("stored({0}, {1})", key)) if is_attribute else (source.item(key),)
-            ):
-                self._expect_change(form)
-            if old is MISSING and isinstance(owner, dict) and id(owner) in self.state.owners:
-                raise refusal(
-                    f"the order of the keys of `{self.path(owner)}` depends on the inputs", "Set each beforehand."
-                )
-            store = getattr(built_in_base(owner), "__setattr__" if is_attribute else "__setitem__")
-            variable = self.state.add(owner, source, key, store, Variable(name))
-            variable.set(UNBOUND if old is MISSING else old)
-        trace.writes += 1
-        trace.touch(variable)
-        variable.set(value)
-
-    def _own(self, owner: Any, name: str) -> Any:
-        """An attribute of the object itself. One of its class is not stored back, so it cannot be joined."""
-        found = class_attribute(type(owner).__mro__, name)
-        if found is MISSING or hasattr(type(found), "__set__") or self.is_carrying:
-            return self.attribute(owner, name, is_hooked=has_hooks(owner))
-        if self.read(self.pin(owner).then("{1} in {0}.__dict__", name), name in vars(owner), name, as_input=False):
-            return self.attribute(owner, name, is_hooked=has_hooks(owner))
-        raise refusal(
-            f"`.{name}` is its class's on some paths, and the object's own on others", "Set it in `__init__`."
-        )
-
-    def write_cell(self, variable: Variable) -> None:
-        """The running function may set this variable of an outer closure."""
-        if not self.takes_writes or id(variable.cell) not in self.state.cells:
-            raise refuse_outer_write(variable.name)
-        _, source, cell = self.state.cells[id(variable.cell)]
-        self._expect_change(source.attribute("cell_contents"))
-        self.state.add(cell, source, "cell_contents", setattr, variable)
-
-    def appended_to(self, container: Any) -> list[Any]:
-        """The list that takes what is added to an outer list, deque or set."""
-        name = self.path(container) or "a list"
-        source = self._require_writable(container, name)
-        if not self.is_guarded:
-            raise refusal(
-                f"the function adds to `{name}`, and a program's state is arrays and numbers",
-                "Keep the items in an array, or return them. `pirx.jit` can add to it.",
-            )
-        if self.state.appended(container) is None:
-            self._require_unchanged(container)
-        if source.then("grows") not in self._varying:
-            self._varying.add(source.then("grows"))
-            raise Restart
-        return self.state.append_to(container, source, name)
 
     # Arrays
 
@@ -634,7 +558,7 @@ def has_hooks(owner: Any) -> bool:
     )
 
 
-def _joined(path: str | None, key: Any) -> str:
+def joined(path: str | None, key: Any) -> str:
     return f"{path}.{key}" if path else str(key)
 
 

@@ -15,6 +15,8 @@ from pirx.tracing.core.containers import MISSING, Method, built_in_base, class_a
 from pirx.tracing.core.markers import UNBOUND, Marker, Maybe, StandIn
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
+from pirx.tracing.environment import writes
+from pirx.tracing.environment.generators import require_current_state
 from pirx.tracing.environment.reads import environment, has_hooks
 from pirx.tracing.environment.scopes import fills_cache
 from pirx.tracing.environment.sources import LACKS
@@ -110,6 +112,7 @@ def _cached(found: Any, owner: Any, name: str) -> Any:
 def standard_attribute(owner: Any, name: str) -> Any:
     """`object.__getattribute__`, or that of a class, a module or `super`."""
     outer, cls = environment(), type(owner)
+    require_current_state(owner, name)
     if isinstance(owner, super):
         instance, cls = owner.__self__, owner.__self_class__  # type: ignore[attr-defined]
         found = outer.lookup(cls.__mro__[cls.__mro__.index(owner.__thisclass__) + 1 :], name)  # type: ignore[attr-defined]
@@ -169,6 +172,7 @@ def set_attribute(value: Any, owner: Any, name: str) -> None:
 def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
     """`object.__setattr__`, or with no `value`, `object.__delattr__`."""
     outer, given = environment(), () if value is MISSING else (value,)
+    require_current_state(owner, name)
     if isinstance(owner, Traced | np.ndarray):
         if name in ("real", "imag") and given and owner.dtype.kind == "c":
             return call(operator.setitem, get_attribute(owner, name), ..., value)  # type: ignore[no-any-return]
@@ -188,11 +192,11 @@ def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
         if isinstance(owner, ModuleType) and given:
             outer.pin(vars(owner), owner.__name__)
             if not fills_cache(vars(owner), name, value):
-                outer.write(vars(owner), name, value, is_attribute=False)
+                writes.write(vars(owner), name, value, is_attribute=False)
         elif not (given and has_room and is_holder(type(owner))):
             raise refuse_outer_write(f"{outer.path(owner) or getattr(owner, '__name__', 'self')}.{name}")
         elif not fills_cache(owner, name, value):
-            outer.write(owner, name, value, is_attribute=True)
+            writes.write(owner, name, value, is_attribute=True)
     else:
         with writeback.changing(owner):
             getattr(built_in_base(owner), "__setattr__" if given else "__delattr__")(owner, name, *given)

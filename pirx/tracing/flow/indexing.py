@@ -21,6 +21,7 @@ from pirx.tracing.core.containers import CONTAINERS, MISSING, built_in_base, roo
 from pirx.tracing.core.markers import Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current, make_dynamic, new
+from pirx.tracing.environment import writes
 from pirx.tracing.environment.reads import COLLECTIONS, VIEWS, environment, is_literal
 from pirx.tracing.environment.scopes import fills_cache
 from pirx.tracing.flow import operators
@@ -215,7 +216,7 @@ def store_item(container: Any, key: Any, value: Any = MISSING) -> None:
         return
     is_constant_key = is_literal(key) if isinstance(container, dict) else type(key) is int
     if given and container in current().outer and type(container) in (list, dict) and is_constant_key:
-        environment().write(container, key, value, is_attribute=False)
+        writes.write(container, key, value, is_attribute=False)
     else:
         given = [list(iterate(value))] if given and isinstance(key, slice) else given
         with writeback.changing(container):

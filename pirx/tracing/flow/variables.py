@@ -12,6 +12,7 @@ from pirx.ir.location import source_location
 from pirx.tracing.convert.syntax import RESULT
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.trace import current
+from pirx.tracing.environment import writes
 from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.scopes import fills_cache
 from pirx.tracing.values.iterators import Comprehension, StepIterator
@@ -48,7 +49,7 @@ def will_write(cells: Callable[[], Any]) -> None:
     trace = current()
     for variable in variables_of(cells).values():
         if id(variable.cell) not in trace.births:
-            environment().write_cell(variable)
+            writes.write_cell(variable)
         trace.writes += 1
         trace.touch(variable)
 
@@ -65,7 +66,7 @@ def set_global(value: Any, scope: FunctionType, name: str) -> None:
     real = getattr(scope.__globals__, "real", scope.__globals__)
     environment().pin(real)
     if not fills_cache(real, name, value):
-        environment().write(real, name, value, is_attribute=False)
+        writes.write(real, name, value, is_attribute=False)
 
 
 def imported(scope: FunctionType, module: str, name: str) -> Any:

@@ -15,6 +15,7 @@ from pirx.tracing.core.markers import is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model
 from pirx.tracing.core.trace import call, current, make_dynamic, new
+from pirx.tracing.environment import writes
 from pirx.tracing.environment.reads import environment, is_literal
 from pirx.tracing.flow.calls import keywords
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, require_plain_key, run_natively
@@ -151,7 +152,7 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call(getattr(operator, name), container, *args) if is_own else store_item(container, *args)
     if container in current().outer and type(container) in _ADDING.get(name, ()) and len(args) == 1:
         require_plain_key(args * (name == "add"))
-        return call(getattr(environment().appended_to(container), "extend" if name == "extend" else "append"), *args)
+        return call(getattr(writes.appended_to(container), "extend" if name == "extend" else "append"), *args)
     if is_growing(container):
         return _on_growing(container, name, args, kwargs)
     if not kwargs and isinstance(container, dict) and (result := _on_outer_dict(container, name, args)) is not DECLINED:

@@ -24,7 +24,7 @@ from pirx.tracing.environment.reads import IMMUTABLES, environment, is_literal
 from pirx.tracing.flow.attributes import get_attribute
 from pirx.tracing.flow.calls import keywords
 from pirx.tracing.flow.classes import defined_class
-from pirx.tracing.flow.folding import are_plain, fold, is_inert, run_natively
+from pirx.tracing.flow.folding import GENERATORS, are_plain, concrete, fold, is_inert, run_natively
 from pirx.tracing.flow.iteration import iterate
 from pirx.tracing.flow.methods import user_method
 from pirx.tracing.models.builtins import holds_only
@@ -111,6 +111,8 @@ model(collections.namedtuple, "f('Span', 'low high')(a, b).high")(
 
 
 def _require_plain_copying(item: Any, hook: str) -> None:
+    if isinstance(item, GENERATORS):
+        concrete(item, "copy")
     for name in (hook, "__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"):
         if not isinstance(item, (Traced, Marker, *IMMUTABLES)) and user_method(item, name):
             raise refusal(f"this copy would run `{type(item).__name__}.{name}`", "Build the copy in the code.")
