@@ -13,18 +13,14 @@ from benchmarks import networks
 from benchmarks.peer import open_onnx
 from benchmarks.timing import Row, race
 
-MINILM = "Xenova/all-MiniLM-L6-v2"
-SENTENCE = "A compiler reads a whole program before it runs any of it, so it can plan where each value will live. "
 
 
 def _minilm(file):
-    """Its path, and 128 tokens of text."""
+    """Its path, and 128 tokens."""
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
-    ids = np.int64([tokenizer.encode(SENTENCE * 8).ids[:128]])
-    path = Path(hf_hub_download(MINILM, f"onnx/{file}"))
+    ids = np.random.default_rng(0).integers(1000, 20_000, (1, 128))
+    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"))
     return path, [ids, np.ones_like(ids), np.zeros_like(ids)]
 
 
