@@ -4,9 +4,10 @@ import { pathToFileURL } from "node:url";
 import * as ort from "onnxruntime-web";
 
 ort.env.wasm.numThreads = 1;
+ort.env.logLevel = "error";
 const [module, onnx] = process.argv.slice(2), given = JSON.parse(readFileSync(0));
 const model = await (await import(pathToFileURL(module))).load();
-const peer = await ort.InferenceSession.create(readFileSync(onnx), { graphOptimizationLevel: "all" });
+const peer = await ort.InferenceSession.create(readFileSync(onnx), { graphOptimizationLevel: "all", logSeverityLevel: 3 });
 const inputs = {}, feed = {};
 model.inputs.forEach(({ name, dtype }, at) => {
   const [values, shape] = given[at], data = dtype === "int64" ? BigInt64Array.from(values, BigInt) : Float32Array.from(values);

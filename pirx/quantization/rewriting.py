@@ -36,12 +36,31 @@ def is_in_integers(weight: Weight, use: Use) -> bool:
     return op.attrs["groups"] == 1 if op.name == "conv" else op.name == "matmul" and codes.ndim == 2
 
 
-def _rounded_as_it_runs(x: Tensor, axes: Sequence[int]) -> Tensor:
+def _own_scale(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Each row, or each image, has its own scale, so a result does not depend on the rest of its batch."""
     is_filled = all(isinstance(x.shape[axis], int) for axis in axes)
     largest = xp.max(abs(x), tuple(axes), keepdims=True, **{} if is_filled else {"initial": 0})
-    scale = xp.maximum(largest / LARGEST_CODE, SMALLEST_SCALE)
-    return cast(cast(xp.rint(x / scale), np.int8), F32) * scale
+    return basic.elementwise("maximum", largest / LARGEST_CODE, SMALLEST_SCALE)
+
+
+def _rounded_as_it_runs(x: Tensor, axes: Sequence[int]) -> Tensor:
+    scale = _own_scale(x, axes)
+    return _restored(cast(xp.rint(x / scale), np.int8), scale)
+
+
+def _in_two_parts(x: Tensor) -> Tensor:
+    """The rounded rows, and what rounding took from them, along a new first axis. Together they have 16 bits."""
+    scale, finer = _own_scale(x, [x.ndim - 1]), 2 * LARGEST_CODE
+    coarse = xp.rint(steps := x / scale)
+    codes = xp.stack([cast(part, np.int8) for part in (coarse, xp.rint((steps - coarse) * finer))])
+    return _restored(codes, xp.stack([scale, scale / finer]))
+
+
+def _wants_two_parts(weight: Weight, op: Operation) -> bool:
+    """A single row waits on memory, so a second is nearly free. And a product with a table of embeddings is a
+    language model's last, where a few huge inputs would leave 8 bits with no room for the rest."""
+    is_one_row = all(size == 1 for size in op.operands[0].tensor_type.shape[:-1])
+    return op.name == "matmul" and (is_one_row or any(use.op.name == "gather" for use in weight.uses))
 
 
 def _rounded_within(x: Tensor, low: float, high: float) -> Tensor:
@@ -84,6 +103,9 @@ class _Quantizer(Rebuilder):
             operands[use.position] = _restored(*parts).value
             if is_in_integers(weight, use):
                 x = Tensor(operands[0])
+                if _wants_two_parts(weight, op):
+                    parts_by_row = apply("matmul", _in_two_parts(x), Tensor(operands[1]))
+                    return [basic.reduce("reduce_sum", parts_by_row, [0]).value]
                 axes = range(1, x.ndim) if op.name == "conv" else [x.ndim - 1]
                 operands[0] = (
                     _rounded_within(x, *self.ranges[op]) if op in self.ranges else _rounded_as_it_runs(x, axes)

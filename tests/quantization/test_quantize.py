@@ -83,6 +83,18 @@ def test_a_calibrated_input_is_clipped_to_what_the_samples_showed():
     assert error(run(small, 9 * x), np.clip(9 * x, x.min(), x.max()) @ weight) < 0.02
 
 
+@pytest.mark.parametrize("rows", [1, "n"])
+def test_a_single_row_or_a_tied_table_keeps_small_inputs_beside_a_huge_one(rows):
+    def head(x, ids, table):
+        return (x if rows == 1 else x + 0 * table[ids]) @ table.T
+
+    table, x = normal(90, 64), normal(1, 64)
+    table[:, 0], x[0, 0] = 0, 300
+    small = pirx.quantize(build(head, f"f32[{rows},64]", f"i64[{rows}]", table=table), "int8")
+    assert error(run(small, x, [3], backend="native"), x @ table.T) < 0.02
+    assert "px_multiply_integers(" in compilation_stages(small)[1]
+
+
 def fragile():
     """One input channel of the second product is far larger than the rest, and counts for nothing."""
     boost, second = np.float32([3000, *[1] * 63]), normal(64, 64, seed=1)

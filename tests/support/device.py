@@ -67,7 +67,7 @@ class Package:
 
     def run(self, *arrays, threads=1):
         inputs = [f"in{index}.npy" for index in range(len(arrays))]
-        outputs = [f"out{index}.npy" for index in range(len(self.program.outputs))]
+        outputs = [f"out{index}.npy" for index in range(len(self.program.outputs) - len(self.program.signature.state))]
         for name, array in zip(inputs, arrays, strict=True):
             np.save(self.folder / name, array)
         done = self.command("model.bin", *inputs, "--threads", str(threads), "-o", *outputs)

@@ -1,7 +1,7 @@
 /* The exact product of two matrices of bytes. A block of rows is first copied together, and then meets each panel. */
 #include "integer.h"
 
-enum { TILE_ROWS = 6, BLOCK_BYTES = 128 << 10, MOST_BLOCK_ROWS = 24 * TILE_ROWS, STREAM_AHEAD_BYTES = 4096 };
+enum { TILE_ROWS = WHOLE_TILE_ROWS, BLOCK_BYTES = 128 << 10, MOST_BLOCK_ROWS = 24 * TILE_ROWS, STREAM_AHEAD_BYTES = 4096 };
 
 typedef struct {
     const px_integer_gemm *gemm;

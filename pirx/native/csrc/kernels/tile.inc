@@ -1,7 +1,7 @@
 #include "tile.h"
 
-/* Six rows of a whole panel fill the registers. A narrower panel has room for eight. */
-#define TILE_ROWS(vectors) ((vectors) == PX_PANEL_VECTORS ? 6 : 8)
+/* A panel that is not whole has room for eight rows. */
+#define TILE_ROWS(vectors) ((vectors) == PX_PANEL_VECTORS ? WHOLE_TILE_ROWS : 8)
 #define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
 #define EACH_VECTOR UNROLLED for (int v = 0; v < vectors; v++)
 #define EACH_SUM EACH_ROW EACH_VECTOR

@@ -20,6 +20,13 @@ enum { LANES = PX_VECTOR_BYTES / sizeof(real), PANEL = LANES * PX_PANEL_VECTORS 
 typedef real vector __attribute__((vector_size(PX_VECTOR_BYTES)));
 typedef lane_bits mask __attribute__((vector_size(PX_VECTOR_BYTES)));
 
+/* The rows whose sums for a whole panel fill the registers. WebAssembly's engines keep some of those for themselves. */
+#ifdef __wasm__
+enum { WHOLE_TILE_ROWS = 4 };
+#else
+enum { WHOLE_TILE_ROWS = 6 };
+#endif
+
 #if defined(__SANITIZE_ADDRESS__) /* instrumenting the unrolled kernels takes minutes */
 #define UNROLLED
 #elif defined(__clang__)
