@@ -14,7 +14,6 @@ from benchmarks.peer import open_onnx
 from benchmarks.timing import Row, race
 
 
-
 def _minilm(file):
     """Its path, and 128 tokens."""
     from huggingface_hub import hf_hub_download

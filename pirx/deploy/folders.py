@@ -17,35 +17,39 @@ from pirx.serialize.files import reporting
 _AT_FDCWD, _SWAP = -100, 2  # the second is both Linux's RENAME_EXCHANGE and macOS's RENAME_SWAP
 
 
-def write_folder(path: Path, files: Mapping[str, bytes], executables: Collection[str] = ()) -> None:
-    """`files` are named from the folder. Other files in it stay.
+def write_folder(
+    path: Path, files: Mapping[str, bytes], executables: Collection[str] = (), obsolete: Collection[str] = ()
+) -> None:
+    """All three are named from the folder. What is `obsolete` is removed, and other files stay.
 
     An updated copy takes the folder's place while the folder itself is updated, and then gives it back. So a shell or a
     server that is working in the folder stays in it.
     """
     folder = Path(os.path.realpath(path))
     twin = folder.with_name(f".pirx-{os.urandom(8).hex()}.tmp")
-    changed = {name: content for name, content in files.items() if not _holds(folder / name, content)}
 
     def update(root: Path) -> None:
-        write_files({root / name: content for name, content in changed.items()}, [root / name for name in executables])
+        write_files({root / name: files[name] for name in changed}, [root / name for name in executables])
+        for name in obsolete:
+            (root / name).unlink(missing_ok=True)
 
     try:
-        with reporting("write", path):
+        with renames_locked(), reporting("write", path):
+            changed = [name for name, content in files.items() if not _holds(folder / name, content)]
+            obsolete = [name for name in obsolete if (folder / name).is_file()]
             if not folder.exists():
                 update(twin)
                 twin.rename(folder)
-            elif len(changed) < 2 or not _copy_by_links(folder, twin):
+            elif len(changed) + len(obsolete) < 2 or not _copy_by_links(folder, twin):
                 update(folder)
             else:
                 update(twin)
-                with renames_locked():
-                    if not _swap(twin, folder):
-                        update(folder)
-                        return
-                    with suppress(FileAccessError):  # the copy is whole, and may as well stay
+                if _swap(twin, folder):
+                    with suppress(OSError):  # the copy is whole, and may as well stay
                         update(twin)
                         _swap(twin, folder)
+                else:
+                    update(folder)
             sync_folder(folder.parent)
     except FileAccessError as error:
         raise type(error)(str(error).replace(str(twin), str(path))) from None

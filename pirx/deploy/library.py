@@ -17,6 +17,7 @@ from pirx.native.codegen.translation import Translation, translate
 from pirx.native.target import Target
 
 OWN_SOURCES = Path(__file__).parent / "sources"
+LOADER_FILE = "loader.c"
 _INCLUDE = re.compile(r'^#include "([\w.]+)"', re.MULTILINE)
 _STRING_OR_PREFIX = re.compile(r'"(?:\\.|[^"\\\n])*"|\bpx_')
 
@@ -61,7 +62,7 @@ def libraries(program: Program, prefix: str, targets: Iterable[Target]) -> tuple
         generated = {"model.c": translation.source, "description.c": description_source(program, translation, table)}
         files = [*translation.files]
         if table.loader:
-            generated["loader.c"] = f"#define PX_PROGRAM px_loading\n{table.loader.translation.source}"
+            generated[LOADER_FILE] = f"#define PX_PROGRAM px_loading\n{table.loader.translation.source}"
             files += table.loader.translation.files
         units = [*generated, "session.c", "model_bin.c", "pool.c", *dict.fromkeys(files)]
         return Library(prefix, translation.weights.target, units, generated)

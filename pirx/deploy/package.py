@@ -12,9 +12,11 @@ from typing import NamedTuple
 from pirx.deploy import c_package, web_package
 from pirx.deploy.building import Toolchain, find_toolchain
 from pirx.deploy.folders import write_folder
+from pirx.deploy.library import LOADER_FILE
 from pirx.deploy.platforms import platform_named
 from pirx.errors import ExistingFileError
 from pirx.ir import Program
+from pirx.native.build.sources import source_files
 from pirx.passes.calls import without_python
 from pirx.passes.rebuild import rebuild
 from pirx.serialize.drafts import replacing
@@ -43,7 +45,8 @@ def write_package(program: Program, path: Path, system: str | None) -> None:
     if is_archive:
         _write_archive(files, name, path)
     else:
-        write_folder(path, files, [f"bin/{name}"])
+        optional = {f"src/{file}" for file in (*source_files(), LOADER_FILE)} if binding == "c" else set()
+        write_folder(path, files, [f"bin/{name}"], obsolete=sorted(optional - files.keys()))
 
 
 def _refuse_other_content(folder: Path, mark: str) -> None:

@@ -18,7 +18,7 @@ from pirx.passes.rebuild import Rebuilder
 from pirx.quantization.weights import LARGEST_CODE, SMALLEST_SCALE, Use, Weight
 
 Ranges = Mapping[Operation, tuple[float, float]]
-"""For some products, the lowest and the highest of their inputs."""
+"""For some products, the lowest and the highest of their inputs and zero."""
 
 _MIN_INTEGER_CHANNELS = 16
 
@@ -63,14 +63,6 @@ def _wants_two_parts(weight: Weight, op: Operation) -> bool:
     return op.name == "matmul" and (is_one_row or any(use.op.name == "gather" for use in weight.uses))
 
 
-def _rounded_within(x: Tensor, low: float, high: float) -> Tensor:
-    low, high = min(low, 0), max(high, 0)
-    scale = max(np.float32((high - low) / 255), SMALLEST_SCALE)
-    zero = np.clip(np.rint(np.float32(-low) / scale), 0, 255)
-    codes = cast(xp.clip(xp.rint(x / scale) + zero, 0, 255), np.uint8)
-    return basic.elementwise("multiply", cast(codes, F32) - zero, scale)
-
-
 class _Quantizer(Rebuilder):
     def __init__(self, source: Program, weights: Sequence[Weight], ranges: Ranges) -> None:
         super().__init__(source)
@@ -87,6 +79,16 @@ class _Quantizer(Rebuilder):
         name = f"{weight.name}.{codes.dtype}"
         named = {name: codes} | ({} if scale is None else {f"{name}.scale": scale})
         return [Tensor(self.builder.parameter(name, array)) for name, array in named.items()]
+
+    def _rounded_within(self, x: Tensor, low: float, high: float, name: str) -> Tensor:
+        """The range is stored as parameters, so a package that is calibrated again keeps its code."""
+        step = max(np.float32((high - low) / 255), SMALLEST_SCALE)
+        named = {"scale": np.array(step, F32), "zero": np.array(np.clip(np.rint(-low / step), 0, 255), np.uint8)}
+        scale, zero = (
+            cast(Tensor(self.builder.parameter(f"{name}.{key}", array)), F32) for key, array in named.items()
+        )
+        codes = cast(xp.clip(xp.rint(x / scale) + zero, 0, 255), np.uint8)
+        return (cast(codes, F32) - zero) * scale
 
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         if op.results and op.results[0] in self.weights:
@@ -106,10 +108,11 @@ class _Quantizer(Rebuilder):
                 if _wants_two_parts(weight, op):
                     parts_by_row = apply("matmul", _in_two_parts(x), Tensor(operands[1]))
                     return [basic.reduce("reduce_sum", parts_by_row, [0]).value]
-                axes = range(1, x.ndim) if op.name == "conv" else [x.ndim - 1]
-                operands[0] = (
-                    _rounded_within(x, *self.ranges[op]) if op in self.ranges else _rounded_as_it_runs(x, axes)
-                ).value
+                if op in self.ranges:
+                    x = self._rounded_within(x, *self.ranges[op], f"{weight.name}.int8.input{weight.uses.index(use)}")
+                else:
+                    x = _rounded_as_it_runs(x, range(1, x.ndim) if op.name == "conv" else [x.ndim - 1])
+                operands[0] = x.value
         return self.copy(op, operands)
 
 

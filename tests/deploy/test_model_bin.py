@@ -81,6 +81,9 @@ def test_weights_are_stored_small_and_either_version_opens(tmp_path):
     path.write_bytes(compact[:8] + b"\1" + compact[9:])
     assert "another model" in package.command("model.bin", "in0.npy", "in1.npy").stderr
 
+    Package(pirx.trace(np.negative, pirx.Spec([2])), package.folder)
+    assert not {"loader.c", "winograd.c"} & {source.name for source in package.folder.glob("src/*")}
+
 
 def test_weights_that_do_not_grow_stay_in_version_1():
     program = build(lambda x, w: x @ w, "f32[n,16]", w=normal(16, 64))

@@ -15,7 +15,12 @@ class Sampler:
         self.generator, self.legacy = np.random.default_rng(1), np.random.RandomState(2)
 
     def __call__(self, n):
-        return self.generator.random(n), self.generator.integers(2**40, size=n), self.legacy.standard_normal(n), self.generator.normal(size=n)
+        return (
+            self.generator.random(n),
+            self.generator.integers(2**40, size=n),
+            self.legacy.standard_normal(n),
+            self.generator.normal(size=n),
+        )
 
 
 def trace_sampler():

@@ -106,7 +106,7 @@ def test_it_picks_its_instruction_set_at_load(python):
 def test_state_and_a_damaged_file(python):
     _, total, history = recorder()
     script = f"""
-    import pathlib, model_class as m
+    import copy, pathlib, pickle, model_class as m
     total, history = {total!a}, {history!a}
     assert [m.run([10, 20], 1)[{ODD_NAME!a}] for _ in range(2)] == [22, 42]
     with raises(IndexError, "index 2"): m.run([10, 20], 2)
@@ -115,6 +115,9 @@ def test_state_and_a_damaged_file(python):
     assert m.state_dict()[total].tolist() == [21, 42] and m.Model().state_dict()[total].tolist() == [1, 2]
     m.set_state_dict({{history: [100, 200]}})
     assert m.run([0, 0], 1)["count"] == 301
+    model = m.Model()
+    model.run([0, 0], 1)
+    assert [each.run([0, 0], 1)["count"] for each in (copy.copy(model), pickle.loads(pickle.dumps(model)))] == [9, 9]
     m.reset_state()
     print(m.state_dict()[history])
     weights = pathlib.Path(m.__file__).with_name("model.bin")

@@ -112,11 +112,20 @@ def test_samples_find_the_weight_that_must_stay_in_float():
         ("second", True),
         ("first", False),
     ]
-    assert list(small.parameters) == ["second", "first.int8", "first.int8.scale"]
+    assert {name: array.dtype for name, array in small.parameters.items() if array.size > 64} == {
+        "second": "f4",
+        "first.int8": "i1",
+    }
     measured = error(run(small, np.concatenate(samples)), run(program, np.concatenate(samples)))
     assert report["errors"] == {"output": pytest.approx(measured, rel=1e-3)} and measured < 0.02
     assert pirx.quantize(program, "int8", samples, tolerance=1).metadata["quantization"]["errors"]["output"] > 0.5
     assert size(pirx.quantize(program, "int8", samples, tolerance=0)) == size(program)
+
+
+def test_other_samples_change_only_parameters():
+    first, second = (pirx.quantize(fragile(), "int8", [normal(8, 64, seed=seed)], tolerance=1) for seed in (0, 1))
+    assert compilation_stages(first)[1] == compilation_stages(second)[1]
+    assert first.parameters["first.int8.input0.scale"] != second.parameters["first.int8.input0.scale"]
 
 
 def test_state_and_written_arguments_are_kept_and_samples_are_not_changed():
@@ -135,7 +144,7 @@ def test_state_and_written_arguments_are_kept_and_samples_are_not_changed():
     for sample in samples:
         assert 0 <= error(session.run(sample["x"], log)[0], plain(sample["x"], log.copy())[0]) < 0.02
     assert log == 4 and not samples[0]["log"] and small.metadata["quantization"]["errors"]["log"] == 0
-    assert sorted(array.dtype.name for array in small.parameters.values()) == ["float32", "float32", "int8"]
+    assert sorted(array.dtype.name for array in small.parameters.values() if array.size > 64) == ["float32", "int8"]
 
 
 @pytest.mark.parametrize(("dtype", "factor"), [("float16", 1e5), ("float16", 1e-7), ("int8", np.inf)])

@@ -89,7 +89,7 @@ def test_a_replaced_folder_keeps_its_place_and_its_other_files(tmp_path, monkeyp
         raise OSError(errno.EBUSY, "in use")
 
     folder = tmp_path / "m"
-    folders.write_folder(folder, {"a": b"1", "lib/b": b"1"})
+    folders.write_folder(folder, {"a": b"1", "lib/b": b"1", "old": b"1"})
     (folder / "lib" / "notes").write_text("mine")
     (folder / "link").symlink_to("nowhere")
     monkeypatch.chdir(folder / "lib")
@@ -97,7 +97,7 @@ def test_a_replaced_folder_keeps_its_place_and_its_other_files(tmp_path, monkeyp
         monkeypatch.setattr(folders, "_exchange", lambda *paths: False)
     if system == "does neither":
         monkeypatch.setattr(os, "rename", refuse)
-    folders.write_folder(folder, {"a": b"2", "lib/b": b"2", "bin/c": b"2"}, ["bin/c"])
+    folders.write_folder(folder, {"a": b"2", "lib/b": b"2", "bin/c": b"2"}, ["bin/c"], obsolete=["old", "none"])
     assert [path.read_bytes() for path in files_in(tmp_path)] == [b"2", b"2", b"2", b"mine"]
     assert os.path.samefile(".", folder / "lib") and os.readlink(folder / "link") == "nowhere"
     assert os.access(folder / "bin" / "c", os.X_OK) and os.listdir(tmp_path) == ["m"]
