@@ -20,7 +20,7 @@ _TRANSFORMS = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rff
 _NAMES = {
     "cmath": "acos acosh asin asinh atan atanh cos cosh log10 sin sinh tan tanh",
     "numpy": """allclose argmax argmin argpartition argsort array_equiv asarray_chkfinite average bincount convolve
-        corrcoef correlate cov cumprod cumulative_prod digitize einsum geomspace gradient histogram histogram2d
+        corrcoef correlate cov cumprod cumulative_prod delete digitize einsum geomspace gradient histogram histogram2d
         histogram_bin_edges histogramdd i0 insert interp intersect1d isclose isin kaiser lexsort linspace logspace max
         median min nan_to_num nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile
         nanstd nansum nanvar pad partition percentile poly polyadd polyder polydiv polyfit polyint polymul polysub prod

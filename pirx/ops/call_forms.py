@@ -40,7 +40,7 @@ class Arguments(NamedTuple):
     def filled(self, operands: Iterable[Any], take: Take) -> tuple[list[Any], dict[str, Any]]:
         remaining = iter(operands)
         args = [part(remaining, take) for part in self.positional]
-        return args, {key: part(remaining, take) for key, part in self.named.items()}
+        return args, {key: part(remaining, take) for key, part in self.named.items()} if self.named else {}
 
 
 def write_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[str, list[Tensor]]:
@@ -65,7 +65,10 @@ def write_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[str
             f"a call at run time takes arrays, numbers, text, dtypes and sequences of them, not a {type(item).__name__}"
         )
 
-    return ", ".join([*map(write, args), *(f"{key}={write(item)}" for key, item in kwargs.items())]), operands
+    text = ", ".join([*map(write, args), *(f"{key}={write(item)}" for key, item in kwargs.items())])
+    if len(text) > _MAX_CHARACTERS:
+        raise UnsupportedError("a call at run time is given a very long list: make it an array")
+    return text, operands
 
 
 @functools.lru_cache(maxsize=1024)

@@ -62,9 +62,15 @@ def _emit(name: str, text: str, operands: Sequence[Tensor], like: Sequence[Any])
 
 
 def call_in_place_of(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    """A call of `name`, with the types that its portable form gives."""
-    builder, (text, operands) = current_builder(), write_arguments(args, kwargs)
-    model = tentatively(lambda: PORTABLE[name].function(*args, **kwargs))
+    """A call of `name`, with the types that its portable form gives. That form itself, if a call cannot pay."""
+    builder, (function, is_quicker, _) = current_builder(), PORTABLE[name]
+    model = tentatively(lambda: function(*args, **kwargs))
+    try:
+        text, operands = write_arguments(args, kwargs)
+    except UnsupportedError:
+        return function(*args, **kwargs)
+    if is_quicker is None or tentatively(lambda: as_tensor(is_quicker(*args, **kwargs)).known) == 1:
+        return function(*args, **kwargs)
     results = [
         sized(result, (from_dim(dim) if builder.sees_dim(dim) else None for dim in leaf.dims))
         for result, leaf in zip(_emit(name, text, operands, leaves_of(model)), leaves_of(model), strict=True)

@@ -49,7 +49,18 @@ class _Expander(Rebuilder):
             return self.copy(op, operands)
         if not self.only_if_quicker:
             return [leaf.value for leaf in expanded()]
-        return [unwrap(leaf) for leaf in branch(is_quicker, expanded, lambda: self.copy(op, operands))]
+        block = self.builder.scope.block
+        count, results = len(block.ops), branch(is_quicker, expanded, lambda: self.copy(op, operands))
+        for made in block.ops[count:] if op.attrs["function"].startswith("numpy.linalg.") else ():
+            _fault_as_linalg(made)
+        return list(map(unwrap, results))
+
+
+def _fault_as_linalg(op: Operation) -> None:
+    """A composite's checks raise what every reader of a file knows, but here they must match the call beside them."""
+    for check in op.walk():
+        if check.name == "check" and check.attrs["error"] == "ValueError":
+            check.attrs = check.attrs | {"error": "LinAlgError"}
 
 
 def _as_argument(operand: Value, is_number: bool) -> Any:

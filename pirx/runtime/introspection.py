@@ -18,7 +18,9 @@ def compilation_stages(program: Program) -> tuple[list[tuple[str, str]], str]:
     """The name of each pass with the program's text after it, and the C. It needs no C compiler."""
     primitives = as_primitives(program)
     stages = [("lower", str(primitives))]
-    translation = translate(primitives, host_target(), after_pass=lambda name, after: stages.append((name, str(after))))
+    translation = translate(
+        primitives, host_target(), after_pass=lambda name, after: stages.append((name, str(after))), in_python=True
+    )
     return stages, translation.source
 
 

@@ -27,6 +27,7 @@ from pirx.native.codegen.writer import MAX_FAULT_VALUES, HostCall, Site
 from pirx.native.target import host_target
 from pirx.ops.call_forms import parse_results
 from pirx.ops.primitive import definition_of
+from pirx.ops.primitives.calls import Call
 from pirx.runtime.plans import cached_plan, make_plan
 
 Host = tuple[Compiler, ctypes.PyDLL]
@@ -62,6 +63,16 @@ class _CallSite(ctypes.Structure):
     )
 
 
+class _Ufunc(ctypes.Structure):
+    """The start of NumPy's `PyUFuncObject`, after the header of any object."""
+
+    _fields_ = (
+        ("counts_and_identity", ctypes.c_int * 4),
+        ("functions", ctypes.POINTER(ctypes.c_void_p)),
+        ("data", ctypes.POINTER(ctypes.c_void_p)),
+    )
+
+
 class _Model(ctypes.Structure):
     _fields_ = (
         ("program", ctypes.c_void_p),
@@ -72,6 +83,7 @@ class _Model(ctypes.Structure):
         ("returns_one", ctypes.c_int64),
         ("nanoseconds", ctypes.POINTER(ctypes.c_int64)),
         ("sites", ctypes.POINTER(_CallSite)),
+        ("loops", ctypes.POINTER(ctypes.c_void_p)),
         ("idle", ctypes.c_void_p),
     )
 
@@ -112,18 +124,17 @@ def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
     return (_TensorKind * len(tensors))(*kinds)
 
 
-def _run_for_c(call: HostCall, *operands: Array) -> tuple[Array, ...]:
+def _run_for_c(kernel: Callable[..., list[Array]], location: Location, *operands: Array) -> tuple[Array, ...]:
     """`operands` are views of memory that a failed run frees, so no traceback may keep them."""
     try:
-        with np.errstate(all="ignore" if call.name == "call" else None):
-            return tuple([np.asarray(x, order="C") for x in definition_of(call.name).kernel(*operands, **call.attrs)])
+        return tuple([np.asarray(array, order="C") for array in kernel(*operands)])
     except BaseException as error:
         del operands
         for frame, _ in list(traceback.walk_tb(error.__traceback__))[1:]:
             if frame.f_globals.get("__name__", "").startswith(("pirx.", "numpy.")):
                 frame.clear()
-        if isinstance(error, RunError) and call.location:
-            error.args = (f"{call.location}: {error}",)
+        if isinstance(error, RunError) and location:
+            error.args = (f"{location}: {error}",)
         raise
 
 
@@ -132,8 +143,28 @@ def _call_sites(calls: Sequence[HostCall]) -> Any:
     for call in calls:
         operands = _kinds([(np.dtype(name), rank) for name, rank in call.operands])
         results = _kinds(parse_results(call.attrs["results"]))
-        sites.append(_CallSite(functools.partial(_run_for_c, call), operands, results, len(operands), len(results)))
+        if call.name == "call":
+            kernel = np.errstate(all="ignore")(Call.bound(**call.attrs))
+        else:
+            kernel = functools.partial(definition_of(call.name).kernel, **call.attrs)
+        sites.append(
+            _CallSite(
+                functools.partial(_run_for_c, kernel, call.location), operands, results, len(operands), len(results)
+            )
+        )
     return (_CallSite * len(sites))(*sites)
+
+
+def _numpy_loops(wanted: Sequence[tuple[str, str]]) -> Any:
+    words: list[int | None] = []
+    for name, letter in wanted:
+        ufunc = getattr(np, name)
+        fields, at = (
+            _Ufunc.from_address(id(ufunc) + object.__basicsize__),
+            ufunc.types.index(f"{letter * ufunc.nin}->{letter}"),
+        )
+        words += fields.functions[at], fields.data[at] if fields.data else None
+    return (ctypes.c_void_p * len(words))(*words)
 
 
 def _raise_fault(sites: Sequence[Site], site: int, values: int) -> NoReturn:
@@ -164,6 +195,7 @@ class Executable:
             result_structure(program) == LEAF and len(translation.outputs) == 1,
             self._nanoseconds,
             _call_sites(translation.host_calls),
+            _numpy_loops(translation.numpy_loops),
         )
         # A run in progress keeps `self` alive through its Session. At exit, a daemon thread may still be in one.
         weakref.finalize(self, self._host.px_python_release, ctypes.byref(self._model)).atexit = False

@@ -41,7 +41,7 @@ class Plan:
 def make_plan(program: Program, target: Target, profiles: bool = False) -> Plan:
     primitives = inferred_primitives(program)
     returns_list = [isinstance(value.type, ListType) for value in primitives.outputs]
-    return Plan(translate(primitives, target, profiles), list(primitives.parameters), returns_list)
+    return Plan(translate(primitives, target, profiles, in_python=True), list(primitives.parameters), returns_list)
 
 
 def cached_plan(program: Program, target: Target) -> Plan:
@@ -131,6 +131,7 @@ def _encode(plan: Plan) -> bytes:
         "entries": translation.weights.entries,
         "sites": [(kind, message, astuple(place), dtypes) for kind, message, place, dtypes in translation.sites],
         "host_calls": [(*parts, astuple(place)) for *parts, place in translation.host_calls],
+        "numpy_loops": translation.numpy_loops,
         "inputs": [(dtype.name, rank) for dtype, rank in translation.inputs],
         "outputs": [(dtype.name, rank) for dtype, rank in translation.outputs],
         "parameters": plan.parameters,
@@ -156,5 +157,7 @@ def _decode(data: bytes, target: Target) -> Plan:
     sites = [Site(kind, message, Location(*place), tuple(dtypes)) for kind, message, place, dtypes in document["sites"]]
     inputs, outputs = ([(np.dtype(name), rank) for name, rank in document[side]] for side in ("inputs", "outputs"))
     calls = [HostCall(name, attrs, kinds, Location(*place)) for name, attrs, kinds, place in document["host_calls"]]
-    translation = Translation(document["source"], document["files"], weights, sites, inputs, outputs, (), calls)
+    translation = Translation(
+        document["source"], document["files"], weights, sites, inputs, outputs, (), calls, document["numpy_loops"]
+    )
     return Plan(translation, document["parameters"], document["returns_list"])

@@ -32,6 +32,7 @@ from pirx.tracing.environment.arguments import take_argument
 from pirx.tracing.environment.inputs import Input
 from pirx.tracing.environment.reads import Environment
 from pirx.tracing.environment.sources import EQUALS, IS, LACKS, TYPE, Guard, Script, Source
+from pirx.tracing.partial_writes import store_lines, window
 from pirx.tracing.values.lifting import ARRAYS
 
 MAX_TRACES = 64
@@ -293,7 +294,6 @@ class Dispatcher:
                 "the function prints or changes outer objects after its run, too late for its `pirx.callback` to see",
                 "Do that in the callback too, or outside the function.",
             )
-        runners = self._compile(flat, [entry.cls for entry in inputs])
         trace = _Trace(names, guards, inputs, script, program=record_sources(program), is_stateful=results.is_stateful)
         trace.shown = [*range(captured.result_count), *range(len(results.outputs), len(results.outputs) + len(updates))]
         for guard in guards:
@@ -316,6 +316,8 @@ class Dispatcher:
             *(f"u{at}" for at in updates),
             *(f"e{at}" for at in range(len(results.extras))),
         ]
+        stores = store_lines(flat, len(results.outputs), [(at, passed[at]) for at in updates], outputs)
+        runners = self._compile(flat, [entry.cls for entry in inputs])
         record = "".join(
             f"{name}, "
             for name, entry in zip(["trace", *passed], [None, *inputs], strict=True)
@@ -325,7 +327,7 @@ class Dispatcher:
             f"[{', '.join(outputs)}] = outputs" if len(outputs) != 1 else f"{outputs[0]} = outputs",
             *returned,
             results.commit,
-            *(f"{passed[at]}[...] = u{at}" for at in updates),
+            *stores,
             *results.lines,
             *results.stores,
             *(["key = id(args[0])", "if key not in latest: forget_with(args[0])"] if self._is_method else ["key = 0"]),
@@ -340,7 +342,7 @@ class Dispatcher:
         def run_converted(*given: Any) -> Any:
             return runners.general(*given) if all(map(Input.takes, inputs, given)) else NotImplemented
 
-        script.namespace |= {"run": runners.exact, "run_converted": run_converted, "trace": trace}
+        script.namespace |= {"run": runners.exact, "run_converted": run_converted, "trace": trace, "window": window}
         script.namespace["recover"] = _give_up if has_callback else self._recover
         return trace
 

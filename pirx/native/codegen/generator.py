@@ -20,6 +20,7 @@ from pirx.native.codegen.scalars import literal, stored_type
 from pirx.native.codegen.writer import Writer
 from pirx.native.optimize.fixed import fixed_values
 from pirx.native.optimize.fused_ops import rule_with_fused
+from pirx.native.optimize.views import unchecked
 from pirx.native.target import Target
 
 Lowering: TypeAlias = Callable[["Generator", Operation], Node | None]
@@ -42,8 +43,12 @@ def lowers(*names: str, defers: bool = False) -> Callable[[Lowering], Lowering]:
 
 
 class Generator:
-    def __init__(self, program: Program, target: Target, allows_winograd: bool, profiles: bool) -> None:
+    def __init__(
+        self, program: Program, target: Target, allows_winograd: bool, profiles: bool, in_python: bool
+    ) -> None:
         self.target, self.allows_winograd = target, allows_winograd
+        self.in_python = in_python
+        """Whether the code runs in a Python process, where it can use NumPy's loops."""
         self.writer = Writer()
         self.memory = Memory(self.writer)
         self.liveness = Liveness()
@@ -54,6 +59,8 @@ class Generator:
         """The values that nothing uses after the current op."""
         self.following: Operation | None = None
         """The op that is written after the current one, in the same block."""
+        self.done_early: Operation | None = None
+        """A `list_set` whose item was changed where it lies."""
         self.needless: Container[tuple[Operation, int]] = ()
         """The checks that cannot fail in the copy of a loop that is being written: see `lowering.ranges`."""
         self.scalars: dict[Value, Scalar] = {}
@@ -73,6 +80,8 @@ class Generator:
         type_, constant = value.tensor_type, value.produced_by("constant")
         if constant is not None and type_.size == 1:
             return literal(constant.attrs["value"].reshape(()), type_.dtype)
+        if constant is not None and (positions := nodes.progression(constant.attrs["value"])):
+            return positions
         view = View(Buffer(self.weight(value, "plain"), type_.dtype), nodes.dense_strides(type_.shape))
         return view if type_.shape else nests.first_element(self.writer, view)
 
@@ -91,6 +100,18 @@ class Generator:
 
     def own(self, value: Value, order: Order | None = None) -> View:
         return self.memory.own(value, self.node(value), order)
+
+    def to_write(self, op: Operation) -> View:
+        """The first operand, as memory that `op` may change: the list's own, for an item that goes right back."""
+        x, store, memory = op.operands[0], self.following, self.memory
+        read = unchecked(x).produced_by("list_get")
+        if read and store and store.name == "list_set" and store.operands == (*read.operands, op.result()):
+            node, items = self.node(x), read.operands[0]
+            are_last = x in memory.spent and memory.movable.get(items) is memory.movable.get(op.result()) is store
+            if are_last and isinstance(node, View) and memory.share_only(items, x):
+                self.done_early = store
+                return node
+        return self.own(x)
 
     # Results
 

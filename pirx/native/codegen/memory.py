@@ -154,7 +154,15 @@ class Memory:
         order = nodes.natural_order(node, shape) if order is None else order
         if node.offset != 0 or not node.buffer.fills_slot or not nodes.is_dense(node, shape, order):
             return False
-        others = [other for other in self.holders[node.buffer.slot] if other is not value]
+        return self._evict(node.buffer.slot, [value])
+
+    def share_only(self, items: Value, item: Value) -> bool:
+        """If `item` still lies in the list `items`, move every other reader of that list elsewhere."""
+        (slot,) = nodes.slots(self.nodes[items])
+        return item in self.holders[slot] and self._evict(slot, [items, item])
+
+    def _evict(self, slot: int, staying: Sequence[Value]) -> bool:
+        others = [other for other in self.holders[slot] if other not in staying]
         if any(other not in self.movable for other in others):
             return False
         for other in others:

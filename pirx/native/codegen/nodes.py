@@ -11,10 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from pirx.ir import Dim
-from pirx.ir.types import I64, DType
+from pirx.ir.types import I64, Array, DType
 from pirx.native.optimize.estimates import estimate
 
+_MAX_STEP = 1 << 17
 Shape: TypeAlias = Sequence[Dim]
 Order: TypeAlias = Sequence[int]
 """Axes as they lie in memory, outermost first."""
@@ -145,6 +148,19 @@ def is_dense(node: Node, shape: Shape, order: Order | None = None) -> bool:
     if not isinstance(node, View) or node.buffer is None:
         return False
     return all(a == b or size == 1 for a, b, size in zip(node.strides, dense_strides(shape, order), shape, strict=True))
+
+
+def is_rising(positions: View) -> bool:
+    """Whether the offset and the strides are small constants from 0 up, so that no position is negative or wraps."""
+    return all(isinstance(step, int) and 0 <= step < _MAX_STEP for step in (positions.offset, *positions.strides))
+
+
+def progression(array: Array) -> View | None:
+    """A constant that an `iota` has folded into, as positions again."""
+    if array.dtype != I64 or array.ndim != 1 or array.size < 2:
+        return None
+    positions = View(None, (int(array[1]) - int(array[0]),), int(array[0]))
+    return positions if is_rising(positions) and (np.diff(array) == positions.strides[0]).all() else None
 
 
 def fullest_axes(node: Node, shape: Shape) -> list[int]:

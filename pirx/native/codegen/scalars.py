@@ -137,6 +137,11 @@ def _extreme_template(name: str, args: tuple[Node, ...]) -> str:
     return f"px_{name}_$T({loser}, {winner})"
 
 
+def has_short_power(exponent: Node) -> bool:
+    """Whether a power to this exponent is a few quick operations."""
+    return getattr(exponent, "constant", None) in (_POWERS if exponent.dtype == F64 else _FLOAT32_POWERS)
+
+
 def _float_template(name: str, args: tuple[Node, ...]) -> str:
     is_double = args[0].dtype == F64
     last = args[-1].constant if isinstance(args[-1], Scalar) else None

@@ -59,6 +59,8 @@ class Translation:
     profiled: Sequence[Location]
     """What the numbers that a profiling build passes to the context's `mark` stand for."""
     host_calls: Sequence[HostCall]
+    numpy_loops: Sequence[tuple[str, str]]
+    """What the context's `loops` must hold: the name of a ufunc, and the letter of a dtype."""
     notes: Sequence[tuple[Location, str]] = ()
     """As `Writer.notes`. The cache does not keep them."""
 
@@ -68,15 +70,16 @@ def translate(
     target: Target,
     profiles: bool = False,
     after_pass: Callable[[str, Program], None] = lambda name, program: None,
+    in_python: bool = False,
 ) -> Translation:
     """`program` holds only primitives. Its parameters are read later, by `weights.prepare`."""
     with gc_paused():
-        return generate(optimize(program, after_pass), target, profiles)
+        return generate(optimize(program, after_pass), target, profiles, in_python)
 
 
-def generate(program: Program, target: Target, profiles: bool = False) -> Translation:
+def generate(program: Program, target: Target, profiles: bool = False, in_python: bool = False) -> Translation:
     """The C for a program that `optimize` gave."""
-    g = Generator(program, target, flags.setting("enable_winograd").value, profiles)
+    g = Generator(program, target, flags.setting("enable_winograd").value, profiles, in_python)
     boundary.read_inputs(g, program.inputs)
     ending = Operation("return")
     ending.operands = tuple(program.outputs)  # set directly: the program's own `return` already holds these uses
@@ -104,5 +107,6 @@ def generate(program: Program, target: Target, profiles: bool = False) -> Transl
         outputs,
         list(g.profiled or ()),
         writer.host_calls,
+        list(writer.numpy_loops),
         writer.notes,
     )

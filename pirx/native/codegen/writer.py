@@ -56,6 +56,8 @@ class Writer:
         self.location: Location = UNKNOWN
         self.sites: dict[Site, int] = {}
         self.host_calls: list[HostCall] = []
+        self.numpy_loops: dict[tuple[str, str], int] = {}
+        """The number of each, by the name of its ufunc and the letter of its dtype."""
         self.functions: dict[tuple[str, str], str] = {}
         """The name of each helper function, by its parameters and body. Equal ones are compiled once."""
         self.files = {"runtime.c": None}

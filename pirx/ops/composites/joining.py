@@ -19,6 +19,7 @@ from pirx.ops.composites.arguments import (
     as_list,
     as_shape,
     axis_of,
+    by_sign,
     common_dtype,
     flat,
     is_sequence,
@@ -223,6 +224,14 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Tensor:
     arr, axis = along(with_rank(arr, "delete along an axis", int(axis is not None)), axis)
+    if not isinstance(obj, slice) and not (index := as_index(obj)).ndim and index.dtype != BOOL:
+        at, size = as_size(index), arr.shape[axis]
+        require(
+            (-size <= index) & (index < size), "index {} is out of bounds for size {}", at, size, error="IndexError"
+        )
+        at = by_sign(at, lambda: at + size, lambda: at)
+        rest = apply("concatenate", part(arr, axis, 0, at), part(arr, axis, at + 1, size - at - 1), axis=axis)
+        return basic.ensure_shape(rest, resized(arr.shape, axis, size - 1))
     keep = setitem(basic.full([arr.shape[axis]], True, BOOL), obj if isinstance(obj, slice) else as_index(obj), False)
     return pick(arr, apply("nonzero", keep), axis)
 
@@ -324,5 +333,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
         elif not (sizes_equal(before, 0) and sizes_equal(after, 0)):
             require((before >= 0) & (after >= 0), "the amounts to pad by cannot be negative")
             require((size > 0) | (before + after == 0), f"cannot extend an empty axis in the mode {mode!r}")
-            x = pick(x, folded_positions(basic.iota(size + before + after) - before, size, mode), axis)
+            margins = basic.iota(before) - before, basic.iota(after) + size
+            first, last = (pick(x, folded_positions(margin, size, mode), axis) for margin in margins)
+            x = apply("concatenate", first, x, last, axis=axis)
     return x

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -194,15 +195,27 @@ def _summed(x: Tensor, labels: Labels, kept: Sequence[Hashable]) -> tuple[Tensor
     return xp.sum(x, axes, x.dtype), [label for label in labels if label in kept]
 
 
+def _cheapest_pair(terms: Sequence[Labels], output: Labels) -> tuple[int, int]:
+    """Sizes may be unknown, so this counts axes: those that the product loops over, then those that it keeps."""
+
+    def cost(pair: tuple[int, int]) -> tuple[int, int]:
+        own = {*terms[pair[0]], *terms[pair[1]]}
+        later = {*output, *(label for at, labels in enumerate(terms) if at not in pair for label in labels)}
+        return len(own), len(own & later)
+
+    return min(itertools.combinations(range(len(terms)), 2), key=cost)
+
+
 @implements(np.einsum, aliasing="maybe_view")
 def einsum(subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = False) -> Tensor:
     if not isinstance(subscripts, str):
         raise UnsupportedError("einsum is supported with its subscripts as a string")
     arrays = in_common_dtype(*operands) if dtype is None else [xp.astype(x, dtype, casting="safe") for x in operands]
     inputs, output = _parse(subscripts, [x.ndim for x in arrays])
-    (total, held), *pending = map(_without_repeats, arrays, inputs)
-    while pending:
-        (x, labels), *pending = pending
+    pending = list(map(_without_repeats, arrays, inputs))
+    while len(pending) > 1:
+        first, second = _cheapest_pair([labels for _, labels in pending], output)
+        (x, labels), (total, held) = pending.pop(second), pending.pop(first)
         later = [*output, *(label for _, others in pending for label in others)]
         (total, held), (x, labels) = _summed(total, held, later + labels), _summed(x, labels, later + held)
         shared = [label for label in held if label in labels]
@@ -212,6 +225,6 @@ def einsum(subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = F
         )
         batch, summed = [s for s in shared if s in later], [s for s in shared if s not in later]
         pairs = ([[names.index(s) for s in group] for names in (held, labels)] for group in (batch, summed))
-        total, held = _contract(total, x, *pairs), batch + [s for s in held + labels if s not in shared]
-    total, held = _summed(total, held, output)
+        pending.insert(0, (_contract(total, x, *pairs), batch + [s for s in held + labels if s not in shared]))
+    total, held = _summed(*pending[0], output)
     return basic.transpose(total, (axis_of(held.index(label), total.ndim) for label in output))

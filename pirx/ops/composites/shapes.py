@@ -19,6 +19,7 @@ from pirx.ops.composites.arguments import (
     axis_of,
     flat,
     one_of,
+    part,
     pick,
     product,
     resized,
@@ -209,7 +210,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     for amount, given in zip(*(side * count if len(side) == 1 else side for side in (shifts, axes)), strict=True):
         position = axis_of(given, x.ndim)
         size = x.shape[position]
-        x = pick(x, (basic.iota(size) - apply("remainder", as_size(amount), size)) % size, position)
+        moved = as_size(apply("remainder", as_size(amount), size))
+        parts = part(x, position, size - moved, moved), part(x, position, 0, size - moved)
+        x = basic.ensure_shape(apply("concatenate", *parts, axis=position), x.shape)
     return x
 
 

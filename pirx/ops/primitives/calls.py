@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,6 +35,8 @@ def copied(operand: Any, is_number: bool) -> Any:
 def _read_only(operand: Any, is_number: bool) -> Any:
     if is_number or not operand.ndim:
         return copied(operand, is_number)
+    if not operand.flags.writeable:
+        return operand
     view = operand.view()
     view.flags.writeable = False
     return view
@@ -78,15 +81,26 @@ class Call(Primitive):
         return _result_types(rule, operands, arguments, results)
 
     def kernel(self, *operands: Any, function: str, arguments: str, results: str) -> list[Array]:
-        real = allow_list.resolve(function)
+        return self.bound(function=function, arguments=arguments, results=results)(*operands)
+
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)
+    def bound(*, function: str, arguments: str, results: str) -> Callable[..., list[Array]]:
+        """The kernel for these attributes, with all that depends on them alone worked out."""
+        real, fill, kinds = allow_list.resolve(function), parse_arguments(arguments).filled, parse_results(results)
         # Some of SciPy's compiled code writes to a read-only array, and some refuses one.
         take = _read_only if function.startswith("numpy.") or isinstance(real, np.ufunc) else copied
-        result = run_library(function, real, *parse_arguments(arguments).filled(operands, take))
-        arrays = [np.asarray(leaf) for leaf in leaves_of(result)]
-        if _kinds(arrays) != parse_results(results):
-            message = f"{function} gives {_describe(arrays)} for these values, but the program was traced for {results}"
-            raise fault("NotImplementedError", message)
-        return arrays
+
+        def run(*operands: Any) -> list[Array]:
+            result = run_library(function, real, *fill(operands, take))
+            arrays = [result] if type(result) is np.ndarray else [np.asarray(leaf) for leaf in leaves_of(result)]
+            if _kinds(arrays) != kinds:
+                found = _describe(arrays)
+                message = f"{function} gives {found} for these values, but the program was traced for {results}"
+                raise fault("NotImplementedError", message)
+            return arrays
+
+        return run
 
 
 def callback_results(name: str, result: Any, kinds: Sequence[Kind]) -> list[Array]:

@@ -57,6 +57,8 @@ for _module in ("special", "linalg", "fft", "signal", "ndimage", "spatial", "int
     pure(f"scipy.{_module}")
 
 
+_REORDERING = ("sort", "partition", "argpartition")
+"""Methods that compute what the function of their name does, but take no `axis=None`."""
 _TAKE_POSITIONS = ("take", "delete", "isin", "put", "at", "insert")
 
 
@@ -129,7 +131,9 @@ def _call_method(name: str, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
         result.if_empty = doubt._replace(differs=differs) if differs else None
         receiver.if_empty = doubt
         return result
-    result = call_composite(name, METHODS[name], (receiver, *args), kwargs)
+    is_reordering = name in _REORDERING and all(item is not None for item in (*args, *kwargs.values()))
+    composite = _quickest(getattr(np, name), METHODS[name], (receiver, *args)) if is_reordering else METHODS[name]
+    result = call_composite(name, composite, (receiver, *args), kwargs)
     if isinstance(result, Traced) and name in ("copy", "flatten"):
         result.is_contiguous = not args and not kwargs
         return result if to_traced(receiver).storage or name == "flatten" else receiver

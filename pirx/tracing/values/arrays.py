@@ -21,7 +21,16 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.values import complex_arrays, mixed, numbers, overlap
 from pirx.tracing.values.iterators import StepIterator
-from pirx.tracing.values.lifting import is_numeric, present, reshaping, scattering, to_tensor, to_tensors, to_traced
+from pirx.tracing.values.lifting import (
+    is_numeric,
+    present,
+    reshaping,
+    scattering,
+    to_tensor,
+    to_tensors,
+    to_traced,
+    transposing,
+)
 from pirx.tracing.values.traced import Traced, number
 
 _MAKERS = ("zeros", "ones", "empty", "full", "arange", "eye", "identity", "linspace")
@@ -32,6 +41,7 @@ _MISFIT = re.compile(r"unexpected keyword argument '(\w+)'|positional arguments?
 #: These do so for a Python number.
 _WRAP_NUMBERS = ("squeeze", "transpose", "permute_dims", "reshape", "broadcast_to")
 _CAST_LAST = ("clip", "concatenate", "concat", "stack", "outer", "any", "all")
+_TRANSPOSES = ("T", "mT", "transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis")
 _RESHAPES = ("reshape", "ravel")
 #: These give an array where others give a scalar.
 _KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", "pad", "tensordot", *CONVERSIONS[:4])
@@ -185,9 +195,8 @@ def _aliased(
     rest, named = to_tensors(args[1:]), {key: to_tensors(item) for key, item in kwargs.items()}
 
     def view(tensor: Tensor, pick: Callable[[Any], Tensor]) -> Traced:
-        lens = (reshaping if is_reshape else scattering)(
-            lambda parent: pick(composite.function(parent, *rest, **named))
-        )
+        kind = reshaping if is_reshape else transposing if name in _TRANSPOSES else scattering
+        lens = kind(lambda parent: pick(composite.function(parent, *rest, **named)))
         made = source.seen_through(tensor, lens._replace(put=_refuse_write) if name in _READ_ONLY else lens)
         made.is_contiguous = is_reshape and source.is_contiguous
         return made

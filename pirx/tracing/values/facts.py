@@ -80,7 +80,11 @@ def hash_of(key: Any) -> Any:
         return 0
     if to_traced(key).form == "array":
         raise ArgumentTypeError("unhashable type: 'numpy.ndarray'")
-    x = basic.cast(to_traced(key).read(), F64)
+    given = to_traced(key).read()
+    x = basic.cast(given, F64)
+    for bits in (512, 256, 128, 64, 32) if given.dtype.kind == "f" else (32,):  # exactly, into the range that is hashed
+        x = basic.select(abs(x) >= 2.0 ** (bits + 22), x * 2.0**-bits, x)
+        x = basic.select(abs(x) < 2.0 ** (22 - bits), x * 2.0**bits, x) if given.dtype.kind == "f" else x
     x = basic.select(abs(x) < 2.0**62, x, 0.0)
     whole = apply("floor", x)
     return number(basic.as_size((basic.cast(whole, I64) + basic.cast((x - whole) * 2**30, I64)) % _PRIME))

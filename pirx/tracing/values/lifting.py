@@ -90,6 +90,16 @@ def reshaping(get: Callable[[Tensor], Tensor]) -> Lens:
     return Lens(get, lambda parent, content: basic.reshape(content, parent.shape))
 
 
+def transposing(get: Callable[[Tensor], Tensor]) -> Lens:
+    """The lens of a view that only reorders the axes, which a probe with a different size for each reveals."""
+
+    def put(parent: Tensor, content: Tensor) -> Tensor:
+        order = get(Tensor(np.empty(range(parent.ndim), bool))).dims
+        return basic.transpose(content, map(order.index, range(parent.ndim)))
+
+    return Lens(get, put)
+
+
 def _lens_of(view: Array, root: Array) -> Lens:
     if view.dtype != root.dtype or not (root.flags.c_contiguous or root.flags.f_contiguous):
         raise refusal("an array is seen through a view of another dtype or layout", "Take a `.copy()` of the view.")

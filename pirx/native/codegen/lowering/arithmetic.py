@@ -6,7 +6,8 @@ from pirx.ir import Operation, TensorType, Value, dims
 from pirx.ir.types import F32, I64, INDEX
 from pirx.native.codegen import nests, nodes, scalars
 from pirx.native.codegen.generator import Generator, lowers
-from pirx.native.codegen.nodes import Node, Scalar
+from pirx.native.codegen.lowering.numpy_loops import by_numpy_loop, suits_numpy_loop
+from pirx.native.codegen.nodes import Node, Scalar, View, is_rising
 from pirx.native.codegen.scalars import F16
 from pirx.native.optimize.estimates import estimate
 from pirx.native.optimize.patterns import number_of
@@ -71,6 +72,26 @@ def _sines(g: Generator, op: Operation) -> Node:
     return y
 
 
+def _as_positions(g: Generator, op: Operation) -> View | None:
+    """Sums of `iota`s and constants, and their multiples, stay strides, so that a `gather` by them can be a view."""
+    if op.name not in ("add", "multiply") or op.result().tensor_type.dtype != I64 or not g.shape(op.result()):
+        return None
+    terms = []
+    for value in op.operands:
+        node = g.node(value) if value.known is None else nests.position([0] * len(g.shape(op.result())), value.known)
+        if not isinstance(node, View) or node.buffer is not None or not is_rising(node):
+            return None
+        terms.append(node)
+    a, b = sorted(terms, key=lambda term: all(stride == 0 for stride in term.strides))
+    if op.name == "add":
+        result = nests.position([s + t for s, t in zip(a.strides, b.strides, strict=True)], a.offset + b.offset)
+    elif all(stride == 0 for stride in b.strides):
+        result = nests.position([stride * b.offset for stride in a.strides], a.offset * b.offset)
+    else:
+        return None
+    return result if is_rising(result) else None
+
+
 @lowers(*ELEMENTWISE, defers=True)
 def elementwise(g: Generator, op: Operation) -> Node:
     if op.name == "cast" and op.result().type == INDEX and op.operands[0].tensor_type.dtype.kind == "f":
@@ -78,7 +99,9 @@ def elementwise(g: Generator, op: Operation) -> Node:
     result = op.result().tensor_type
     if op.name in ("sin", "cos") and result.dtype == F32 and estimate(result.size) >= _MIN_VECTOR_SINES:
         return _sines(g, op)
-    return apply_elementwise(op, [g.node(value) for value in op.operands])
+    if suits_numpy_loop(g, op):
+        return by_numpy_loop(g, op)
+    return _as_positions(g, op) or apply_elementwise(op, [g.node(value) for value in op.operands])
 
 
 @lowers("real", "imag", defers=True)

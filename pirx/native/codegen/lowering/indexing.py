@@ -75,9 +75,27 @@ class _Selection:
         return Pick(view.buffer, position)
 
 
+def _as_windows(g: Generator, op: Operation) -> View | None:
+    """The result as a view, if the index is evenly spaced along each of its axes, as that of sliding windows is."""
+    (x, index), axis, writer = op.operands, op.attrs["axis"], g.writer
+    positions, shape = g.node(index), g.shape(index)
+    if not isinstance(positions, View) or positions.buffer is not None or not nodes.is_rising(positions):
+        return None
+    source, size = g.in_memory(x), writer.scalar(g.shape(x)[axis])
+    writer.require_memory_for(g.shape(op.result()))
+    last = sum((stride * (dim - 1) for stride, dim in zip(positions.strides, shape, strict=True)), positions.offset)
+    with writer.block(f"if (PX_UNLIKELY({writer.size(last)} >= {size.code}))"):
+        _checked_positions(g, index, size, f"axis {axis} with size")
+    step, strides = source.strides[axis], source.strides
+    inner = (stride * step for stride in positions.strides)
+    return View(source.buffer, (*strides[:axis], *inner, *strides[axis + 1 :]), source.offset + positions.offset * step)
+
+
 @lowers("gather")
 def gather(g: Generator, op: Operation) -> Node:
     x, *indices = op.operands
+    if len(indices) == 1 and (windows := _as_windows(g, op)):
+        return windows
     selection = _Selection(g, op, indices)
     if not selection.tensors:
         return nodes.map_views(g.node(x), selection.strided)
@@ -87,9 +105,9 @@ def gather(g: Generator, op: Operation) -> Node:
 
 @lowers("scatter")
 def scatter(g: Generator, op: Operation) -> Node:
-    x, updates, *indices = op.operands
+    updates, *indices = op.operands[1:]
     selection = _Selection(g, op, indices)
-    whole = g.own(x)
+    whole = g.to_write(op)
     target, node = selection.of(whole), g.node(updates)
     if op.attrs["mode"] != "set":
         node = scalars.elementwise(op.attrs["mode"], target, node)

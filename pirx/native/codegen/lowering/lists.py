@@ -83,6 +83,9 @@ def list_get(g: Generator, op: Operation) -> Node:
 
 @lowers("list_append", "list_set")
 def list_put(g: Generator, op: Operation) -> Node:
+    if g.done_early is op:
+        g.done_early = None
+        return g.node(op.operands[0])
     items, item = Items(g, op.operands[0], g.own(op.operands[0])), op.operands[-1]
     index = items.length().code if op.name == "list_append" else _position(g, items, op.operands[1])
     items.put(index, g.node(item), g.shape(item))

@@ -79,6 +79,7 @@ typedef struct {
     int64_t threads, returns_one;
     int64_t *nanoseconds; /* by line, if the program is built for profiling */
     const call_site *sites;
+    const px_loop *loops;
     call *idle; /* only `take_call` and `put_back` touch it, since there may be no GIL */
 } model;
 
@@ -189,6 +190,7 @@ static call *take_call(model *owner) {
     context->poll = poll_signals;
     context->mark = mark_line;
     context->call = call_python;
+    context->loops = owner->loops;
     context->host = self;
     self->sites = owner->sites;
     self->context = context;

@@ -8,6 +8,8 @@ enum {
     A_BLOCK_BYTES = 384 << 10,
     SMALL_WEIGHTS_BYTES = 192 << 10,
     DOT_BLOCK = 4096,
+    BAND = 8192 / sizeof(real),
+    BAND_ROWS = 8,
     /* The panels that one row meets side by side: enough to hide the latency of a sum, or that of memory. */
     CACHED_STREAMS = 8 / PX_PANEL_VECTORS,
     STREAMS = 12 / PX_PANEL_VECTORS,
@@ -217,6 +219,52 @@ static void multiply_one_row(px_context *context, plan *job, int64_t work) {
     multiply_blocks(job, whole, job->panels, 0); /* a last, narrower panel */
 }
 
+/* Adds `count` rows of `b`, each times its element of `a`, to `sums`. */
+PX_INLINE void add_rows(const px_gemm *gemm, const real *a, const real *b, int64_t columns, vector *sums, const int count) {
+    const int64_t step = gemm->b_depth_step;
+    vector x[BAND_ROWS];
+    UNROLLED for (int i = 0; i < count; i++) x[i] = splat(a[i * gemm->a_depth_step[2]]);
+    int64_t column = 0;
+    for (; column + LANES <= columns; column += LANES, sums++) {
+        vector sum = *sums;
+        UNROLLED for (int i = 0; i < count; i++) sum = multiply_add(x[i], load(b + i * step + column), sum);
+        *sums = sum;
+    }
+    for (int i = 0; column < columns && i < count; i++)
+        *sums = multiply_add(x[i], load_part(b + i * step + column, (int)(columns - column)), *sums);
+}
+
+/* One row by a matrix as it lies, in the same order of sums. A unit is a band of columns, so that reads run along rows. */
+static void multiply_row_in_bands(const void *arguments, int64_t begin, int64_t end, int worker) {
+    const plan *job = arguments;
+    const px_gemm *gemm = job->gemm;
+    const int64_t depth = job->depth, piece = piece_of(depth, STRIDED_DEPTH);
+    (void)worker;
+    for (int64_t first = begin * BAND; first < end * BAND; first += BAND) {
+        const int64_t columns = px_min(BAND, gemm->columns - first), count = px_ceil_divide(columns, LANES);
+        real *c = (real *)gemm->c + first;
+        vector totals[BAND / LANES], sums[BAND / LANES];
+        for (int64_t i = 0; i < count; i++) totals[i] = splat(0);
+        for (int64_t k = 0; k < depth;) {
+            for (int64_t i = 0; i < count; i++) sums[i] = splat(0);
+            for (const int64_t stop = px_min(k + piece, depth); k < stop;) {
+                const real *a = (const real *)gemm->a + k * gemm->a_depth_step[2];
+                const real *b = (const real *)gemm->b + k * gemm->b_depth_step + first;
+                if (k + BAND_ROWS <= stop)
+                    add_rows(gemm, a, b, columns, sums, BAND_ROWS), k += BAND_ROWS;
+                else
+                    add_rows(gemm, a, b, columns, sums, 1), k++;
+            }
+            for (int64_t i = 0; i < count; i++) totals[i] += sums[i];
+        }
+        for (int64_t i = 0, column = first; i < count; i++, column += LANES) {
+            const int lanes = (int)px_min(LANES, gemm->columns - column);
+            store_part(c + i * LANES, finish(&gemm->epilogue, totals[i], column, column, lanes), lanes);
+        }
+        activate(&gemm->epilogue, c, 1, columns, columns);
+    }
+}
+
 /* The products of `x` with `count` runs that lie `step` apart. */
 PX_INLINE void dots(const real *x, const real *y, int64_t step, int64_t depth, real *c, int64_t c_step,
                     const int count) {
@@ -286,9 +334,14 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
         px_parallel(context, multiply_thin, &job, batch * px_ceil_divide(px_max(job.rows, gemm->columns), 4), work);
         return 1;
     }
+    const int is_one_row = results == gemm->columns && job.depth == gemm->depth[2] && gemm->columns >= 2 * PANEL;
+    if (is_one_row && !gemm->packed && gemm->b_column_step == 1) {
+        px_parallel(context, multiply_row_in_bands, &job, px_ceil_divide(gemm->columns, BAND), work);
+        return 1;
+    }
     const int64_t scratch_bytes = (int64_t)context->threads * PX_GEMM_SCRATCH_BYTES;
     if (!is_ready(gemm) && !(job.scratch = px_reserve(&context->scratch, scratch_bytes, 0))) return 0;
-    if (gemm->packed && results == gemm->columns && job.depth == gemm->depth[2] && gemm->columns >= 2 * PANEL) {
+    if (is_one_row && gemm->packed) {
         multiply_one_row(context, &job, work);
         return 1;
     }

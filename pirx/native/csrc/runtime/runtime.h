@@ -52,6 +52,12 @@ typedef struct {
 /* Does the units from `begin` up to `end`. `worker` is below the context's `threads`. */
 typedef void (*px_task)(const void *arguments, int64_t begin, int64_t end, int worker);
 
+/* One of NumPy's compiled loops for a ufunc. It needs no GIL. */
+typedef struct {
+    void (*function)(char **data, const intptr_t *count, const intptr_t *steps, void *extra);
+    void *extra;
+} px_loop;
+
 /* The state of one run at a time. Runs in different contexts are independent. */
 typedef struct px_context {
     int threads;
@@ -60,6 +66,7 @@ typedef struct px_context {
     void (*mark)(struct px_context *, int line); /* a program built for profiling calls it as it reaches a line */
     /* Needed by a program that calls Python. It fills each result's slot and shape, or returns nonzero. */
     int (*call)(struct px_context *, int site, const px_input *operands, px_output *results);
+    const px_loop *loops; /* needed by a program that was generated to run in Python */
     void *host;
     int32_t site;
     int64_t values[PX_MAX_FAULT_VALUES];
@@ -134,6 +141,22 @@ static inline void px_parallel(px_context *context, px_task task, const void *ar
         if (px_poll(context)) return PX_INTERRUPTED; \
     }
 __attribute__((cold)) int px_poll(px_context *context);
+
+/* A loop's one or two operands, then its result, with their steps in bytes. `px_run_loop` is the task for it. */
+typedef struct {
+    const px_loop *loop;
+    char *data[3];
+    intptr_t steps[3];
+} px_loop_job;
+
+PX_OUTLINE void px_run_loop(const void *arguments, int64_t begin, int64_t end, int worker) {
+    px_loop_job job = *(const px_loop_job *)arguments;
+    const intptr_t count = (intptr_t)(end - begin);
+    (void)worker;
+    for (int index = 0; index < 3; index++)
+        if (job.steps[index]) job.data[index] += begin * job.steps[index];
+    if (count) job.loop->function(job.data, &count, job.steps, job.loop->extra);
+}
 
 /* One argument of a generated loop. */
 typedef union {

@@ -28,6 +28,8 @@ class _Keys(StandIn):
         self._links: list[int] = []
         """For each entry, the next of its bucket, or -1. For a removed one, -2."""
         self._buckets, self._count = [-1], 0
+        self._first = 0
+        """No entry before this one is left."""
 
     def _bucket(self, key: Any) -> Any:
         return facts.hash_of(key) % len(self._buckets)
@@ -260,8 +262,12 @@ class Dict(_Keys):
     def popitem(self, last: bool = True) -> Any:
         if not self._count:
             raise KeyError("popitem(): dictionary is empty")
-        at = max(self._entries()) if last else next(self._entries())
+        at = len(self._keys) - 1 if last else self._first
+        while self._links[at] == -2:
+            at += -1 if last else 1
         self._remove(at)
+        if not last:
+            self._first = at
         return self.entry(at, "items")
 
     def move_to_end(self, key: Any) -> None:
