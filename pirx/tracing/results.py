@@ -217,7 +217,7 @@ class Results:
         traced = to_traced(result)
         if traced.form == "array":
             return output if traced.ndim else f"{self._constant(np.asarray)}({output})"
-        code = f"{output}.item()" if traced.is_weak else output
+        code = f"{PYTHON_TYPES[traced.dtype.kind].__name__}({output})" if traced.is_weak else output
         for dtype, flag in traced.python_kinds.items() if environment().is_guarded else ():
             if flag is not None:
                 own = output if dtype.kind == "c" else f"{output}.real"

@@ -52,7 +52,7 @@ def first_element(writer: Writer, root: Node) -> Scalar:
 
     if isinstance(root, Scalar):
         return root
-    return Scalar(root.dtype, evaluate(root, leaf, lambda dtype, code: writer.variable(dtype, code).code))
+    return Scalar(root.dtype, evaluate(root, leaf, lambda dtype, code: writer.variable(dtype, writer.tuned(code)).code))
 
 
 class Nest:

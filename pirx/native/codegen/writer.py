@@ -6,6 +6,7 @@ No text from a program is written here: names are made up, numbers are printed, 
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from pirx.native.codegen.scalars import held_type, integer_literal
 MAX_FAULT_VALUES = 32  # as in csrc/runtime/runtime.h
 _MAX_ELEMENTS = 2**40
 _MAX_HOT_LINES = 2500
+_VECTOR_FUNCTIONS = re.compile(r"px_(exp|log)_f64\(")
 
 
 class Site(NamedTuple):
@@ -62,6 +64,7 @@ class Writer:
         """The name of each helper function, by its parameters and body. Equal ones are compiled once."""
         self.files = {"runtime.c": None}
         """What the code needs from csrc/."""
+        self.headers = dict.fromkeys(["kernels.h", "scalar.h"])
         self.notes: list[tuple[Location, str]] = []
         """How each loop over elements runs, for people."""
         self.loop_depth = 0
@@ -116,6 +119,14 @@ class Writer:
     def mark(self, line: int) -> None:
         """In a profiling build, tell the host that the code for another source line starts here."""
         self.line(f"context->mark(context, {line});")
+
+    def note_sequential(self) -> None:
+        """Note that the compiler cannot vectorize the loop around this block."""
+        self._known["sequential"] = True
+
+    def tuned(self, code: str) -> str:
+        """pirx's own `exp` and `log` are made for vectors. For one number, the C library's are quicker."""
+        return _VECTOR_FUNCTIONS.sub(r"__builtin_\1(", code) if "sequential" in self._known else code
 
     def charge(self, work: Dim) -> None:
         """Count work towards the next look for an interrupt."""

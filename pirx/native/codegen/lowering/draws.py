@@ -14,6 +14,7 @@ from pirx.ops.generators import TWISTER_WORDS
 from pirx.ops.primitives.draws import DISTRIBUTIONS
 
 _HAS_CORRECTED_BINOMIAL = np.lib.NumpyVersion(np.__version__) >= "2.5.0"
+_INLINED = {"fraction": "next_fraction", "normal": "normal", "exponential": "exponential"}
 
 
 @lowers("draw")
@@ -32,11 +33,17 @@ def draw(g: Generator, op: Operation) -> None:
             writer.fault_if(f"!({low} <= {first}[at] && {first}[at] <= {high})", "ValueError", allowed.complaint)
         passed[allowed.dtype] = f"{first}, {int(is_many)}"
     state = g.own(op.operands[0])
+    is_twister = int(g.shape(after) == (TWISTER_WORDS,))
+    writer.note_sequential()
+    if name in _INLINED and g.shape(drawn) == (1,):
+        writer.headers["draws.h"] = None
+        engine = f"(engine){{{nests.address(writer, state)}, {is_twister}}}"
+        g.define(drawn, writer.variable(kind.dtype, f"{_INLINED[name]}({engine})"))
+        return g.define(after, state)
     one = writer.variable(kind.dtype, "0", is_constant=False) if g.shape(drawn) == (1,) else None
     result = one or g.memory.allocate(kind.dtype, g.shape(drawn))
     function = "px_draw_" + "uncorrected_" * (name == "binomial" and not _HAS_CORRECTED_BINOMIAL) + name
     target = f"&{result.code}" if isinstance(result, Scalar) else nests.address(writer, result)
-    is_twister = int(g.shape(after) == (TWISTER_WORDS,))
     writer.files["draws.c"] = None
     writer.line(f"extern void {function}(u64 *, int, i64, const i64 *, i64, const f64 *, i64, void *);")
     arguments = nests.address(writer, state), str(is_twister), count.code, *passed.values(), target
