@@ -212,7 +212,7 @@ def _python_complex(function: Callable[..., Any], numbers: Sequence[Any]) -> Ten
 
 
 def _is_finite(x: Tensor) -> Tensor:
-    return ~(apply("isinf", x) | apply("isnan", x))
+    return ~(apply("isinf", x) | apply("isnan", x)) if x.dtype.kind == "c" else abs(x) < np.inf
 
 
 def _python_ints(function: Callable[..., Any], a: Tensor, b: Tensor | None = None) -> Tensor:
