@@ -100,11 +100,19 @@ def fuse_integer_products(program: Program) -> None:
         with building(builder), builder.inserting_before(op):
             result = _by_kernel(builder, op, a, b) if _suits_kernel(op, a, b, fixed) else _in_floats(op, a, b)
             if result is not None:
-                value = cast(result, op.result().tensor_type.dtype).value
-                value.name = op.result().name
-                op.result().replace_uses(value)
-                op.erase()
+                _replace(op, result)
     remove_dead_code(program)
+
+
+def _replace(op: Operation, result: Tensor) -> None:
+    """ONNX's integer convolution is one of float64 and then a cast, which need not go through float64 now."""
+    for user in [use.op for use in op.result().uses]:
+        if user.name == "cast" and user.result().tensor_type.dtype == I32 and result.dtype in (I32, F32):
+            user.set_operands([result.value])
+    value = cast(result, op.result().tensor_type.dtype).value
+    value.name = op.result().name
+    op.result().replace_uses(value)
+    op.erase()
 
 
 def _depth(op: Operation) -> float:

@@ -82,7 +82,7 @@ def _quantized_matmul(
     a: Tensor, a_scale: Tensor, a_zero: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor, scale: Tensor, zero: Tensor
 ) -> Tensor:
     factor = cast(_spread(a_scale, a, -2), F32) * _spread(b_scale, b, -1) / _spread(scale, a, -2)
-    return saturated(matmul_integer(a, b, a_zero, b_zero) * factor, _spread(zero, a, -2), zero.dtype)
+    return saturated(cast(matmul_integer(a, b, a_zero, b_zero), F32) * factor, _spread(zero, a, -2), zero.dtype)
 
 
 @rule("ConvInteger", "kernel_shape")
@@ -104,5 +104,5 @@ def _quantized_conv(
     **attrs: Any,
 ) -> Tensor:
     total = _conv_integer(x, w, x_zero, w_zero, **attrs)
-    total = total if bias is None else total + _spread(bias, total, 1)
+    total = cast(total if bias is None else total + _spread(bias, total, 1), F32)
     return saturated(total * _spread(x_scale * w_scale / scale, total, 1), _spread(zero, total, 1), zero.dtype)
