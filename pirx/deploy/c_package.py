@@ -9,7 +9,6 @@ from typing import Any
 from pirx.deploy.building import Toolchain, workshop
 from pirx.deploy.description import Port, c_string, interface_of
 from pirx.deploy.library import identifier, libraries, render
-from pirx.deploy.platforms import PAGE_SIZE_FLAG
 from pirx.ir import Program, dims
 from pirx.ir.scanner import printable
 
@@ -21,7 +20,7 @@ def files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]
     (library,), weights = libraries(program, prefix, [toolchain.target])
     texts = library.sources(*_RUNNER, "java.c", "pirx_MODEL.hpp")
     with workshop(toolchain, texts) as shop:
-        shared = "-shared", f"-Wl,-soname,lib{prefix}.so", PAGE_SIZE_FLAG
+        shared = "-shared", f"-Wl,-soname,lib{prefix}.so", toolchain.platform.page_flag
         built = {
             f"lib/lib{prefix}.so": shop.link([*library.units, "java.c"], *shared),
             f"lib/lib{prefix}.a": shop.archive(library.units),
@@ -35,7 +34,7 @@ def files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]
         library=library.units,
         runner=_RUNNER,
         flags=toolchain.flags,
-        page_size=PAGE_SIZE_FLAG,
+        page_size=toolchain.platform.page_flag,
     )
     texts["README.md"] = render(
         "README.md",

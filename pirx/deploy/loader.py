@@ -17,8 +17,8 @@ from pirx.native.optimize.fixed import element_count
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, building
 
-_MIN_SAVED_BYTES, _MIN_SAVED_SHARE = 1024, 0.02  # less does not pay for the loader's code
-_SMALL_BYTES = 64  # two entries that share no more than this are stored apart
+_MIN_SAVED_BYTES, _MIN_SAVED_SHARE = 1024, 0.05  # of the whole table. Less does not pay for the loader's code
+_SMALL_BYTES = 64  # the alignment of each entry, so neither sharing nor saving this much counts
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ class Steps:
             sharing.add_edges_from((entry, ~leaf) for leaf in cuts[1][step] if self._bytes([leaf]) > _SMALL_BYTES)
         derived: set[int] = set()
         sources: set[int] = set()
+        total = 0
         for component in nx.connected_components(sharing):
             group = [entry for entry in component if entry >= 0]
             cut = min(
@@ -72,10 +73,12 @@ class Steps:
             )
             saved = sum(map(self.entry_bytes, group)) - self._bytes(cut)
             is_packed = any(entries[entry][1] != "plain" for entry in group)
-            if saved > max(_MIN_SAVED_BYTES, _MIN_SAVED_SHARE * self._bytes(cut)) or (is_portable and is_packed):
+            if saved > _SMALL_BYTES or (is_portable and is_packed):
                 derived.update(entry for entry in group if entries[entry][1] != "plain" or entries[entry][0] not in cut)
                 sources.update(cut)
-        return Derivation(sorted(derived), sorted(sources))
+                total += saved
+        least = max(_MIN_SAVED_BYTES, _MIN_SAVED_SHARE * sum(map(self.entry_bytes, range(len(entries)))))
+        return Derivation(sorted(derived), sorted(sources)) if is_portable or total > least else Derivation((), ())
 
     def _needed(self, steps: Iterable[int], given: Collection[int]) -> list[int]:
         needed = set(steps)

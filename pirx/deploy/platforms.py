@@ -10,8 +10,6 @@ from typing import Literal
 from pirx.errors import ArgumentError
 from pirx.native.target import AVX2, AVX512, GENERIC, NEON, WASM, Target
 
-PAGE_SIZE_FLAG = "-Wl,-z,max-page-size=65536"
-"""A multiple of every page size that arm64 has, Android's 16 KiB among them."""
 _LINUX_LINK = ("-s", "-Wl,--gc-sections", "-pthread", "-lm")
 _WASM_LINK = ("-s", "-mexec-model=reactor", f"-Wl,-z,stack-size={1 << 20}")
 
@@ -25,15 +23,21 @@ class Platform:
     """Those of a wheel, best first. The last runs on every processor."""
     zig_triple: str
     link_flags: tuple[str, ...]
+    page_bytes: int
+    """The largest page of memory that the system may have. Android has 16 KiB, and some arm64 Linux 64."""
     binding: Literal["c", "javascript"] = "c"
+
+    @property
+    def page_flag(self) -> str:
+        return f"-Wl,-z,max-page-size={self.page_bytes}"
 
 
 PLATFORMS = {
     each.name: each
     for each in (
-        Platform("aarch64-linux", NEON, (NEON,), "aarch64-linux-gnu.2.17", _LINUX_LINK),
-        Platform("x86_64-linux", AVX2, (AVX512, AVX2, GENERIC), "x86_64-linux-gnu.2.17", _LINUX_LINK),
-        Platform("wasm32", WASM, (), "wasm32-wasi", _WASM_LINK, "javascript"),
+        Platform("aarch64-linux", NEON, (NEON,), "aarch64-linux-gnu.2.17", _LINUX_LINK, 64 << 10),
+        Platform("x86_64-linux", AVX2, (AVX512, AVX2, GENERIC), "x86_64-linux-gnu.2.17", _LINUX_LINK, 16 << 10),
+        Platform("wasm32", WASM, (), "wasm32-wasi", _WASM_LINK, 64 << 10, "javascript"),
     )
 }
 

@@ -18,7 +18,7 @@ from pirx.deploy.building import find_toolchain, workshop, zig_toolchain
 from pirx.deploy.description import interface_of
 from pirx.deploy.hints import parameters_of, result_hint
 from pirx.deploy.library import OWN_SOURCES, identifier, libraries, render
-from pirx.deploy.platforms import PAGE_SIZE_FLAG, PLATFORMS, Platform, platform_named
+from pirx.deploy.platforms import PLATFORMS, Platform, platform_named
 from pirx.errors import ArgumentError
 from pirx.ir import ListType, Program, Value, structure
 from pirx.ir.program import argument_inputs, result_structure
@@ -69,7 +69,7 @@ def _module_files(program: Program, platform: Platform) -> dict[str, bytes]:
     for library in found:  # zig links to an old glibc, so its wheel installs in more places
         toolchain = zig_toolchain(platform, library.target) or find_toolchain(platform.name, library.target)
         with workshop(toolchain, library.sources()) as shop:
-            files[f"lib{library.target.name}.so"] = shop.link(library.units, "-shared", PAGE_SIZE_FLAG)
+            files[f"lib{library.target.name}.so"] = shop.link(library.units, "-shared", platform.page_flag)
     texts = {
         "__init__.py": render(
             "wheel_init.py",

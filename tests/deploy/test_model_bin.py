@@ -85,6 +85,12 @@ def test_weights_are_stored_small_and_either_version_opens(tmp_path):
     assert not {"loader.c", "winograd.c"} & {source.name for source in package.folder.glob("src/*")}
 
 
+def test_small_savings_add_up():
+    weights = {f"w{index}": normal(40, 5, seed=index) for index in range(20)}
+    program = build(lambda x, *weights: [x @ w for w in weights], "f32[n,40]", **weights)
+    assert len(model_bin.store([translate(program, AVX2)], program)[0]) < 1.1 * 20 * 40 * 5 * 4
+
+
 def test_weights_that_do_not_grow_stay_in_version_1():
     program = build(lambda x, w: x @ w, "f32[n,16]", w=normal(16, 64))
     content, (table,) = model_bin.store([translate(program, AVX2)], program)
