@@ -11,12 +11,12 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import pirx
-from benchmarks import calls, chart, files, loops, models, scaling, stateful, training
+from benchmarks import calls, chart, files, loops, models, scaling, shipping, stateful, training
 from benchmarks.timing import duration, table
 from pirx.native.build.toolchain import usable_cores
 from pirx.runtime.native import host_compiler
 
-PARTS = ("models", "decoding", "loops", "calls", "state", "training", "files", "scaling")
+PARTS = ("models", "decoding", "quantized", "web", "loops", "calls", "state", "training", "files", "scaling")
 
 
 def setting():
@@ -51,6 +51,10 @@ def main():
             others.append(costs)
         if "decoding" in parts:
             rows.append(loops.decoding())
+        if "quantized" in parts:
+            rows += shipping.quantized(folder)
+        if "web" in parts:
+            rows += shipping.web(folder)
         if "loops" in parts:
             rows += [*loops.scalar_loops(), *loops.array_loops()]
         if "calls" in parts:
