@@ -1,4 +1,4 @@
-"""A page that names what a photograph shows, with ResNet-18 in WebAssembly. The photograph stays in the browser.
+"""A page that names what a photograph shows, with an int8 ResNet-18 in WebAssembly.
 
 python -m examples.browser.build site
 python -m http.server --directory site
@@ -15,7 +15,8 @@ from examples import resnet18
 
 
 def build(site):
-    pirx.export(resnet18.traced(), file_name=site / "resnet18", file_format="LITE", target="wasm32")
+    small = pirx.quantize(resnet18.traced(), "int8")
+    pirx.export(small, file_name=site / "resnet18", file_format="LITE", target="wasm32")
     shutil.copyfile(hf_hub_download("microsoft/resnet-50", "config.json"), site / "labels.json")
     shutil.copyfile(Path(__file__).with_name("index.html"), site / "index.html")
 
