@@ -150,9 +150,10 @@ def _as_program(program_or_fn: object, specs: tuple[Any, ...]) -> Program:
         return _as_program(to_pir(program_or_fn), specs)
     if not callable(program_or_fn):
         raise ArgumentTypeError(f"`export` takes a Program, a function or a layer, not {type(program_or_fn).__name__}")
+    from pirx.api.tracing import plain_form
     from pirx.nn import Layer
     from pirx.tracing import capture
 
     owner = getattr(program_or_fn, "__self__", program_or_fn)
     with owner.inference() if isinstance(owner, Layer) else nullcontext():
-        return record_sources(capture(program_or_fn, specs, {}))
+        return record_sources(capture(plain_form(program_or_fn), specs, {}))

@@ -1,7 +1,7 @@
-"""How a transform of a function runs: the function is traced, its program is transformed, and the result is called.
+"""How a transform of a function is called from plain Python.
 
-Every call traces afresh, so nothing that the function reads can be stale. Only a program not seen lately is transformed
-and compiled.
+One that gives a function dispatches as `jit` does. `jvp` and `vjp` trace on each call, so that nothing is stale,
+and compile only a program that they have not seen lately.
 """
 
 from __future__ import annotations

@@ -33,13 +33,18 @@ if TYPE_CHECKING:
     from pirx.inspector.explanation import Explanation
 
 
+def plain_form(function: Any) -> Any:
+    """A jitted method as the bound method behind it, so that its object's arrays get their own names."""
+    return function.__wrapped__ if isinstance(function, _JittedMethod) else function
+
+
 def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
     """The program that `fn` computes for every input that `specs` allow.
 
     An argument is a `Spec`, an example array or number, or a tuple, list, dict, named tuple or dataclass of those.
     Strings and None are passed as they are. With `enable_pir_api` off, the result is a `LegacyProgram`.
     """
-    program = record_sources(capture(fn, specs, named_specs))
+    program = record_sources(capture(plain_form(fn), specs, named_specs))
     if flags.setting("enable_pir_api").value:
         return program
     from pirx.legacy import from_pir

@@ -6,9 +6,10 @@ Each is pure: given arrays, numbers and text, it reads no file, draws no random 
 from __future__ import annotations
 
 import functools
-import importlib
+import pkgutil
 import sys
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,14 @@ _NAMES = {
         sqeuclidean squareform yule""",
     "scipy.special": """comb diric factorial factorial2 factorialk h1vp h2vp ivp jvp kvp lambertw log_softmax logsumexp
         multigammaln perm polygamma softmax softplus spherical_in spherical_jn spherical_kn spherical_yn yvp zeta""",
+    "scipy.stats": """circmean circstd circvar entropy gmean hmean iqr kurtosis median_abs_deviation moment rankdata
+        scoreatpercentile sem skew trim_mean variation wasserstein_distance zscore""",
+    "scipy.stats.multivariate_normal": "logpdf pdf",
+    **{
+        f"scipy.stats.{name}": "cdf isf logcdf logpdf logsf pdf ppf sf"
+        for name in ("beta", "cauchy", "chi2", "expon", "f", "gamma", "laplace", "lognorm", "norm", "t", "uniform")
+    },
+    **{f"scipy.stats.{name}": "cdf logpmf pmf ppf sf" for name in ("binom", "nbinom", "poisson")},
 }
 LISTED = {module: frozenset(names.split()) for module, names in _NAMES.items()}
 WITH_UFUNCS = ("numpy", "scipy.special")
@@ -81,7 +90,11 @@ def name_of(function: Any) -> str | None:
     if type(name) is not str or name.startswith("_") or not (is_ufunc or name in _LISTED_ANYWHERE):
         return None
     for module in WITH_UFUNCS if is_ufunc else (module for module, names in LISTED.items() if name in names):
-        if getattr(sys.modules.get(module), name, None) is function:
+        package, _, last = module.rpartition(".")
+        found = getattr(
+            sys.modules.get(module) or getattr(sys.modules.get(package), "__dict__", {}).get(last), name, None
+        )
+        if found is function or (isinstance(function, MethodType) and found == function):
             return f"{module}.{name}"
     return None
 
@@ -107,6 +120,6 @@ def resolve(dotted: str) -> Callable[..., Any]:
 
 def _imported(module: str, dotted: str) -> Any:
     try:
-        return importlib.import_module(module)
-    except ImportError:
+        return pkgutil.resolve_name(module)  # the methods of a distribution are listed under its name
+    except (ImportError, AttributeError):
         raise MissingDependencyError(f"the program calls `{dotted}`, which needs SciPy: pip install scipy") from None

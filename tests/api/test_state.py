@@ -53,6 +53,16 @@ class Tracker:
         self.history += [x[2], x[2] * 2]
         return self.history[-1]
 
+    def updates_each_entry(self, x):
+        view = self.totals.values()
+        self.totals["count"] = self.totals.get("count", 0.0) + 1
+        for name in self.totals:
+            self.totals[name] = self.totals[name] / 2 + x[0]
+        for name, total in self.totals.items():
+            if x[1] > 1:
+                self.totals[name] = total * 3
+        return sum(view), list(self.totals)
+
     def keeps_its_argument(self, x):
         self.last, self.tail = x, x[1:]
 

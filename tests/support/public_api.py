@@ -50,8 +50,9 @@ def members():
         "ListType": (ListType(ones.dtype, 1), "dtype rank"),
         "Builder": (Builder(), "emit constant"),
         "Spec": (pirx.Spec([2]), "shape dtype name"),
-        "Session": (pirx.Session(program, "numpy"), f"run backend {STATE}"),
-        "Jitted": (pirx.jit(_halve), "program"),
+        "Session": (pirx.Session(program, "numpy"), f"run backend reset_state {STATE}"),
+        "Jitted": (pirx.jit(_halve), "program explain"),
+        "Explanation": (pirx.jit(_halve).explain(), f"is_compiled {REPORT}"),
         "CheckReport": (pirx.check(_halve, program, [ones], backend="numpy"), "compared rejected unreached"),
         "RunRecord": (
             pirx.debug(program, ones),

@@ -165,3 +165,18 @@ def test_sum_rounds_as_this_python_does():
         return sum(tenths) == 1, sum(float(v) for v in x), sum([1e100, float(x[0]), -1e100, x[0]]) == 1
 
     assert_twins(totals, (np.ones(1),), (np.array([1, 1e100, 1, -1e100]),), (np.array([1, np.inf]),))
+
+
+def test_squeeze_takes_a_size_from_the_data_not_to_be_one():
+    fast = assert_twins(lambda x: x[x > 0][None].squeeze(), (X,))
+    with pytest.raises(RunError, match="another rank"):
+        fast(-X)
+
+
+def test_the_distributions_of_scipy_are_called():
+    from scipy import stats
+
+    def score(x):
+        return stats.norm.cdf(x, scale=2), stats.multivariate_normal.logpdf(x, x * 0, np.diag(x * x)), stats.skew(x)
+
+    assert_twins(score, (X,), (X[:3],))

@@ -543,8 +543,8 @@ class Environment:
         changed = [self._containers[cls] for cls in dict.fromkeys(map(type, self.state.owners.values()))]
         cells = list(dict.fromkeys(source for _, source, _ in self.state.cells.values())) * bool(self.state.changes)
         for sources in (*self._alike.values(), *changed, cells):  # the trace took them for different objects
-            if len(sources) > 1:
-                self.guard(sources[0], DISTINCT, Sources(sources), "which objects are one")
+            if len(set(sources)) > 1:  # a property may give a new object each time
+                self.guard(sources[0], DISTINCT, Sources(dict.fromkeys(sources)), "which objects are one")
 
 
 def _held_in(variable: Variable) -> Any:

@@ -11,7 +11,7 @@ from types import CellType
 from typing import Any, NamedTuple, cast
 
 from pirx.tracing.core.containers import built_in_base
-from pirx.tracing.core.trace import current
+from pirx.tracing.core.trace import Region, current
 from pirx.tracing.environment.sources import Source
 from pirx.tracing.values.slots import Variable
 
@@ -47,8 +47,12 @@ class State:
         """By the id of a closure's cell, or of the twin that traced code has: the twin, the source and the cell."""
         self.owners: dict[int, Any] = {}
         """By id, the objects with a change that they do not show."""
+        self.mirrors: dict[int, list[tuple[dict[Any, Any], bool, Region]]] = {}
+        """By the id of an outer dict, the copies behind its views: whether each has the values, and where it was made."""
         self.generators: dict[int, Drawn] = {}
         """By the id of the bit generator."""
+        self.has_filled_early = False
+        """Whether a cached function has been called that Python might call only later, or never."""
         self.output: Change | None = None
         self._rows: dict[Hashable, list[Any]] = {}
         self._count = Variable(".printed", CellType(0))

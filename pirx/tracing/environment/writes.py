@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from typing import Any, cast
 
 import numpy as np
 
 from pirx.tracing.core.containers import CONTAINERS, MISSING, built_in_base, class_attribute, stored
 from pirx.tracing.core.markers import UNBOUND, UNUSED
 from pirx.tracing.core.refusals import Restart, refusal
-from pirx.tracing.core.trace import current
+from pirx.tracing.core.trace import call, current, new
 from pirx.tracing.environment.reads import environment, has_hooks, joined
 from pirx.tracing.environment.sources import LENGTH, Source
 from pirx.tracing.values.slots import Variable
@@ -22,6 +23,8 @@ def _require_writable(owner: Any, name: str) -> Source:
     source, plan = outer.source_of(owner), current().plan
     if not outer.takes_writes or source is None or plan is None:
         raise refuse_outer_write(name)
+    if outer.state.has_filled_early:
+        raise refusal(f"a cached function that is called on some paths may read `{name}`", "Call it first.")
     if not outer.is_live(owner):
         plan.constants.add(source.chain()[-1])
         raise Restart
@@ -68,6 +71,22 @@ def write(owner: Any, key: Any, value: Any, is_attribute: bool) -> None:
     trace.writes += 1
     trace.touch(variable)
     variable.set(value)
+    for mirror, has_values, birth in outer.state.mirrors.get(id(owner), ()):
+        if birth.is_open and (has_values or key not in mirror):
+            call(operator.setitem, mirror, key, value if has_values else None)
+
+
+def mirror_of(table: dict[Any, Any], has_values: bool) -> dict[Any, Any]:
+    """A dict of the trace's own with the keys of the outer `table`, and if asked its values. It follows later writes."""
+    outer = environment()
+    outer.read(outer.pin(table).then("tuple({0})"), tuple(table), outer.path(table) or "", as_input=False)
+    added = [key for owner, key in outer.state.changes if owner == id(table) and key not in table]
+    held = {key: outer.item(table, key) for key in (*table, *added) if has_values or key in added}
+    mirror = new(
+        {key: held.get(key) if has_values else None for key in (*table, *added) if held.get(key) is not MISSING}
+    )
+    outer.state.mirrors.setdefault(id(table), []).append((mirror, has_values, current().region))
+    return cast(dict[Any, Any], mirror)
 
 
 def _own(owner: Any, name: str) -> Any:

@@ -13,7 +13,7 @@ from pirx.ops.tensor import Size, as_tensor
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import StandIn, is_growing
 from pirx.tracing.core.trace import call, current, new
-from pirx.tracing.environment.reads import VIEWS, environment
+from pirx.tracing.environment.reads import VIEWS, environment, is_literal
 from pirx.tracing.environment.sources import viewed
 from pirx.tracing.flow import control
 from pirx.tracing.flow.exceptions import catching
@@ -97,6 +97,8 @@ def iterate(items: Any) -> Iterator[Any]:
         return new(StepIterator(steps))  # type: ignore[no-any-return]
     if user_method(items, "__getitem__") and not hasattr(items, "__iter__"):
         return iterate(call(prelude.sequences.by_index, items))
+    if type(items) is dict and environment().is_live(items) and is_literal(tuple(items)):
+        items = call(items.keys)
     current().outer.expose(items, depth=1)
     environment().viewed.add(id(present(viewed(items) if isinstance(items, VIEWS) else items)))
     return new(iter(items) if is_inert(items) else fold(iter, (items,), {}))  # type: ignore[no-any-return]

@@ -155,6 +155,8 @@ def _by_their_classes(kind: str, a: Any, b: Any) -> Any:
         return result
     if kind == "NotEq" and not _is_array(a) and any(user_method(side, "__eq__") for side in (a, b)):
         return control.negate(control.truth(binary("Eq", a, b)))
+    if kind in ("Eq", "NotEq") and isinstance(a, type) and isinstance(b, type):  # no metaclass has answered
+        return function(a, b)
     if any(user_method(*pair) for pair in zip((a, b), _method_names(name), strict=True)) or (
         kind in ("Eq", "NotEq") and has_open_identity(a) and has_open_identity(b)
     ):

@@ -132,11 +132,7 @@ def _on_outer_dict(table: Any, name: str, args: Sequence[Any]) -> Any:
         and outer.is_live(table)
         and is_literal(tuple(table))
     ):
-        if id(table) in outer.state.owners:
-            return DECLINED
-        outer.viewed.add(id(table))
-        outer.read(outer.pin(table).then("tuple({0})"), tuple(table), outer.path(table) or "", as_input=False)
-        copy = dict.fromkeys(table) if name == "keys" else {key: outer.item(table, key) for key in table}
+        copy = writes.mirror_of(table, has_values=name != "keys")
         return new(getattr(copy, name)())
     return DECLINED
 

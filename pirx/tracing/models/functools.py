@@ -87,6 +87,7 @@ def _call_cached(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     if cached in outer:
         if outer.has_changes():
             raise refusal(f"the cached `{cached.__name__}` may read what the function has changed", "Call it first.")
+        outer.state.has_filled_early |= bool(current().region.depth)
         return outer.called(cached, args, cached.__name__)
     if not current().is_fresh(cached):
         raise refusal(f"the cache of `{cached.__name__}` is filled under a traced condition or loop", "Use a dict.")

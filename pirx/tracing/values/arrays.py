@@ -100,6 +100,8 @@ def call_composite(
         raise refusal(f"`{name}` is given several outputs, or `where=` with none", "Pass one array as `out=`.")
     if name == "nan_to_num" and not kwargs.pop("copy", True):
         out = args[0]
+    if name == "squeeze" and len(args) == 1 and not kwargs and (plan := current().plan) and plan.has_fixed_sizes:
+        kwargs["axis"] = _axes_of_one(to_tensor(args[0]))
     may_alias = composite.aliasing != "new" or not kwargs.get("copy", True)
     if not may_alias:
         args = [
@@ -152,6 +154,13 @@ def call_composite(
         wrapped.python_kinds = kinds
         wrapped.is_contiguous |= name in _MAKERS and _order(args, kwargs) is None
     return wrapped
+
+
+def _axes_of_one(x: Tensor) -> tuple[int, ...]:
+    """The last resort of `squeeze`: a size that comes from the data is taken not to be 1, and that is checked."""
+    for size in (size for size, dim in zip(x.shape, x.dims, strict=True) if dim != 1):
+        basic.require(size != 1, "a size is 1, so `squeeze` would give another rank", error="NotImplementedError")
+    return tuple(axis for axis, dim in enumerate(x.dims) if dim == 1)
 
 
 def _order(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
