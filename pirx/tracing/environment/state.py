@@ -48,11 +48,9 @@ class State:
         self.owners: dict[int, Any] = {}
         """By id, the objects with a change that they do not show."""
         self.mirrors: dict[int, list[tuple[dict[Any, Any], bool, Region]]] = {}
-        """By the id of an outer dict, the copies behind its views: whether each has the values, and where it was made."""
+        """By the id of an outer dict, the copies behind its views: whether each has values, and where it was made."""
         self.generators: dict[int, Drawn] = {}
         """By the id of the bit generator."""
-        self.has_filled_early = False
-        """Whether a cached function has been called that Python might call only later, or never."""
         self.output: Change | None = None
         self._rows: dict[Hashable, list[Any]] = {}
         self._count = Variable(".printed", CellType(0))

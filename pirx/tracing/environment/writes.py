@@ -23,8 +23,6 @@ def _require_writable(owner: Any, name: str) -> Source:
     source, plan = outer.source_of(owner), current().plan
     if not outer.takes_writes or source is None or plan is None:
         raise refuse_outer_write(name)
-    if outer.state.has_filled_early:
-        raise refusal(f"a cached function that is called on some paths may read `{name}`", "Call it first.")
     if not outer.is_live(owner):
         plan.constants.add(source.chain()[-1])
         raise Restart
@@ -77,7 +75,7 @@ def write(owner: Any, key: Any, value: Any, is_attribute: bool) -> None:
 
 
 def mirror_of(table: dict[Any, Any], has_values: bool) -> dict[Any, Any]:
-    """A dict of the trace's own with the keys of the outer `table`, and if asked its values. It follows later writes."""
+    """A dict of the trace's own with the keys of the outer `table`, and perhaps its values. It follows later writes."""
     outer = environment()
     outer.read(outer.pin(table).then("tuple({0})"), tuple(table), outer.path(table) or "", as_input=False)
     added = [key for owner, key in outer.state.changes if owner == id(table) and key not in table]

@@ -7,15 +7,17 @@ import collections
 import copy
 import dataclasses
 import functools
+import inspect
 import typing
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from pirx.tracing.convert.source import inner_code
 from pirx.tracing.core.containers import contents_of, reachable, remade
+from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import Marker, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model, pure
@@ -79,6 +81,20 @@ def _lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
     return call(functools.lru_cache(128, typed), maxsize) if callable(maxsize) else functools.lru_cache(maxsize, typed)
 
 
+def _reads_only_code(function: Any) -> bool:
+    """Whether it names nothing outside itself but modules, classes and functions of which the same holds."""
+    pending, seen = [function], set()
+    while pending:
+        item = inspect.unwrap(pending.pop())
+        if not (callable(item) or isinstance(item, ModuleType)):
+            return False
+        if isinstance(item, FunctionType) and is_user_file(item.__code__.co_filename) and item not in seen:
+            seen.add(item)
+            named = inspect.getclosurevars(item)
+            pending += [*named.globals.values(), *named.nonlocals.values()]
+    return True
+
+
 @model(Family("call", type(functools.cache(len))), "functools.cache(abs)(-2) + functools.cache(abs)(k)")
 def _call_cached(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     outer = environment()
@@ -87,7 +103,11 @@ def _call_cached(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     if cached in outer:
         if outer.has_changes():
             raise refusal(f"the cached `{cached.__name__}` may read what the function has changed", "Call it first.")
-        outer.state.has_filled_early |= bool(current().region.depth)
+        if current().region.depth and outer.is_guarded and not _reads_only_code(cached):
+            raise refusal(
+                f"the cached `{cached.__name__}` reads outer values, and would be called where Python may not call it",
+                "Call it outside the branch or loop.",
+            )
         return outer.called(cached, args, cached.__name__)
     if not current().is_fresh(cached):
         raise refusal(f"the cache of `{cached.__name__}` is filled under a traced condition or loop", "Use a dict.")
