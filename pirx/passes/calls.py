@@ -7,6 +7,7 @@ from typing import Any
 
 from pirx.errors import PirxError, UnsupportedError
 from pirx.ir import Operation, Program, Value
+from pirx.ops.basic import cast
 from pirx.ops.call_forms import leaves_of, parse_arguments, parse_results
 from pirx.ops.control import branch, unwrap
 from pirx.ops.library import PORTABLE, Portable, tentatively
@@ -50,7 +51,8 @@ class _Expander(Rebuilder):
         if not self.only_if_quicker:
             return [leaf.value for leaf in expanded()]
         block = self.builder.scope.block
-        count, results = len(block.ops), branch(is_quicker, expanded, lambda: self.copy(op, operands))
+        count = len(block.ops)  # the call comes first, so that the results keep its layout
+        results = branch(~cast(is_quicker, bool), lambda: self.copy(op, operands), expanded)
         for made in block.ops[count:] if op.attrs["function"].startswith("numpy.linalg.") else ():
             _fault_as_linalg(made)
         return list(map(unwrap, results))

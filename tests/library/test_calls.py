@@ -1,8 +1,10 @@
 """NumPy and SciPy functions that a program calls while it runs."""
 
+import gc
 import json
 import re
 import traceback
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -218,3 +220,42 @@ def test_jit_hands_large_matrices_to_numpy_and_still_shows_a_portable_program():
         assert_same(fast(normal(size, 3)), solve(normal(size, 3)))
     assert "call" in op_names(fast.latest()[0].program)
     assert "call" not in op_names(fast.program) | op_names(pirx.trace(solve, MATRIX))
+
+
+def large_results(x, turns):
+    kept, y = [], x
+    for turn in range(turns):
+        y = np.sort(scipy.special.j0(y))
+        y[0] = turn
+        kept.append(scipy.special.j1(y))
+        y = np.concatenate([y, y[:turn]])
+    sine, cosine = scipy.special.sici(y)
+    return kept, sine, cosine[:10], np.fft.fft(y), 1 // (turns - 2)
+
+
+def test_large_results_are_used_where_they_lie_and_then_freed():
+    fast, x = pirx.jit(large_results, backend="native"), normal(10_000)
+    results = [fast(x, turns) for turns in (0, 1, 20)]
+    assert_same(results, [large_results(x, turns) for turns in (0, 1, 20)])
+    tracemalloc.start()
+    try:
+        for _ in range(5):
+            fast(x, 3)
+            with pytest.raises(ZeroDivisionError):
+                fast(x, 2)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < x.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [("numpy.negative", "array, array"), ("numpy.cumprod", "array, out=array"), ("numpy.round", "array, 0, array")],
+)
+def test_a_file_cannot_make_a_call_write_to_its_operands(function, arguments, backend):
+    call = f'call(%x, %x, function="{function}", arguments="{arguments}", results="f64[?]")'
+    program, x = parse_program(f"program(%x: f64[n]) {{ %y = {call} : f64[m] return %y }}"), normal(3)
+    assert not np.array_equal(pirx.Session(program, backend).run(x), x)
+    assert_same(x, normal(3))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pirx.ir.attributes import PythonFunction
 from pirx.ir.inference import ANY, DATA_DEPENDENT, Operand, Rule
 from pirx.ir.types import Array
 from pirx.ops import allow_list
-from pirx.ops.call_forms import Kind, leaves_of, parse_arguments, parse_results, write_results
+from pirx.ops.call_forms import Arguments, Kind, leaves_of, parse_arguments, parse_results, write_results
 from pirx.ops.primitive import Primitive, primitive, sample
 
 
@@ -29,17 +30,25 @@ def _result_types(rule: Rule, operands: Sequence[Operand], arguments: str, resul
 
 
 def copied(operand: Any, is_number: bool) -> Any:
-    return operand.item() if is_number else np.array(operand)[()]
+    return operand.item() if is_number else np.array(operand) if operand.ndim else operand[()]
 
 
-def _read_only(operand: Any, is_number: bool) -> Any:
-    if is_number or not operand.ndim:
-        return copied(operand, is_number)
-    if not operand.flags.writeable:
-        return operand
-    view = operand.view()
-    view.flags.writeable = False
-    return view
+def _as_given(operand: Any, is_number: bool) -> Any:
+    return operand if operand.ndim else copied(operand, is_number)
+
+
+def _only_reads(function: Any, arguments: Arguments) -> bool:
+    """Whether one of NumPy's functions is given nothing that would let it write to an argument."""
+    count = len(arguments.positional)
+    try:
+        names = (
+            ["out"] * (count - function.nin)
+            if isinstance(function, np.ufunc)
+            else list(signature(function).parameters)[:count]
+        )
+    except ValueError:
+        return False
+    return not any(name in ("out", "copy") or name.startswith("overwrite") for name in (*names, *arguments.named))
 
 
 def _kinds(arrays: Sequence[Array]) -> list[Kind]:
@@ -88,8 +97,8 @@ class Call(Primitive):
     def bound(*, function: str, arguments: str, results: str) -> Callable[..., list[Array]]:
         """The kernel for these attributes, with all that depends on them alone worked out."""
         real, fill, kinds = allow_list.resolve(function), parse_arguments(arguments).filled, parse_results(results)
-        # Some of SciPy's compiled code writes to a read-only array, and some refuses one.
-        take = _read_only if function.startswith("numpy.") or isinstance(real, np.ufunc) else copied
+        is_trusted = function.startswith("numpy.") or isinstance(real, np.ufunc)  # SciPy has many ways to write
+        take = _as_given if is_trusted and _only_reads(real, parse_arguments(arguments)) else copied
 
         def run(*operands: Any) -> list[Array]:
             result = run_library(function, real, *fill(operands, take))
@@ -130,7 +139,10 @@ class Callback(Primitive):
 
     def kernel(self, *operands: Any, function: PythonFunction, arguments: str, results: str) -> list[Array]:
         def take(operand: Any, is_number: bool) -> Any:
-            return _read_only(np.array(operand), is_number)  # it may be kept, and a write to it would be lost
+            argument = copied(operand, is_number)  # the function may keep it
+            if operand.ndim:
+                argument.flags.writeable = False  # a write to it would be lost
+            return argument
 
         args, kwargs = parse_arguments(arguments).filled(operands, take)
         return callback_results(function.name, function.function(*args, **kwargs), parse_results(results))

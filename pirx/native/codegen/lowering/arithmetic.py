@@ -132,9 +132,18 @@ def checked(g: Generator, op: Operation) -> Node:
     return result
 
 
-@lowers("stop_gradient", "with_gradient", "ensure_shape", defers=True)
+@lowers("stop_gradient", "with_gradient", defers=True)
 def same(g: Generator, op: Operation) -> Node:
     return g.node(op.operands[0])
+
+
+@lowers("ensure_shape", defers=True)
+def ensure_shape(g: Generator, op: Operation) -> Node:
+    """Strides are spelt again in the checked sizes, so that what had no gaps is still known to have none."""
+    node, old = g.node(op.operands[0]), g.shape(op.operands[0])
+    if not isinstance(node, View) or not nodes.is_dense(node, old, order := nodes.natural_order(node, old)):
+        return node
+    return View(node.buffer, nodes.dense_strides(g.shape(op.result()), order), node.offset)
 
 
 @lowers("dim")

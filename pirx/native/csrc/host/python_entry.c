@@ -54,12 +54,14 @@ typedef struct {
     int64_t rank, item_bytes, kind; /* `kind` is NumPy's letter */
 } tensor_kind;
 
-/* `function` takes read-only arrays, which it must not keep, and gives a tuple of contiguous arrays of `results`. */
+/* `function` takes arrays that it must not change or keep, and gives a tuple of contiguous arrays of `results`. */
 typedef struct {
     object *function;
     const tensor_kind *operands, *results;
     int64_t operand_count, result_count;
 } call_site;
+
+enum { MOST_LENT = 16, WRITEABLE = 0x400, OWNED_AND_WRITEABLE = 0x4 | WRITEABLE | CONTIGUOUS_AND_ALIGNED };
 
 typedef struct call {
     struct call *next;
@@ -69,7 +71,8 @@ typedef struct call {
     px_output *outputs;
     void *thread;
     int64_t polled, marked, *nanoseconds;
-    int line, large_runs;
+    int line, large_runs, lent_count;
+    object *lent[MOST_LENT]; /* the results of calls, whose memory slots may still be using */
 } call;
 
 typedef struct {
@@ -119,8 +122,11 @@ static object *view_operands(const call_site *site, const px_input *operands) {
     for (int64_t index = 0; views && index < site->operand_count; index++) {
         const tensor_kind *kind = site->operands + index;
         python.increment(kind->dtype);
-        object *view = python.new_array(python.array_type, kind->dtype, (int)kind->rank,
-                                        (const intptr_t *)operands[index].shape, NULL, (void *)operands[index].data, 0, NULL);
+        const intptr_t *shape = (const intptr_t *)operands[index].shape;
+        void *data = (void *)operands[index].data;
+        /* Some of NumPy's functions copy an array that is not writeable. */
+        object *view =
+            python.new_array(python.array_type, kind->dtype, (int)kind->rank, shape, NULL, data, WRITEABLE, NULL);
         if (!view || python.set_item(views, index, view)) {
             python.decrement(views);
             return NULL;
@@ -129,11 +135,45 @@ static object *view_operands(const call_site *site, const px_input *operands) {
     return views;
 }
 
-static int store_results(const call_site *site, object *arrays, px_output *results) {
+static object *lender_of(const call *self, const char *data) {
+    for (int index = 0; index < self->lent_count; index++)
+        if (fields(self->lent[index])->data == data) return self->lent[index];
+    return NULL;
+}
+
+/* Lets go of the arrays that no slot uses any more, or with `all`, takes them from the slots first. */
+static void end_loans(call *self, int all) {
+    px_context *context = self->context;
+    for (int index = self->lent_count; index-- > 0;) {
+        px_slot *slot = context->slots, *end = slot + context->slot_count;
+        while (slot < end && slot->data != fields(self->lent[index])->data) slot++;
+        if (slot < end && !all) continue;
+        if (slot < end) px_release(slot);
+        python.decrement(self->lent[index]);
+        self->lent[index] = self->lent[--self->lent_count];
+    }
+}
+
+/* Gives `slot` the memory of a large, new array, which spares a copy. */
+static int lend(call *self, object *result, px_slot *slot) {
+    const array_fields *array = fields(result);
+    if ((array->flags & OWNED_AND_WRITEABLE) != OWNED_AND_WRITEABLE || lender_of(self, array->data)) return 0;
+    px_release(slot);
+    end_loans(self, 0);
+    if (self->lent_count == MOST_LENT) return 0;
+    python.increment(result);
+    self->lent[self->lent_count++] = result;
+    slot->data = array->data;
+    return 1;
+}
+
+static int store_results(call *self, const call_site *site, object *arrays, px_output *results) {
     for (int64_t index = 0; index < site->result_count; index++) {
-        const array_fields *array = fields(python.get_item(arrays, index));
+        object *result = python.get_item(arrays, index);
+        const array_fields *array = fields(result);
         int64_t bytes = site->results[index].item_bytes;
         for (int axis = 0; axis < array->rank; axis++) bytes *= results[index].shape[axis] = array->shape[axis];
+        if (bytes >= HANDED_OVER_BYTES && lend(self, result, results[index].slot)) continue;
         void *data = px_provide(results[index].slot, bytes, 0);
         if (!data) return python.no_memory(), 0;
         memcpy(data, array->data, (size_t)bytes);
@@ -147,7 +187,7 @@ static int call_python(px_context *context, int number, const px_input *operands
     const call_site *site = self->sites + number;
     python.acquire_gil(self->thread);
     object *views = view_operands(site, operands), *arrays = views ? python.call_object(site->function, views) : NULL;
-    const int is_done = arrays && store_results(site, arrays, results);
+    const int is_done = arrays && store_results(self, site, arrays, results);
     python.decrement(arrays);
     python.decrement(views);
     self->thread = python.release_gil();
@@ -203,7 +243,7 @@ static call *take_call(model *owner) {
 static void free_capsule(object *capsule) { px_free(python.capsule_pointer(capsule, NULL)); }
 
 /* A small result is copied. A large one takes its slot's memory with it. */
-static object *to_array(const px_output *output, const tensor_kind *kind) {
+static object *to_array(const call *self, const px_output *output, const tensor_kind *kind) {
     px_slot *slot = output->slot;
     int64_t bytes = kind->item_bytes;
     for (int axis = 0; axis < kind->rank; axis++) bytes *= output->shape[axis];
@@ -211,24 +251,25 @@ static object *to_array(const px_output *output, const tensor_kind *kind) {
     python.increment(kind->dtype);
     object *array =
         python.new_array(python.array_type, kind->dtype, (int)kind->rank, (const intptr_t *)output->shape, NULL,
-                         is_handed_over ? slot->data : NULL, is_handed_over ? 0x400 /* writeable */ : 0, NULL);
+                         is_handed_over ? slot->data : NULL, is_handed_over ? WRITEABLE : 0, NULL);
     if (!array) return NULL;
     if (!is_handed_over) {
         memcpy(fields(array)->data, slot->data, (size_t)bytes);
         return python.scalar_if_rank_0(array);
     }
-    object *capsule = python.new_capsule(slot->data, NULL, free_capsule);
-    if (capsule) slot->data = NULL, slot->capacity = 0;
-    if (capsule && !python.set_base(array, capsule)) return array;
+    object *base = slot->capacity ? python.new_capsule(slot->data, NULL, free_capsule) : lender_of(self, slot->data);
+    if (!slot->capacity) python.increment(base);
+    if (base) slot->data = NULL, slot->capacity = 0;
+    if (base && !python.set_base(array, base)) return array;
     python.decrement(array);
     return NULL;
 }
 
-static object *collect(const model *owner, const px_output *outputs) {
-    if (owner->returns_one) return to_array(outputs, owner->outputs);
+static object *collect(const model *owner, const call *self) {
+    if (owner->returns_one) return to_array(self, self->outputs, owner->outputs);
     object *results = python.new_tuple(owner->program->output_count);
     for (int32_t index = 0; results && index < owner->program->output_count; index++) {
-        object *array = to_array(outputs + index, owner->outputs + index);
+        object *array = to_array(self, self->outputs + index, owner->outputs + index);
         if (!array || python.set_item(results, index, array)) {
             python.decrement(results);
             return NULL;
@@ -318,10 +359,11 @@ static object *run(object *bound, object *const *arguments, intptr_t count) {
     const px_status status = owner->program->run(context, to->weights, self->inputs, self->outputs);
     python.acquire_gil(self->thread);
 
-    object *result = status == PX_OK ? collect(owner, self->outputs) : status == PX_BAD_INPUT ? decline() : NULL;
+    object *result = status == PX_OK ? collect(owner, self) : status == PX_BAD_INPUT ? decline() : NULL;
     if (status == PX_FAULT)
         result =
             python.call_function(owner->raise_fault, "iL", (int)context->site, (long long)(intptr_t)context->values);
+    end_loans(self, 1);
     if (status == PX_FAULT || status == PX_INTERRUPTED || holds_too_much(self)) {
         px_context_free(context);
         free(self);

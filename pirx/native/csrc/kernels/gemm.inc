@@ -220,7 +220,8 @@ static void multiply_one_row(px_context *context, plan *job, int64_t work) {
 }
 
 /* Adds `count` rows of `b`, each times its element of `a`, to `sums`. */
-PX_INLINE void add_rows(const px_gemm *gemm, const real *a, const real *b, int64_t columns, vector *sums, const int count) {
+PX_INLINE void add_rows(const px_gemm *gemm, const real *a, const real *b, int64_t columns, vector *sums,
+                        const int count) {
     const int64_t step = gemm->b_depth_step;
     vector x[BAND_ROWS];
     UNROLLED for (int i = 0; i < count; i++) x[i] = splat(a[i * gemm->a_depth_step[2]]);
@@ -234,7 +235,7 @@ PX_INLINE void add_rows(const px_gemm *gemm, const real *a, const real *b, int64
         *sums = multiply_add(x[i], load_part(b + i * step + column, (int)(columns - column)), *sums);
 }
 
-/* One row by a matrix as it lies, in the same order of sums. A unit is a band of columns, so that reads run along rows. */
+/* One row by a matrix as it lies, in the same order of sums. A unit is a band of columns, read row by row. */
 static void multiply_row_in_bands(const void *arguments, int64_t begin, int64_t end, int worker) {
     const plan *job = arguments;
     const px_gemm *gemm = job->gemm;

@@ -26,17 +26,19 @@ void px_free(void *data) {
     if (data) free((char *)data - ((char *)data)[-1]);
 }
 
+void px_release(px_slot *slot) {
+    if (slot->capacity) px_free(slot->data);
+    slot->data = NULL;
+    slot->capacity = 0;
+}
+
 void *px_grow(px_slot *slot, int64_t bytes, int64_t kept) {
-    if (!kept) {
-        px_free(slot->data);
-        slot->data = NULL;
-        slot->capacity = 0;
-    }
+    if (!kept) px_release(slot);
     int64_t capacity = px_round_up(bytes + kept / 2 + 1, PX_ALIGNMENT); /* what is appended to grows geometrically */
     char *data = allocate(capacity);
     if (!data) return NULL;
     if (kept) memcpy(data, slot->data, (size_t)kept);
-    px_free(slot->data);
+    px_release(slot);
     slot->capacity = capacity;
     return slot->data = data;
 }
@@ -54,7 +56,7 @@ px_context *px_context_new(const px_program *program) {
 void px_context_free(px_context *context) {
     if (!context) return;
     for (int32_t index = 0; index < context->slot_count; index++) {
-        px_free(context->slots[index].data);
+        px_release(context->slots + index);
         free(context->slots[index].entries);
     }
     px_free(context->scratch.data);
@@ -121,7 +123,7 @@ static int compact(px_slot *list, int rank, int size, int64_t extra) {
         entry[0] = list->used;
         list->used += bytes;
     }
-    px_free(list->data);
+    px_release(list);
     list->data = data;
     list->capacity = capacity;
     return 1;

@@ -32,7 +32,7 @@ typedef enum {
 /* Memory that grows on demand and is kept between runs. It holds a tensor, or the items of a list. */
 typedef struct {
     char *data;
-    int64_t capacity;
+    int64_t capacity; /* 0 beside `data` marks memory that the host has lent */
     int64_t *entries; /* for each item of a list: its offset in `data`, then its shape */
     int64_t entries_capacity, length, used;
 } px_slot;
@@ -83,6 +83,7 @@ typedef struct {
 
 px_context *px_context_new(const px_program *program); /* with one thread; NULL if there is no memory */
 void px_context_free(px_context *context);
+void px_release(px_slot *slot); /* gives up its data */
 void px_free(void *data); /* for a slot's data that the host has taken over */
 
 /* The rest is for generated code and kernels. Whatever returns a pointer or an int gives 0 when memory runs out. */
