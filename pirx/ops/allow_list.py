@@ -19,7 +19,7 @@ from pirx.ops.generators import pure_form
 
 _TRANSFORMS = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 _NAMES = {
-    "cmath": "acos acosh asin asinh atan atanh cos cosh log10 sin sinh tan tanh",
+    "cmath": "acos acosh asin asinh atan atanh cos cosh isclose log10 sin sinh tan tanh",
     "numpy": """allclose argmax argmin argpartition argsort array_equiv asarray_chkfinite average bincount convolve
         corrcoef correlate cov cumprod cumulative_prod delete digitize einsum geomspace gradient histogram histogram2d
         histogram_bin_edges histogramdd i0 insert interp intersect1d isclose isin kaiser lexsort linspace logspace max
@@ -80,6 +80,11 @@ _NAMES = {
 LISTED = {module: frozenset(names.split()) for module, names in _NAMES.items()}
 WITH_UFUNCS = ("numpy", "scipy.special")
 """Every public ufunc of these is allowed too."""
+
+_ALIASING = """asarray_chkfinite einsum histogram histogram2d histogram_bin_edges histogramdd linalg.matrix_power
+    polyder polyint real_if_close"""
+MAY_GIVE_AN_ARGUMENT = frozenset(f"numpy.{name}" for name in _ALIASING.split())
+"""The tracer allows for that in these. For any other, a result that shares memory with an argument is a fault."""
 
 _LISTED_ANYWHERE = frozenset().union(*LISTED.values())
 

@@ -39,7 +39,6 @@ ON_COMPLEX: dict[str, Callable[..., Any]] = {}
 
 LIBRARY_CALL = object()
 """The key of the composite for any other allow-listed function. It takes the function's name first."""
-_MAY_GIVE_THEIR_ARGUMENT = ("asarray_chkfinite", "polyder", "polyint", "real_if_close")
 
 METHODS: dict[str, Composite] = {}
 PROPERTIES: dict[str, Composite] = {}
@@ -76,7 +75,7 @@ def as_library_call(function: Any) -> Composite | None:
     name = allow_list.name_of(function)
     if name is None:
         return None
-    aliasing: Aliasing = "maybe_view" if function.__name__ in _MAY_GIVE_THEIR_ARGUMENT else "new"
+    aliasing: Aliasing = "maybe_view" if name in allow_list.MAY_GIVE_AN_ARGUMENT else "new"
     return Composite(functools.partial(FUNCTIONS[LIBRARY_CALL].function, name), aliasing, calls_library=True)
 
 

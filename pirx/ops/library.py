@@ -30,6 +30,7 @@ class Portable(NamedTuple):
     """Set if `function` is also what `trace` captures: whether, for these arguments, its C beats a call of NumPy."""
     has_own_signs: bool = False
     """Whether it gives vectors that may point the other way from NumPy's."""
+    takes_complex: bool = False
 
 
 PORTABLE: dict[str, Portable] = {}
@@ -63,7 +64,7 @@ def _emit(name: str, text: str, operands: Sequence[Tensor], like: Sequence[Any])
 
 def call_in_place_of(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """A call of `name`, with the types that its portable form gives. That form itself, if a call cannot pay."""
-    builder, (function, is_quicker, _) = current_builder(), PORTABLE[name]
+    builder, (function, is_quicker, *_) = current_builder(), PORTABLE[name]
     model = tentatively(lambda: function(*args, **kwargs))
     try:
         text, operands = write_arguments(args, kwargs)
@@ -84,7 +85,11 @@ def _require_no_writes(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
         named |= inspect.signature(allow_list.resolve(name)).bind(*args, **kwargs).arguments
     for key, item in named.items():
         is_permission = key.startswith("overwrite") and not (item is None or item is False)
-        if is_permission or (key in _OUTPUTS and isinstance(item, Tensor | np.ndarray)):
+        if (
+            is_permission
+            or (key == "copy" and item is not True)
+            or (key in _OUTPUTS and isinstance(item, Tensor | np.ndarray))
+        ):
             raise UnsupportedError(f"`{name}` is not supported with `{key}=`, since it would write to an argument")
 
 

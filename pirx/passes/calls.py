@@ -7,6 +7,7 @@ from typing import Any
 
 from pirx.errors import PirxError, UnsupportedError
 from pirx.ir import Operation, Program, Value
+from pirx.ir.types import is_complex
 from pirx.ops.basic import cast
 from pirx.ops.call_forms import leaves_of, parse_arguments, parse_results
 from pirx.ops.control import branch, unwrap
@@ -34,7 +35,8 @@ class _Expander(Rebuilder):
 
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         portable = PORTABLE.get(op.attrs["function"]) if op.name == "call" else None
-        if portable is None or not self.is_wanted(portable):
+        has_complex = any(is_complex(value.type) for value in (*op.operands, *op.results))
+        if portable is None or not self.is_wanted(portable) or (has_complex and not portable.takes_complex):
             return self.copy(op, operands)
         args, kwargs = parse_arguments(op.attrs["arguments"]).filled(operands, _as_argument)
 

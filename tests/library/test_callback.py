@@ -132,6 +132,13 @@ def sets_a_variable(x):
     return x * count
 
 
+def catches(x):
+    try:
+        return pirx.callback(lambda: 1 / 0, NUMBER)
+    except ZeroDivisionError:
+        return x[0]
+
+
 def prints_too(x):
     print(x)
     pirx.callback(abs, None, x)
@@ -143,6 +150,7 @@ def prints_too(x):
         (captures_an_array, "uses `y`, which each call"),
         (captures_a_list, "which each call"),
         (sets_a_variable, "sets a variable"),
+        (catches, "catches a ZeroDivisionError"),
         (prints_too, "too late for its `pirx.callback`"),
     ],
 )

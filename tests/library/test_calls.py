@@ -135,6 +135,7 @@ def test_a_type_that_differs_from_the_sample_is_a_fault_and_then_python_answers(
         (lambda a: scipy.linalg.inv(a, overwrite_a=True), "`overwrite_a=`, since it would write"),
         (lambda a: scipy.ndimage.sobel(a, 0, a.copy()), "`output=`, since it would write"),
         (lambda a: scipy.spatial.distance.pdist(a, lambda u, v: 1.0), "not a function"),
+        (lambda a: np.nan_to_num(a, False), "`copy=`, since it would write"),
         (lambda a: scipy.linalg.toeplitz(a, a, a), "fails on every sample"),
         (lambda a: scipy.linalg.clarkson_woodruff_transform(a, 2), "not supported on traced values"),
     ],
@@ -257,5 +258,24 @@ def test_large_results_are_used_where_they_lie_and_then_freed():
 def test_a_file_cannot_make_a_call_write_to_its_operands(function, arguments, backend):
     call = f'call(%x, %x, function="{function}", arguments="{arguments}", results="f64[?]")'
     program, x = parse_program(f"program(%x: f64[n]) {{ %y = {call} : f64[m] return %y }}"), normal(3)
-    assert not np.array_equal(pirx.Session(program, backend).run(x), x)
+    with pytest.raises(NotImplementedError, match="gives an array that it was given"):
+        pirx.Session(program, backend).run(x)
     assert_same(x, normal(3))
+
+
+def test_operands_of_any_layout():
+    def strided(a, row):
+        spread = np.broadcast_to(row, a.shape)
+        return np.fft.fft(a.T[::-2]), scipy.special.j0(spread), np.sort_complex(a[:1, :1]), scipy.linalg.norm(a[0, 0])
+
+    agrees(strided, (normal(3, 4), normal(4)), (normal(1, 1), normal(1)), backends=["native"])
+
+
+def test_a_result_that_is_its_argument_is_never_taken_for_a_new_array():
+    def changed(x, divisor):
+        scipy.signal.deconvolve(x, divisor)[1][0] = 7
+        return x
+
+    agrees(changed, (normal(4), normal(2)), backends=["numpy"])
+    with pytest.raises(NotImplementedError, match="gives an array that it was given"):
+        pirx.jit(changed, backend="numpy")(normal(2), normal(4))

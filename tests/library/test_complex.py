@@ -151,6 +151,8 @@ def parts_are_views(z, x):
     y.imag *= 2
     flipped[0] = 0
     z.real = 1
+    y.view(np.float32)[-1] = 5
+    x.view(complex)[0] *= 1j
     return y, real.copy(), flipped
 
 
@@ -247,3 +249,12 @@ def test_a_derivative_of_or_by_complex_numbers_or_through_a_call_is_refused():
         pirx.passes.vjp(pirx.trace(lambda x: x * 1j, pirx.Spec([2])), ["x"])
     with pytest.raises(UnsupportedError, match=r"`numpy\.sin` has no gradient"):
         pirx.grad(pirx.trace(lambda x: np.sin(x * 1j).imag.sum(), pirx.Spec([2])), ["x"])
+
+
+def test_a_composite_for_real_numbers_never_stands_in_for_a_call_on_complex_ones(tmp_path):
+    def correlated(z):
+        return np.correlate(z, z[:2]), np.cov(z, z * 1j), np.unique(z)
+
+    agrees(correlated, (signal(5),), backends=["native"])
+    with pytest.raises(UnsupportedError, match=r"`numpy\.correlate`"):
+        pirx.export(correlated, SIGNAL, file_name=tmp_path / "m", file_format="LITE")

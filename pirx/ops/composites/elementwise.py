@@ -128,6 +128,8 @@ def _within(bound: Any, limited: Callable[[Tensor], Tensor]) -> Any:
 @implements(np.round, np.around, method="round")
 def round_(a: Any, decimals: Any = 0) -> Tensor:
     x, places = as_array(a), static_int(decimals, "`decimals`")
+    if x.dtype.kind == "c":
+        return basic.from_parts(round_(x.real, places), round_(x.imag, places))
     if x.dtype.kind in "iu" and places >= 0:
         return x
     if places == 0:

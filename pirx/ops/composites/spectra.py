@@ -94,4 +94,6 @@ for _stem, _kind in _KINDS.items():
     for _suffix, _plan in (("", _one_axis), ("2", _two_axes), ("n", _many_axes)):
         for _module in ("numpy", "scipy") if hasattr(np.fft, _stem + _suffix) else ():
             SHAPES[f"{_module}.fft.{_stem}{_suffix}"] = functools.partial(_shapes, _kind, _plan)
-            PORTABLE[f"{_module}.fft.{_stem}{_suffix}"] = Portable(functools.partial(_transformed, _kind, _plan))
+            PORTABLE[f"{_module}.fft.{_stem}{_suffix}"] = Portable(
+                functools.partial(_transformed, _kind, _plan), takes_complex=True
+            )

@@ -55,6 +55,18 @@ def _kinds(arrays: Sequence[Array]) -> list[Kind]:
     return [(array.dtype, array.ndim) for array in arrays]
 
 
+def _are_new(results: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """The traced code may write to a result, and counts on that to change nothing else."""
+    if len(results) == len(args) == 1 and not kwargs and results[0].base is None and type(args[0]) is np.ndarray:
+        return results[0] is not args[0]  # the short way, for the usual case
+    others = [item for item in leaves_of([args, kwargs]) if isinstance(item, np.ndarray)]
+    for result in results:
+        if any(np.may_share_memory(result, other) and np.shares_memory(result, other) for other in others):
+            return False
+        others.append(result)
+    return True
+
+
 def _describe(arrays: Sequence[Array]) -> str:
     return " ".join(f"{array.dtype}[{','.join(map(str, array.shape))}]" for array in arrays) or "nothing"
 
@@ -100,13 +112,18 @@ class Call(Primitive):
         is_trusted = function.startswith("numpy.") or isinstance(real, np.ufunc)  # SciPy has many ways to write
         take = _as_given if is_trusted and _only_reads(real, parse_arguments(arguments)) else copied
 
+        must_be_new = function not in allow_list.MAY_GIVE_AN_ARGUMENT
+
         def run(*operands: Any) -> list[Array]:
-            result = run_library(function, real, *fill(operands, take))
+            args, kwargs = fill(operands, take)
+            result = run_library(function, real, args, kwargs)
             arrays = [result] if type(result) is np.ndarray else [np.asarray(leaf) for leaf in leaves_of(result)]
             if _kinds(arrays) != kinds:
                 found = _describe(arrays)
                 message = f"{function} gives {found} for these values, but the program was traced for {results}"
                 raise fault("NotImplementedError", message)
+            if must_be_new and not _are_new(arrays, args, kwargs):
+                raise fault("NotImplementedError", f"{function} gives an array that it was given, or one array twice")
             return arrays
 
         return run

@@ -75,8 +75,11 @@ def catching(classes: Callable[[], Any], is_lenient: bool = False) -> Iterator[N
     def check() -> None:
         nonlocal checked
         ops, checked = trace.builder.log[checked:], len(trace.builder.log)
-        for op in (op for op in ops if op.operands and op not in trace.accounted_for):  # a discarded op has none
-            kinds = [] if is_lenient else list(map(class_of_fault, faults_of(op)))
+        for op in ops:
+            is_callback = op.name == "callback"  # `jit` cannot run it again to see what Python would catch
+            if not (op.operands or is_callback) or op in trace.accounted_for:  # a discarded op has no operands
+                continue
+            kinds = [] if is_lenient and not is_callback else list(map(class_of_fault, faults_of(op)))
             kinds = [trace.raised_by[op]] if op in trace.raised_by else kinds
             if kind := next((found for kind in kinds for found in _caught(kind, classes())), None):
                 raise refusal(

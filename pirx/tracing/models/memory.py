@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from pirx.ir.types import as_dtype
+from pirx.ir.types import as_dtype, part_dtype
 from pirx.ops import basic
 from pirx.ops.composites.arguments import product
 from pirx.ops.tensor import Tensor, apply, as_tensor
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, model
 from pirx.tracing.environment.reads import environment
+from pirx.tracing.values import complex_arrays
 from pirx.tracing.values.lifting import holds_traced, scattering, to_tensors, to_traced
 from pirx.tracing.values.traced import Lens, Traced, number
 
@@ -57,6 +58,10 @@ def _reinterpreted(x: Tensor, dtype: Any) -> Tensor:
 def view_as(array: Traced, dtype: Any = None) -> Any:
     dtype = None if dtype is np.ndarray else dtype
     old, new = array.dtype, array.dtype if dtype is None else as_dtype(dtype)
+    is_pairing = any(whole.kind == "c" and part == part_dtype(whole) for whole, part in ((old, new), (new, old)))
+    if is_pairing and array.ndim and np.dtype(dtype).isnative:
+        strides_of(array)  # NumPy needs the last axis to have no gaps
+        return complex_arrays.paired_view(array)
     is_possible = old.itemsize == new.itemsize and {old.kind, new.kind} <= set("iuf") and np.float16 not in (old, new)
     if (old != new and not is_possible) or not np.dtype(new if dtype is None else dtype).isnative:
         raise refusal(f"a view of {old} as {np.dtype(dtype)} is not supported", "Keep the size of an element.")

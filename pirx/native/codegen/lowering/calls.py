@@ -17,8 +17,9 @@ def call(g: Generator, op: Operation) -> None:
     writer, types = g.writer, [result.tensor_type for result in op.results]
     operands = []
     for value in op.operands:
-        view = g.memory.dense(g.node(value), g.shape(value))
-        operands.append(f"{{{nests.address(writer, view)}, (i64[]){{{writer.sizes(g.shape(value))}}}}}")
+        view = g.in_memory(value)
+        steps = [stride * view.dtype.itemsize for stride in view.strides[: len(g.shape(value))]]
+        operands.append(f"{{{nests.address(writer, view)}, (i64[]){{{writer.sizes([*g.shape(value), *steps])}}}}}")
     slots = [g.memory.take_slot(estimate(type_.size) * type_.dtype.itemsize) for type_ in types]
     results, site = writer.name("r"), len(writer.host_calls)
     kinds = [(value.tensor_type.dtype.name, value.tensor_type.rank) for value in op.operands]

@@ -122,11 +122,11 @@ static object *view_operands(const call_site *site, const px_input *operands) {
     for (int64_t index = 0; views && index < site->operand_count; index++) {
         const tensor_kind *kind = site->operands + index;
         python.increment(kind->dtype);
-        const intptr_t *shape = (const intptr_t *)operands[index].shape;
+        const intptr_t *shape = (const intptr_t *)operands[index].shape, *steps = shape + kind->rank;
         void *data = (void *)operands[index].data;
         /* Some of NumPy's functions copy an array that is not writeable. */
         object *view =
-            python.new_array(python.array_type, kind->dtype, (int)kind->rank, shape, NULL, data, WRITEABLE, NULL);
+            python.new_array(python.array_type, kind->dtype, (int)kind->rank, shape, steps, data, WRITEABLE, NULL);
         if (!view || python.set_item(views, index, view)) {
             python.decrement(views);
             return NULL;

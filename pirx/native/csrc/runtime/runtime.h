@@ -64,7 +64,8 @@ typedef struct px_context {
     void (*parallel)(int threads, px_task task, const void *arguments, int64_t count); /* needed if threads > 1 */
     int (*poll)(struct px_context *);            /* optional: long loops call it, and stop if it returns nonzero */
     void (*mark)(struct px_context *, int line); /* a program built for profiling calls it as it reaches a line */
-    /* Needed by a program that calls Python. It fills each result's slot and shape, or returns nonzero. */
+    /* Needed by a program that calls Python. It fills each result's slot and shape, or returns nonzero. An operand
+     * may have any layout: its steps in bytes follow its shape. */
     int (*call)(struct px_context *, int site, const px_input *operands, px_output *results);
     const px_loop *loops; /* needed by a program that was generated to run in Python */
     void *host;
