@@ -31,8 +31,10 @@ _NAMES = {
     "numpy.lib.scimath": "arccos arcsin arctanh log log10 log2 logn power sqrt",
     "numpy.linalg": """cholesky cond det eig eigh eigvals eigvalsh inv lstsq matrix_norm matrix_power matrix_rank norm
         pinv qr slogdet solve svd svdvals tensorinv tensorsolve vector_norm""",
+    "numpy.polynomial.polynomial": "polyadd polyder polydiv polyfit polyfromroots polyint polymul polyroots polyval",
     "scipy.fft": f"""{_TRANSFORMS} dct dctn dst dstn fftfreq fftshift fht fhtoffset hfft2 hfftn idct idctn idst idstn
         ifftshift ifht ihfft2 ihfftn next_fast_len prev_fast_len rfftfreq""",
+    "scipy.integrate": "cumulative_simpson cumulative_trapezoid romb simpson trapezoid",
     "scipy.interpolate": "bisplev griddata interpn krogh_interpolate pchip_interpolate splev splint splrep sproot",
     "scipy.linalg": """bandwidth block_diag cdf2rdf cho_factor cho_solve cho_solve_banded cholesky cholesky_banded
         circulant companion convolution_matrix coshm cosm cossin det dft diagsvd eig eig_banded eigh eigh_tridiagonal
@@ -63,6 +65,9 @@ _NAMES = {
         resample_poly savgol_coeffs savgol_filter sawtooth sepfir2d sos2tf sos2zpk sosfilt sosfilt_zi sosfiltfilt
         sosfreqz spectrogram spline_filter square stft sweep_poly symiirorder1 symiirorder2 tf2sos tf2zpk unit_impulse
         upfirdn vectorstrength welch wiener zoom_fft zpk2sos zpk2tf""",
+    "scipy.signal.windows": """barthann bartlett blackman blackmanharris bohman boxcar chebwin cosine dpss exponential
+        flattop gaussian general_cosine general_gaussian general_hamming hamming hann kaiser lanczos nuttall parzen
+        taylor triang tukey""",
     "scipy.spatial.distance": """braycurtis canberra cdist chebyshev cityblock correlation cosine dice euclidean
         hamming jaccard jensenshannon mahalanobis minkowski pdist rogerstanimoto russellrao seuclidean sokalsneath
         sqeuclidean squareform yule""",

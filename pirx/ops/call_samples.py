@@ -14,7 +14,7 @@ from pirx.ops.interpreter import run_primitive
 from pirx.ops.primitive import definition_of
 from pirx.ops.tensor import Tensor, current_builder
 
-_SIZES = (4, 3, 2, 1, 6, 64)
+_SIZES = (4, 3, 6, 64, 2, 1)
 _MAX_EVALUATED_OPS = 400
 _MAX_ELEMENTS = 1 << 26
 
@@ -45,8 +45,9 @@ def _invented(type_: TensorType, sizes: dict[str, int], number: int) -> Array | 
     if count > _MAX_ELEMENTS:
         return None
     if type_.dtype.kind in "biu":
-        return np.full(shape, 1 if shape or type_.dtype.kind == "b" else number, type_.dtype)
-    data = (np.arange(1, count + 1) / (count + 1)).reshape(shape)
+        is_rising = len(shape) == 1 and number % 2 == 0
+        return np.asarray(np.arange(count) if is_rising else np.full(shape, 1 if shape else number)).astype(type_.dtype)
+    data = (np.arange(1, count + 1) / (count + 1)).reshape(shape) ** 1.5
     if len(shape) > 1 and shape[-1] == shape[-2]:
         data = (data + data.mT) / 2 + shape[-1] * np.eye(shape[-1])
     return np.asarray(data, type_.dtype)

@@ -28,12 +28,12 @@ class Portable(NamedTuple):
     function: Callable[..., Any]
     is_quicker: Callable[..., Any] | None = None
     """Set if `function` is also what `trace` captures: whether, for these arguments, its C beats a call of NumPy."""
-    has_own_signs: bool = False
-    """Whether it gives vectors that may point the other way from NumPy's."""
     takes_complex: bool = False
 
 
 PORTABLE: dict[str, Portable] = {}
+WITH_GRADIENT: dict[str, Portable] = {}
+"""For gradients, in place of a portable form whose vectors may point the other way: the call, and a formula."""
 SHAPES: dict[str, Callable[..., Sequence[Sequence[Size]]]] = {}
 """For a function whose dtypes do not depend on the data: the shape of each result, from its arguments."""
 

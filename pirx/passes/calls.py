@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pirx.errors import PirxError, UnsupportedError
@@ -11,12 +11,12 @@ from pirx.ir.types import is_complex
 from pirx.ops.basic import cast
 from pirx.ops.call_forms import leaves_of, parse_arguments, parse_results
 from pirx.ops.control import branch, unwrap
-from pirx.ops.library import PORTABLE, Portable, tentatively
+from pirx.ops.library import PORTABLE, WITH_GRADIENT, Portable, tentatively
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.passes.complex_pairs import split_complex
 from pirx.passes.rebuild import Rebuilder
 
-Choice = Callable[[Portable], bool]
+Forms = Mapping[str, Portable]
 
 
 def calls_python(op: Operation) -> bool:
@@ -29,14 +29,14 @@ def describe_call(op: Operation) -> str:
 
 
 class _Expander(Rebuilder):
-    def __init__(self, source: Program, is_wanted: Choice, only_if_quicker: bool) -> None:
+    def __init__(self, source: Program, forms: Forms, only_if_quicker: bool) -> None:
         super().__init__(source)
-        self.is_wanted, self.only_if_quicker = is_wanted, only_if_quicker
+        self.forms, self.only_if_quicker = forms, only_if_quicker
 
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
-        portable = PORTABLE.get(op.attrs["function"]) if op.name == "call" else None
+        portable = self.forms.get(op.attrs["function"]) if op.name == "call" else None
         has_complex = any(is_complex(value.type) for value in (*op.operands, *op.results))
-        if portable is None or not self.is_wanted(portable) or (has_complex and not portable.takes_complex):
+        if portable is None or (has_complex and not portable.takes_complex):
             return self.copy(op, operands)
         args, kwargs = parse_arguments(op.attrs["arguments"]).filled(operands, _as_argument)
 
@@ -72,21 +72,24 @@ def _as_argument(operand: Value, is_number: bool) -> Any:
     return Tensor(operand if constant is None else constant.attrs["value"], is_number)
 
 
-def _expanded(program: Program, is_wanted: Choice, only_if_quicker: bool = False) -> Program:
+def _expanded(program: Program, forms: Forms, only_if_quicker: bool = False) -> Program:
     """`program` itself, if there is nothing to do."""
-    forms = (PORTABLE.get(op.attrs["function"]) for op in program.walk() if op.name == "call")
-    has_any = any(form and is_wanted(form) for form in forms)
-    return _Expander(program, is_wanted, only_if_quicker).run() if has_any else program
+    has_any = any(op.name == "call" and op.attrs["function"] in forms for op in program.walk())
+    return _Expander(program, forms, only_if_quicker).run() if has_any else program
+
+
+def _shortcuts() -> Forms:
+    return {name: form for name, form in PORTABLE.items() if form.is_quicker}
 
 
 def without_shortcuts(program: Program) -> Program:
     """`program` without the calls that `jit` makes only for speed."""
-    return _expanded(program, lambda form: form.is_quicker is not None)
+    return _expanded(program, _shortcuts())
 
 
 def with_small_calls_inline(program: Program) -> Program:
     """`program`, in which a call that is made only for speed is skipped at the sizes where it does not pay."""
-    return _expanded(program, lambda form: form.is_quicker is not None, only_if_quicker=True)
+    return _expanded(program, _shortcuts(), only_if_quicker=True)
 
 
 def differentiable(program: Program) -> Program:
@@ -94,12 +97,12 @@ def differentiable(program: Program) -> Program:
     for op in program.walk():
         if op.name == "callback":
             raise UnsupportedError(f"{describe_call(op)} has no gradient")
-    return _expanded(program, lambda form: not form.has_own_signs)
+    return _expanded(program, PORTABLE | WITH_GRADIENT)
 
 
 def without_python(program: Program, destination: str) -> Program:
     """`program` with no call left, and with complex numbers as pairs. `destination` is named in a refusal."""
-    result = _expanded(program, lambda form: True)
+    result = _expanded(program, PORTABLE)
     if left := dict.fromkeys(map(describe_call, filter(calls_python, result.walk()))):
         raise UnsupportedError("\n  ".join([f"{destination} cannot call Python, and these need it:", *left]))
     return split_complex(result)

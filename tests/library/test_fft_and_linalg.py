@@ -78,15 +78,39 @@ def test_linalg_is_batched_and_has_numpys_signs(name, dtype):
     agrees(LINALG[name], (normal(2, 3, 3, dtype=dtype),), (normal(1, 9, 9, dtype=dtype),), backends=["numpy"])
 
 
-def test_portable_eigenvectors_are_for_export_alone():
+def test_portable_eigenvectors():
     program = pirx.trace(lambda a: np.linalg.eigh(a), pirx.Spec(["n", "n"], "float64"))
     for a in (normal(5, 5), np.zeros((2, 2)), np.ones((3, 3))):
         values, vectors = pirx.Session(without_python(program, "it"), "numpy").run(a)
         assert_same(values, np.linalg.eigvalsh(a))
         assert_same(np.tril(vectors * values @ vectors.T), np.tril(a))
         assert_same(vectors.T @ vectors, np.eye(len(a)))
+
+
+@pytest.mark.parametrize(
+    ("decompose", "shape"),
+    [
+        (np.linalg.eigh, (3, 3)),
+        (lambda a: np.linalg.eigh(a, "U"), (4, 4)),
+        (np.linalg.svd, (3, 3)),
+        (lambda a: np.linalg.svd(a, full_matrices=False), (4, 2)),
+        (lambda a: np.linalg.svd(a, False), (2, 3)),
+    ],
+)
+def test_vectors_have_gradients_with_numpys_signs(decompose, shape):
+    def loss(a):
+        return sum(np.sin(part + np.arange(part.size).reshape(part.shape)).sum() for part in decompose(a))
+
+    a = normal(*shape)
+    value, gradients = pirx.Session(pirx.grad(pirx.trace(loss, a), ["a"]), "numpy").run(a)
+    nudges = 1e-6 * np.eye(a.size).reshape(-1, *shape)
+    assert_same(value, loss(a))
+    np.testing.assert_allclose(gradients["a"].ravel(), [(loss(a + d) - loss(a - d)) / 2e-6 for d in nudges], atol=1e-7)
+
+
+def test_a_batch_of_decompositions_has_no_gradient():
     with pytest.raises(UnsupportedError, match=r"`numpy\.linalg\.eigh` has no gradient"):
-        pirx.grad(pirx.trace(lambda a: np.linalg.eigh(a)[1].sum(), pirx.Spec([2, 2])), ["a"])
+        pirx.grad(pirx.trace(lambda a: np.linalg.eigh(a)[1].sum(), pirx.Spec([2, 2, 2])), ["a"])
 
 
 MIXER = normal(3, 3)

@@ -15,7 +15,8 @@ from pirx.ops.composites.linalg import linalg_dtype
 from pirx.ops.composites.subscripts import setitem
 from pirx.ops.control import counted_loop, loop
 from pirx.ops.dispatch import implements
-from pirx.ops.library import PORTABLE, SHAPES, Portable
+from pirx.ops.library import PORTABLE, SHAPES, WITH_GRADIENT, Portable, call_by_name
+from pirx.ops.primitives.derivatives import split_vectors
 from pirx.ops.tensor import Tensor, apply
 
 _EPSILON = float(np.finfo(F64).eps)
@@ -95,15 +96,16 @@ def _decomposed(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return left, lengths * scale, part(rows, 1, height, width)
 
 
-def _values_with_gradient(a: Tensor, left: Tensor, values: Tensor, right: Tensor) -> Tensor:
+def _with_gradients(a: Tensor, left: Tensor, values: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+    """The singular values, and rows that hold a left vector and then its right one."""
     vectors = apply("with_gradient", xp.concatenate([left, right], 1), a, formula="singular_vectors")
-    return apply("with_gradient", values, a, vectors, formula="singular_values")
+    return apply("with_gradient", values, a, vectors, formula="singular_values"), vectors
 
 
 @implements(np.linalg.svdvals)
 def singular_values(x: Any) -> Tensor:
     wide = cast(_matrix(x), F64)
-    return cast(_values_with_gradient(wide, *_decomposed(wide)), linalg_dtype(as_array(x)))
+    return cast(_with_gradients(wide, *_decomposed(wide))[0], linalg_dtype(as_array(x)))
 
 
 @implements(np.linalg.svd)
@@ -137,6 +139,27 @@ def _eigh(a: Any, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     return cast(values[::-1] - shift, linalg_dtype(a)), cast(xp.transpose(vectors[::-1]), linalg_dtype(a))
 
 
+def _eigh_with_gradient(a: Any, UPLO: str = "L") -> list[Tensor]:
+    a = _matrix(a)
+    shifted, shift = _made_positive(a, UPLO)
+    values, vectors = (cast(x, F64) for x in call_by_name("numpy.linalg.eigh", apply("stop_gradient", a), UPLO))
+    values, rows = _with_gradients(shifted, vectors.T, values + shift, vectors.T)
+    return [cast(x, linalg_dtype(a)) for x in (values - shift, split_vectors(rows, a)[0].T)]
+
+
+def _svd_with_gradient(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    if not compute_uv:
+        return singular_values(a)
+    a = _matrix(a)
+    if full_matrices:
+        message = "the gradient of the singular vectors of an oblong matrix needs `full_matrices=False`"
+        require(a.shape[0] == a.shape[1], message, error="NotImplementedError")
+    u, values, vh = (cast(x, F64) for x in call_by_name("numpy.linalg.svd", apply("stop_gradient", a), False))
+    values, rows = _with_gradients(cast(a, F64), u.T, values, vh)
+    left, right = split_vectors(rows, a)
+    return [cast(x, linalg_dtype(a)) for x in (left.T, values, right)]
+
+
 def _svd_shapes(a: Tensor, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> list[Any]:
     *batch, rows, columns = as_array(a).shape
     count = smaller(rows, columns)
@@ -144,7 +167,9 @@ def _svd_shapes(a: Tensor, full_matrices: Any = True, compute_uv: Any = True, he
     return [(*batch, rows, left), (*batch, count), (*batch, right, columns)] if compute_uv else [(*batch, count)]
 
 
-PORTABLE["numpy.linalg.eigh"] = Portable(_eigh, has_own_signs=True)
+PORTABLE["numpy.linalg.eigh"] = Portable(_eigh)
+WITH_GRADIENT["numpy.linalg.eigh"] = Portable(_eigh_with_gradient)
+WITH_GRADIENT["numpy.linalg.svd"] = Portable(_svd_with_gradient)
 SHAPES["numpy.linalg.eigh"] = lambda a, UPLO="L": [as_array(a).shape[:-1], as_array(a).shape]
 SHAPES["numpy.linalg.svd"] = _svd_shapes
 
@@ -157,7 +182,7 @@ def _inverse(a: Tensor, cutoff: Any) -> tuple[Tensor, Tensor, Tensor]:
     inverse = xp.transpose(right) * select(is_kept, 1 / values, 0.0) @ left
     is_exact = xp.max(values, initial=0, where=~is_kept) <= _NEGLIGIBLE * xp.min(values, initial=np.inf, where=is_kept)
     inverse = apply("with_gradient", inverse, wide, is_exact, formula="pseudo_inverse")
-    return inverse, xp.count_nonzero(is_kept), _values_with_gradient(wide, left, values, right)
+    return inverse, xp.count_nonzero(is_kept), _with_gradients(wide, left, values, right)[0]
 
 
 @implements(np.linalg.pinv)
