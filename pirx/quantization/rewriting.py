@@ -43,9 +43,21 @@ def _own_scale(x: Tensor, axes: Sequence[int]) -> Tensor:
     return basic.elementwise("maximum", largest / LARGEST_CODE, SMALLEST_SCALE)
 
 
-def _rounded_as_it_runs(x: Tensor, axes: Sequence[int]) -> Tensor:
-    scale = _own_scale(x, axes)
+def _rounded_images(x: Tensor) -> Tensor:
+    scale = _own_scale(x, range(1, x.ndim))
     return _restored(cast(xp.rint(x / scale), np.int8), scale)
+
+
+def _rounded_rows(x: Tensor) -> Tensor:
+    """From each row's lowest to its highest. A transformer's outliers are on one side, so that halves the error."""
+    low, high = xp.minimum(xp.min(x, -1, keepdims=True), 0), xp.maximum(xp.max(x, -1, keepdims=True), 0)
+    scale = xp.maximum(high / 255 - low / 255, SMALLEST_SCALE)
+    return _rounded(x, scale, cast(cast(xp.rint(-low / scale), np.uint8), F32))
+
+
+def _rounded(x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    codes = cast(xp.clip(xp.rint(x / scale) + zero, 0, 255), np.uint8)
+    return (cast(codes, F32) - zero) * scale
 
 
 def _in_two_parts(x: Tensor) -> Tensor:
@@ -87,8 +99,7 @@ class _Quantizer(Rebuilder):
         scale, zero = (
             cast(Tensor(self.builder.parameter(f"{name}.{key}", array)), F32) for key, array in named.items()
         )
-        codes = cast(xp.clip(xp.rint(x / scale) + zero, 0, 255), np.uint8)
-        return (cast(codes, F32) - zero) * scale
+        return _rounded(x, scale, zero)
 
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         if op.results and op.results[0] in self.weights:
@@ -111,7 +122,7 @@ class _Quantizer(Rebuilder):
                 if op in self.ranges:
                     x = self._rounded_within(x, *self.ranges[op], f"{weight.name}.int8.input{weight.uses.index(use)}")
                 else:
-                    x = _rounded_as_it_runs(x, range(1, x.ndim) if op.name == "conv" else [x.ndim - 1])
+                    x = _rounded_images(x) if op.name == "conv" else _rounded_rows(x)
                 operands[0] = x.value
         return self.copy(op, operands)
 

@@ -77,6 +77,13 @@ def test_a_row_keeps_its_size_and_its_trouble_to_itself():
         assert run(small, x[:0], backend=backend).shape == (0, 32)
 
 
+def test_rows_of_one_sign_use_every_code():
+    x, weight = abs(normal(50, 64)), np.eye(64, dtype="f4")
+    small = pirx.quantize(build(lambda x, w: x @ w, "f32[n,64]", w=weight), "int8")
+    for signed in (x, -x):
+        assert (abs(run(small, signed) - signed) <= 0.501 * x.max(1, keepdims=True) / 255).all()
+
+
 def test_a_calibrated_input_is_clipped_to_what_the_samples_showed():
     weight, x = normal(64, 32), normal(6, 64)
     small = pirx.quantize(build(lambda x, w: x @ w, "f32[n,64]", w=weight), "int8", [x])

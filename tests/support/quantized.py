@@ -28,6 +28,7 @@ def integer_products():
             *(signed[:, : w.shape[0]].astype("i4") @ w for w in plain),
             centred @ (last - zeros),
             centred @ last,
+            (x.astype("i4") - x[:, :1].astype("i4")) @ (last - zeros),
             x.T.copy().T[None, ::-1, ::-1].astype("i4") @ last,
             pirx.ops.conv(pixels, wide.astype("f8"), padding=(2, 1), stride=(1, 2)).astype("i4"),
             pirx.ops.conv(pixels, wide.astype("f8"), dilation=2).astype("i4"),

@@ -125,13 +125,14 @@ def _depth(op: Operation) -> float:
 def _suits_kernel(op: Operation, a: _Quantized, b: _Quantized, fixed: Mapping[Value, object]) -> bool:
     """The weights are fixed, and no scale or zero point varies along the sum."""
     is_conv, weights, result = op.name == "conv", op.operands[1].tensor_type, op.result().tensor_type
-    if (op.attrs["groups"] != 1 if is_conv else weights.rank != 2) or weights.size == 0 or a.varying_axes(a.zero):
+    if (op.attrs["groups"] != 1 if is_conv else weights.rank != 2) or weights.size == 0:
         return False
     if b.codes not in fixed or (b.zero is not None and b.zero not in fixed):
         return False
     rows, columns = ({0}, {0}) if is_conv else (set(range(result.rank - 1)), {1})
     is_apart = a.varying_axes(a.scale) <= rows and b.varying_axes(b.scale) | b.varying_axes(b.zero) <= columns
-    return is_apart and (result.dtype == I32 or _depth(op) <= _EXACT_IN_I32)
+    suits_zero = a.varying_axes(a.zero) <= (set() if is_conv else rows)  # a convolution pads with it
+    return is_apart and suits_zero and (result.dtype == I32 or _depth(op) <= _EXACT_IN_I32)
 
 
 def _by_kernel(builder: Builder, op: Operation, a: _Quantized, b: _Quantized) -> Tensor:
@@ -145,10 +146,13 @@ def _by_kernel(builder: Builder, op: Operation, a: _Quantized, b: _Quantized) ->
         each = b.zero.tensor_type.size != 1
         zeros = zeros + basic.reshape(cast(Tensor(b.zero), I32), [columns] * each)
     sums = basic.reduce("reduce_sum", cast(w, I32), set(range(w.ndim)) - {axis}) - zeros * np.int32(_depth(op))
-    zero = cast(0, x.dtype) if a.zero is None else basic.reshape(cast(Tensor(a.zero), x.dtype), ())
+    is_by_row = bool(a.varying_axes(a.zero))  # the kernel takes one zero point for all
+    zero = cast(0, x.dtype) if a.zero is None or is_by_row else basic.reshape(cast(Tensor(a.zero), x.dtype), ())
     operands = [part.value for part in (x, w, zero, zeros, sums)]
     fused = Operation(f"native.integer_{op.name}", operands, [TensorType(I32, shape)], op.attrs, (), op.location)
     result = Tensor(builder.insert(fused).result())
+    if is_by_row:
+        result = result - cast(a.part(a.zero), I32) * sums
     for side in (b, a):
         if side.scale is not None:
             scale = Tensor(side.scale) if side is b else a.part(side.scale)
