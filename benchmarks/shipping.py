@@ -1,5 +1,6 @@
 """Quantized models beside ONNX Runtime and float32, and WebAssembly beside onnxruntime-web."""
 
+import functools
 import json
 import logging
 import shutil
@@ -125,9 +126,12 @@ def decoding_rows():
 
     full, inputs = pirx.trace(load_model().generate, *SPECS), [np.array([464, 3616, 286, 1204, 318]), 64, -1]
     exact = _bound(full, inputs)
+    text = exact()
     for dtype, goal in (("float16", 1.6), ("int8", 2.5)):
-        small = _bound(pirx.quantize(full, dtype), inputs)
-        note = f"the first {np.cumprod(small() == exact())[5:].sum()} tokens are the same"
+        session = pirx.Session(pirx.quantize(full, dtype), "native", threads=1)
+        small = functools.partial(session.run, *inputs)
+        same = sum(session.run(text[:end], 1, -1)[-1] == text[end] for end in range(len(text) - 64, len(text)))
+        note = f"{same} of 64 next tokens are float32's"
         yield Row(
             f"DistilGPT-2, 64 tokens, {dtype}", "pirx in float32", *race(small, exact, least_rounds=4), goal, note
         )
