@@ -27,14 +27,23 @@ def _inside(op: Operation) -> list[str]:
     ]
 
 
-def compare(a: Program, b: Program, /, *arrays: Any, max_steps: int | None = None, **arrays_by_name: Any) -> DiffReport:
+def compare(
+    a: Program,
+    b: Program,
+    /,
+    *arrays: Any,
+    max_steps: int | None = None,
+    max_error: float | None = None,
+    **arrays_by_name: Any,
+) -> DiffReport:
     """What `pirx diff` shows; `is_equal` is its verdict. Given arguments for `a`, it runs both programs on them."""
 
     def leaves(program: Program) -> list[Any]:
         return Binder(program).flatten(arrays, arrays_by_name)
 
     old, new = as_written(a), as_written(b)
-    return DiffReport(old, new, leaves if arrays or arrays_by_name else None, max_steps, (Sources(old), Sources(new)))
+    given = leaves if arrays or arrays_by_name else None
+    return DiffReport(old, new, given, max_steps, (Sources(old), Sources(new)), max_error)
 
 
 class DiffReport(View):
@@ -47,9 +56,10 @@ class DiffReport(View):
         leaves: Callable[[Program], Sequence[Any]] | None,
         max_steps: int | None,
         sources: tuple[Sources, Sources],
+        max_error: float | None = None,
     ) -> None:
         self.diff, self.sources = Diff(old, new), sources
-        self.runs = compare_runs(self.diff, leaves, max_steps) if leaves else None
+        self.runs = compare_runs(self.diff, leaves, max_steps, max_error) if leaves else None
 
     @property
     def is_equal(self) -> bool:

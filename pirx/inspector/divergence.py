@@ -11,7 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from pirx.errors import ArgumentError, RunError
+import numpy as np
+
+from pirx.errors import ArgumentError, LimitError, RunError
 from pirx.inspector.diff import Diff
 from pirx.inspector.follower import LoopFollower, Stop
 from pirx.inspector.imported import dialects, lowered_with_origins
@@ -24,6 +26,7 @@ from pirx.ops.array_list import ArrayList
 from pirx.ops.interpreter import interpret
 from pirx.runtime import as_primitives
 
+_MAX_KEPT_BYTES = 2**31
 _Hearer: TypeAlias = Callable[[Value, Mapping[Value, Any], Mapping[Operation, int]], None]
 
 
@@ -119,8 +122,26 @@ def _pairs(diff: Diff, old: _Side, new: _Side) -> dict[Value, list[Value]]:
     return dict(pairs)
 
 
-def compare_runs(diff: Diff, leaves: Callable[[Program], Sequence[Any]], max_steps: int | None) -> Comparison:
-    """`leaves` gives the inputs, for the old program as primitives. Ops are matched as the files have them."""
+def _is_far(old: Any, new: Any, max_error: float) -> bool:
+    """Whether the error's norm passes this share of the old value's. A list's items are compared as they are made."""
+    if isinstance(old, ArrayList) or isinstance(new, ArrayList):
+        return len(old) != len(new)
+    if (old.shape, old.dtype) != (new.shape, new.dtype):
+        return True
+    a, b = (np.asarray(side, np.result_type(side.dtype, float)).ravel() for side in (old, new))
+    differs = (a != b) & ((a == a) | (b == b))
+    return not np.linalg.norm(a[differs] - b[differs]) <= max_error * np.linalg.norm(a[np.isfinite(a)])
+
+
+def compare_runs(
+    diff: Diff, leaves: Callable[[Program], Sequence[Any]], max_steps: int | None, max_error: float | None = None
+) -> Comparison:
+    """`leaves` gives the inputs, for the old program as primitives. Ops are matched as the files have them.
+
+    With a `max_error`, the first run keeps whole values, and the second passes over small errors.
+    """
+    if max_error is not None and not max_error >= 0:
+        raise ArgumentError(f"`max_error` should be a number from 0 up, not {max_error}")
     if dialects(diff.old.program) != dialects(diff.new.program):  # only their primitives are alike
         diff = Diff(as_primitives(diff.old.program), as_primitives(diff.new.program))
     old, new = _Side(diff.old), _Side(diff.new)
@@ -131,21 +152,30 @@ def compare_runs(diff: Diff, leaves: Callable[[Program], Sequence[Any]], max_ste
         )
     old.inputs, new.inputs = flat_inputs(old.program, given), flat_inputs(new.program, given)
     partners = _pairs(diff, old, new)
-    digests: dict[Value, array[int]] = {value: array("q") for values in partners.values() for value in values}
+    olds, room = [value for values in partners.values() for value in values], _MAX_KEPT_BYTES
+    kept: dict[Value, Any] = {value: array("q") if max_error is None else [] for value in olds}
     counts: Counter[Value] = Counter()
     seen: list[tuple[Sighting, Any]] = []
     wanted: list[tuple[Value, int]] = []
 
     def remember(value: Value, values: Mapping[Value, Any], running: Mapping[Operation, int]) -> None:
-        if value in digests:
-            digests[value].append(_digest(values[value]))
+        nonlocal room
+        if value in kept and max_error is None:
+            kept[value].append(_digest(values[value]))
+        elif value in kept:
+            kept[value].append(values[value])
+            if (room := room - getattr(values[value], "nbytes", 0) - 128) < 0:
+                raise LimitError(
+                    "a comparison by error keeps up to 2 GiB of values: use smaller inputs, or fewer steps"
+                )
+
+    def differs(before: Any, now: Any) -> bool:
+        return bool(before != _digest(now)) if max_error is None else _is_far(before, now, max_error)
 
     def compare(value: Value, values: Mapping[Value, Any], running: Mapping[Operation, int]) -> None:
         if not wanted and value in partners:
-            count, counts[value], digest = counts[value], counts[value] + 1, _digest(values[value])
-            wanted.extend(
-                (p, count) for p in partners[value] if count < len(digests[p]) and digests[p][count] != digest
-            )
+            count, counts[value], now = counts[value], counts[value] + 1, values[value]
+            wanted.extend((p, count) for p in partners[value] if count < len(kept[p]) and differs(kept[p][count], now))
             if wanted:
                 seen.append((new.sighting(value, values, running), values[value]))
 

@@ -139,7 +139,8 @@ class Listing:
                     yield from self.op_rows(inner, depth + 2, keep)
 
     def input_row(self, value: Value) -> Row:
-        return Row(0, [("control", "input "), value, ("", ": "), ("type", str(value.type))], defines=[value])
+        label = "state " if value.index in self.program.signature.state else "input "
+        return Row(0, [("control", label), value, ("", ": "), ("type", str(value.type))], defines=[value])
 
     def return_row(self) -> Row:
         return Row(0, [("control", "return "), *_listed(self.program.outputs)], uses=self.program.outputs)

@@ -85,6 +85,9 @@ class Overview(View):
             ("ops", f"{self.counts.total():,} ({kinds})" if kinds else "none"),
             ("nesting depth", str(_depth(program.global_block()))),
         ]
+        following = dict(zip(reversed(program.signature.updates), reversed(program.outputs), strict=False))
+        if state := [f"{spelt[program.inputs[at]]} becomes {spelt[following[at]]}" for at in program.signature.state]:
+            facts.insert(3, ("state", ", ".join(state)))
         if self.why is not None:
             count = sum(row.block is None and row.op is not None and not is_terminator(row.op) for row in self.rows)
             facts.append(("why", f"{spelt[self.why]} depends on the {plural(count, 'op')} below"))

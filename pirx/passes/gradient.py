@@ -71,6 +71,8 @@ def _pulled_back(
             differentiator.accumulate(value, seed, gradients)
         differentiator.backward(source.global_block(), gradients)
         wanted = [unwrap(differentiator.gradient_of(value, gradients)) for value in targets.values()]
+    for name, gradient in zip(targets, wanted, strict=True):
+        gradient.name = gradient.name or f"gradient.{name}"
     result.outputs = [*result.outputs[: len(returned)], *wanted, *result.outputs[len(returned) :]]
     by_name = Structure("dict", (LEAF,) * len(targets), tuple(targets))
     result.signature = dataclasses.replace(

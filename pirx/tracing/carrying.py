@@ -83,11 +83,11 @@ def carry_state(program: Program, carried: Carried, bookkeeping: Collection[Oper
         op.erase()
     drop_bookkeeping(program, bookkeeping)
     taken = {*program.parameters, *(value.name for value in block.args[: len(block.args) - len(inputs)])}
-    for value, first in zip(inputs, first_values, strict=True):
+    for value, first, later in zip(inputs, first_values, program.outputs[len(outputs) :], strict=True):
         candidates = (f"{value.name}_{number}" if number else value.name for number in itertools.count())
         value.name = next(name for name in candidates if name not in taken)
         taken.add(value.name)
-        program.parameters[value.name] = first
+        program.parameters[value.name], later.name = first, later.name or value.name
     state = tuple(value.index for value in inputs)
     program.signature = dataclasses.replace(
         program.signature, updates=(*program.signature.updates, *state), state=state

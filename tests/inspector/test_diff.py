@@ -199,3 +199,24 @@ def test_a_change_late_in_a_long_attribute_is_in_view():
     )
     ((_, _, detail),) = changes(old, new)
     assert 'ab" -> ' in detail and detail.endswith('ac"')
+
+
+def test_a_quantized_model_is_compared_by_error():
+    rng = np.random.default_rng(0)
+    mild, wild = rng.normal(size=(2, 64, 64)).astype(np.float32)
+    wild[0] = 1e4  # beside this row the others round to zero, and its input is always zero
+    gate = np.float32(np.arange(64) > 0)
+
+    def model(x):
+        hidden = np.tanh(x @ mild / 8) * gate
+        return np.tanh(hidden @ wild)
+
+    x = rng.normal(size=(4, 64)).astype(np.float32)
+    program = pirx.trace(model, x)
+    small, first_line = pirx.quantize(program, "int8"), model.__code__.co_firstlineno
+
+    def first_to_differ(max_error):
+        found = pirx.inspector.compare(program, small, x, max_error=max_error).to_json()["first_difference"]
+        return found and int(found["b"]["location"].rpartition(":")[2]) - first_line
+
+    assert [first_to_differ(max_error) for max_error in (None, 0.1, 100)] == [1, 2, None]

@@ -55,3 +55,15 @@ def test_a_method_is_explained_too():
 
     Scaler().apply(X)
     assert "has 1 trace, for the numpy back end" in repr(Scaler().apply.explain())
+
+
+def test_state_and_gradients_are_named_in_a_listing():
+    generator, counts = np.random.default_rng(0), {"calls": 0}
+
+    def noisy(x):
+        counts["calls"] += 1
+        return (x * generator.random()).sum()
+
+    listing = repr(pirx.inspector.describe(pirx.grad(pirx.trace(noisy, X))))
+    assert "state %generator: u64[8]" in listing and "%counts.calls becomes %counts.calls.1" in listing
+    assert "%gradient.x = " in listing
