@@ -17,7 +17,7 @@ from pirx.ops.call_forms import leaves_of, parse_arguments, with_leaves, write_a
 from pirx.ops.call_samples import samples_of
 from pirx.ops.dispatch import LIBRARY_CALL, implements
 from pirx.ops.primitives.calls import copied, run_library
-from pirx.ops.tensor import Size, Tensor, as_tensor, current_builder, from_dim, is_weak
+from pirx.ops.tensor import RankZeroArray, Size, Tensor, as_tensor, current_builder, from_dim, is_weak
 
 _OUTPUTS = ("out", "output", "distances", "indices")
 
@@ -59,7 +59,11 @@ def _emit(name: str, text: str, operands: Sequence[Tensor], like: Sequence[Any])
     kinds = write_results((leaf.dtype, leaf.ndim) for leaf in map(as_tensor, like))
     attrs = {"function": name, "arguments": text, "results": kinds}
     op = current_builder().create("call", [operand.value for operand in operands], attrs)
-    return [Tensor(result, is_weak(leaf)) for result, leaf in zip(op.results, like, strict=True)]
+    return list(map(_held_as, op.results, like))
+
+
+def _held_as(content: Any, leaf: Any) -> Tensor:
+    return RankZeroArray(content) if isinstance(leaf, np.ndarray) and not leaf.ndim else Tensor(content, is_weak(leaf))
 
 
 def call_in_place_of(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -123,7 +127,9 @@ def call_library(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], depe
         if not is_array or np.asarray(leaf).dtype not in SHORT_NAMES:
             shown = f"an array of {np.asarray(leaf).dtype}" if is_array else f"a {type(leaf).__name__}"
             raise UnsupportedError(f"`{name}` gives {shown}, which a program cannot hold")
-    return with_leaves(result, map(as_tensor, leaves) if is_known else iter(_emit(name, text, operands, leaves)))
+    if is_known:
+        return with_leaves(result, (_held_as(as_tensor(leaf).content, leaf) for leaf in leaves))
+    return with_leaves(result, iter(_emit(name, text, operands, leaves)))
 
 
 @implements(LIBRARY_CALL)

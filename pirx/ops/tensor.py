@@ -191,6 +191,12 @@ class Tensor:
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
 
 
+class RankZeroArray(Tensor):
+    """A result that NumPy gives as an array with no axes, where most functions give a scalar."""
+
+    __slots__ = ()
+
+
 def from_dim(dim: Dim) -> Size:
     return dim if isinstance(dim, int) else Tensor(dim, weak=True)
 

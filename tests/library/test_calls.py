@@ -49,6 +49,7 @@ ON_A_MATRIX = {
     "cdist": lambda a: scipy.spatial.distance.cdist(a, a[:2], "cityblock").argmin(1),
     "splev": lambda a: scipy.interpolate.splev(a[0], scipy.interpolate.splrep(np.arange(a.size), a.ravel())),
     "special": lambda a: scipy.special.j0(a) + scipy.special.betaln(abs(a[0]), 2.0) + scipy.special.sici(a)[0],
+    "no axes": lambda a: (np.linalg.tensorsolve(a[0, 0], 2), np.cov(a[0]), np.unstack(a[0, :2].reshape(2))),
     "frexp": lambda a: np.frexp(a),
     "histogram2d": lambda a: np.histogram2d(a[0], a[1], bins=(2, len(a))),
     "kaiser": lambda a: np.kaiser(len(a), a[0, 0]),

@@ -15,7 +15,7 @@ from pirx.ir import Value, dims
 from pirx.ir.types import I64
 from pirx.ops import basic
 from pirx.ops.dispatch import FUNCTIONS, Composite, find, find_ufunc
-from pirx.ops.tensor import Tensor, as_tensor
+from pirx.ops.tensor import RankZeroArray, Tensor, as_tensor
 from pirx.tracing.core.containers import reachable
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
@@ -44,7 +44,7 @@ _CAST_LAST = ("clip", "concatenate", "concat", "stack", "outer", "any", "all")
 _TRANSPOSES = ("T", "mT", "transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis")
 _RESHAPES = ("reshape", "ravel")
 #: These give an array where others give a scalar.
-_KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", "pad", "tensordot", *CONVERSIONS[:4])
+_KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", "cov", "pad", "tensordot", *CONVERSIONS[:4])
 
 
 def is_hashable(function: Any) -> bool:
@@ -83,6 +83,8 @@ def evaluate(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
 
 def wrap(result: Any, keeps_rank_0: bool = False) -> Any:
     if isinstance(result, Tensor):
+        if isinstance(result, RankZeroArray):
+            return Traced.array(Tensor(result.content))
         return Traced.array(result) if result.ndim or keeps_rank_0 else number(result)
     if isinstance(result, tuple | list):
         items = map(wrap, result)
@@ -210,6 +212,8 @@ def _aliased(
         made.is_contiguous = is_reshape and source.is_contiguous
         return made
 
+    if name == "unstack" and source.ndim == 1:
+        return wrap(result)
     if isinstance(result, Tensor):
         return view(result, lambda whole: whole)
     return type(result)(view(part, operator.itemgetter(index)) for index, part in enumerate(result))
