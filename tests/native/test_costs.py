@@ -12,6 +12,7 @@ from pirx.native.codegen.translation import translate
 from pirx.native.target import host_target
 from pirx.ops.library import PORTABLE
 from pirx.passes.rebuild import rebuild
+from tests.support import view_writes
 from tests.support.native import assert_agrees, build
 from tests.support.numerics import agrees, assert_same, normal, op_names
 from tests.support.samples import random_array
@@ -65,6 +66,8 @@ def oldest_first(x):
         recent[float(key) * (1e25 if key > 0 else 1e-25)] = 1
         if len(recent) > len(x) // 2:
             total += recent.popitem(last=key > 2)[0]
+    while len(recent) > 1:
+        total += recent.popitem()[0]
     return total, len(recent)
 
 
@@ -81,6 +84,13 @@ def test_a_turn_does_not_cost_the_whole_array(function):
     x, start = normal(300_000), time.process_time()
     fast(x)
     assert time.process_time() - start < 2  # copying on each turn would take over a minute
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", sample(range(200), 12))
+def test_random_writes_through_views(seed):
+    verdict, details = view_writes.judge(seed)
+    assert verdict == "right", details
 
 
 def written_through(x, start, step, at, rows):
@@ -207,6 +217,7 @@ SHORTCUTS = {
     "unique isin": lambda a: (np.unique(a.round(), True, True), np.isin(a.astype(int), a.astype(int)[0])),
     "histogram histogram_bin_edges": lambda a: (np.histogram(a, len(a)), np.histogram_bin_edges(a, 3, (0, 1))),
     "cov corrcoef": lambda a: (np.cov(a, ddof=0), np.corrcoef(a[0], a[1])),
+    "bincount nanmax nanmin": lambda a: (np.bincount(np.ravel(a > 0), minlength=3), np.nanmax(a), np.nanmin(a, 0)),
     "convolve correlate": lambda a: (np.convolve(a.ravel(), a[0], "same"), np.correlate(a[0], a.ravel())),
     "delete": lambda a: (np.delete(a, [0, -1], 1), np.delete(a, slice(1, None, 2)), np.delete(a, len(a))),
 }

@@ -51,7 +51,7 @@ def register_shortcuts() -> None:
     _register("sort partition argpartition interp", _few_elements(128))
     _register("median nanmedian quantile nanquantile percentile nanpercentile", _few_elements(512))
     _register("unique histogram histogram_bin_edges", _few_elements(1024))
-    _register("cov corrcoef", _few_elements(1 << 14))
+    _register("cov corrcoef bincount nanmax nanmin", _few_elements(1 << 14))
     _register("convolve correlate", lambda a, v, mode="": as_array(a).size * as_array(v).size <= 1024)
     _register("isin", _isin)
     _register("delete", _delete)

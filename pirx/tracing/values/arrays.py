@@ -44,7 +44,16 @@ _CAST_LAST = ("clip", "concatenate", "concat", "stack", "outer", "any", "all")
 _TRANSPOSES = ("T", "mT", "transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis")
 _RESHAPES = ("reshape", "ravel")
 #: These give an array where others give a scalar.
-_KEEP_RANK_0 = (*_MAKERS, *(f"{name}_like" for name in _MAKERS), "where", "copy", "cov", "pad", "tensordot", *CONVERSIONS[:4])
+_KEEP_RANK_0 = (
+    *_MAKERS,
+    *(f"{name}_like" for name in _MAKERS),
+    "where",
+    "copy",
+    "cov",
+    "pad",
+    "tensordot",
+    *CONVERSIONS[:4],
+)
 
 
 def is_hashable(function: Any) -> bool:

@@ -28,8 +28,8 @@ class _Keys(StandIn):
         self._links: list[int] = []
         """For each entry, the next of its bucket, or -1. For a removed one, -2."""
         self._buckets, self._count = [-1], 0
-        self._first = 0
-        """No entry before this one is left."""
+        self._first, self._last = 0, -1
+        """No entry before the first or after the last is left."""
 
     def _bucket(self, key: Any) -> Any:
         return facts.hash_of(key) % len(self._buckets)
@@ -44,7 +44,7 @@ class _Keys(StandIn):
         self._keys.append(key)
         self._links.append(-1)
         self._count += 1
-        first = len(self._keys) - 1
+        first = self._last = len(self._keys) - 1
         if len(self._keys) > len(self._buckets):
             self._buckets, first = [-1] * (4 * len(self._keys) + 1), 0
         for at in range(first, len(self._keys)):
@@ -262,11 +262,13 @@ class Dict(_Keys):
     def popitem(self, last: bool = True) -> Any:
         if not self._count:
             raise KeyError("popitem(): dictionary is empty")
-        at = len(self._keys) - 1 if last else self._first
+        at = self._last if last else self._first
         while self._links[at] == -2:
             at += -1 if last else 1
         self._remove(at)
-        if not last:
+        if last:
+            self._last = at
+        else:
             self._first = at
         return self.entry(at, "items")
 
