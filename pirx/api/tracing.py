@@ -19,8 +19,7 @@ from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir import Operation, Program
 from pirx.ir.source_digests import record_sources
 from pirx.ir.types import type_of
-from pirx.passes.calls import without_shortcuts
-from pirx.passes.rebuild import rebuild
+from pirx.passes.calls import as_snapshot
 from pirx.runtime.session import Backend, Session, require_backend
 from pirx.tracing import capture
 from pirx.tracing.core.containers import name_of
@@ -78,7 +77,7 @@ def _standalone(traced: Program, inputs: Sequence[Input], hidden: Sequence[Any],
         op.result().name, op.result().needs_gradient = value.name, value.needs_gradient
         value.replace_uses(block.insert(op, next(iter(block.ops), None)).result())
     block.args = block.args[: len(block.args) - len(built_in)]
-    return without_shortcuts(rebuild(program))
+    return as_snapshot(program)
 
 
 class Jitted(Dispatcher):

@@ -22,7 +22,7 @@ _MAX_ELEMENTS = 1 << 26
 def samples_of(operands: Sequence[Tensor], prefers_real: bool) -> Iterator[list[Any]]:
     """One guess after another. Where the result's type may depend on the data, the present call's is the best guess."""
     known: dict[Value, Any] = {}
-    real = [_example(x, known) if prefers_real or not x.ndim else x.array for x in operands]
+    real = [example_of(x, known) if prefers_real or not x.ndim else x.array for x in operands]
     symbols = dims.symbols(*(dim for x in operands for dim in x.dims))
     measured = {
         name: size
@@ -53,7 +53,7 @@ def _invented(type_: TensorType, sizes: dict[str, int], number: int) -> Array | 
     return np.asarray(data, type_.dtype)
 
 
-def _example(x: Tensor, known: dict[Value, Any]) -> Any:
+def example_of(x: Tensor, known: dict[Value, Any]) -> Any:
     """What `x` holds for the arguments that are being traced. None if a branch, a loop or much work lies between."""
     if x.array is not None:
         return x.array

@@ -10,6 +10,7 @@ from pirx.ir import Operation, Program, Value
 from pirx.ir.types import is_complex
 from pirx.ops.basic import cast
 from pirx.ops.call_forms import leaves_of, parse_arguments, parse_results
+from pirx.ops.call_samples import example_of
 from pirx.ops.control import branch, unwrap
 from pirx.ops.library import PORTABLE, WITH_GRADIENT, Portable, tentatively
 from pirx.ops.tensor import Tensor, as_tensor
@@ -85,6 +86,23 @@ def _shortcuts() -> Forms:
 def without_shortcuts(program: Program) -> Program:
     """`program` without the calls that `jit` makes only for speed."""
     return _expanded(program, _shortcuts())
+
+
+class _Snapshotter(Rebuilder):
+    def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
+        results = self.copy(op, operands)
+        known: dict[Value, Any] = {}
+        if op.name != "call" or not results or example_of(Tensor(results[0]), known) is None:
+            return results
+        arrays, made = [known[result] for result in results], results[0].op
+        assert made is not None
+        made.erase()
+        return [self.builder.constant(array) for array in arrays]
+
+
+def as_snapshot(program: Program) -> Program:
+    """What `trace` would have made of a trace under `jit`: no shortcuts, and no call on parameters alone."""
+    return _Snapshotter(without_shortcuts(program)).run()
 
 
 def with_small_calls_inline(program: Program) -> Program:

@@ -120,6 +120,8 @@ def test_what_comes_from_outer_arrays_alone_is_a_constant_of_a_trace():
     def mixed(x):
         return x @ scipy.linalg.expm(MIXER) + abs(np.fft.fft(MIXER[0]))
 
-    program = pirx.trace(mixed, normal(3))
-    assert "call" not in op_names(program)
-    assert_same(pirx.Session(program, "numpy").run(normal(3)), mixed(normal(3)))
+    fast = pirx.jit(mixed, backend="numpy")
+    fast(normal(3))
+    for program in (pirx.trace(mixed, normal(3)), fast.program):
+        assert "call" not in op_names(program)
+        assert_same(pirx.Session(program, "numpy").run(normal(3)), mixed(normal(3)))
