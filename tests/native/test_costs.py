@@ -1,6 +1,7 @@
 """Small reads and writes cost their own size, and NumPy's own code takes over where it wins."""
 
 import collections
+import resource
 import time
 
 import numpy as np
@@ -142,6 +143,16 @@ def test_windows_are_views_with_checked_ends():
     )
     frames, x = pirx.jit(lambda x: sliding_window_view(x, 10**5)[:: 10**6, -1], backend="native"), normal(3 * 10**6)
     assert_same(frames(x), x[10**5 - 1 :: 10**6])  # a table of the positions would take terabytes
+
+
+@pytest.mark.slow
+def test_a_traced_convolution_needs_no_table():
+    vector = pirx.Spec([None], "float64")
+    session = pirx.Session(pirx.trace(lambda x, taps: np.convolve(x, taps, "same"), vector, vector), "native")
+    x, taps = normal(100_000), normal(1000)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    assert_same(session.run(x, taps), np.convolve(x, taps, "same"))
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 100_000  # kB; a table would take 800 MB
 
 
 def parts(a, b, at):

@@ -133,10 +133,15 @@ def _convolved(a: Any, v: Any, mode: str, is_correlation: bool) -> Tensor:
     if mode == "same" and is_correlation:  # NumPy swaps the arrays if the second is longer, and reverses the result
         start = select(v.size > a.size, short // 2, start)
     count = long + short - 1 if mode == "full" else long if mode == "same" else long - short + 1
-    sources = (basic.iota(count) + start)[:, None] - basic.iota(v.size)
-    terms = pick(a, xp.clip(sources, 0, a.size - 1), 0) * (v[::-1] if is_correlation else v)
-    # Padding with zeros would turn an infinite tap into NaN.
-    return xp.sum(terms, 1, a.dtype, where=(sources >= 0) & (sources < a.size))
+    margin, places = larger(v.size - 1, 0), basic.iota(count)[:, None] + basic.iota(v.size)
+
+    def windows(x: Tensor) -> Tensor:
+        """Evenly spaced, so that C reads them in place."""
+        return pick(part(basic.pad(x, {0: (margin, margin)}), 0, start, count + margin), places, 0)
+
+    # The zeros around `a` would turn an infinite tap into NaN.
+    is_inside = windows(basic.full(a.shape, True, bool))
+    return xp.sum(windows(a) * (v if is_correlation else v[::-1]), 1, a.dtype, where=is_inside)
 
 
 implements(np.convolve)(lambda a, v, mode="full": _convolved(a, v, mode, False))
