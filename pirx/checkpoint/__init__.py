@@ -43,7 +43,7 @@ def save(obj: Any, path: files.PathLike | IO[bytes], pickle_protocol: int = 4) -
 
 def _write(obj: Any, file: IO[bytes], name: str, protocol: int) -> None:
     if name.endswith(weights.SUFFIX):
-        file.write(tensors.encode(obj))
+        tensors.write(obj, file)
     else:
         dump(obj, file, protocol)
 
@@ -64,4 +64,4 @@ def load(path: files.PathLike | IO[bytes], classes: Iterable[Any] = ()) -> Any:
 
 
 def _read(file: IO[bytes], name: str, classes: list[Any]) -> Any:
-    return tensors.decode(file.read(), name) if name.endswith(weights.SUFFIX) else restricted_load(file, name, classes)
+    return tensors.read(file, name) if name.endswith(weights.SUFFIX) else restricted_load(file, name, classes)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pirx.errors import ArgumentTypeError
 from pirx.interop import bfloat16
 from pirx.ir import Program
 from pirx.ir.state import AliasedState
@@ -19,6 +20,11 @@ MAX_PIECE_BYTES = 2**30 - 1
 
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
 _NAME_TABLE = "StructuredToParameterName@@"
+
+
+def refuse_masked(item: Any) -> None:
+    if isinstance(item, np.ma.MaskedArray):
+        raise ArgumentTypeError("a checkpoint holds no masked array; save its `.data` and its `.mask`")
 
 
 def is_big(item: Any) -> bool:

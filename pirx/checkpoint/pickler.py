@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import pickle
+import sys
+import warnings
 from collections.abc import Callable
 from types import FunctionType
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
 from pirx.checkpoint import names, parts
 from pirx.checkpoint.sealing import SealingWriter
-from pirx.errors import ArgumentTypeError, PirxError
+from pirx.checkpoint.unpickler import is_known
+from pirx.errors import ArgumentTypeError, PirxError, PirxWarning
 from pirx.ir import Program
 from pirx.ir.types import Array
 from pirx.serialize.writer import encode_program
@@ -29,7 +32,21 @@ class _Pickler(pickle._Pickler):
         else:
             super().save(obj, save_persistent_id)  # type: ignore[misc]
 
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        """Users know to pass `load` their own classes, but not that the standard library's or NumPy's need it too."""
+        spelt = name or obj.__qualname__
+        module = pickle.whichmodule(obj, spelt)
+        package = module.partition(".")[0]
+        if (package == "numpy" or package in sys.stdlib_module_names) and not is_known(module, spelt):
+            if spelt.startswith("_") or obj in (getattr, type):
+                raise ArgumentTypeError(f"this would not load, as it is rebuilt by {module}.{spelt}; save plain data")
+            warnings.warn(f"this checkpoint loads only if `classes` has {module}.{spelt}", PirxWarning, stacklevel=1)
+        super().save_global(obj, name)  # type: ignore[misc]
+
+    dispatch: ClassVar[dict[type, Any]] = pickle._Pickler.dispatch | {FunctionType: save_global}
+
     def reducer_override(self, obj: Any) -> Any:
+        parts.refuse_masked(obj)
         if isinstance(obj, Program):
             return parts.decoded_program, _stored_form(obj)
         if isinstance(obj, np.dtype) and obj.kind not in parts.DTYPE_KINDS:

@@ -25,7 +25,7 @@ def read(index: Path) -> dict[str, Array]:
     for path in paths.values():  # before any is read, since that may take minutes
         with files.reporting(f"read, for {index.name},", path):
             path.stat()
-    held = {home: tensors.decode(files.read_bytes(path), str(path)) for home, path in paths.items()}
+    held = {home: tensors.read_path(path) for home, path in paths.items()}
     for name, home in homes.items():
         if name not in held[home]:
             raise FileFormatError(f"{index} puts {name!r} in {home}, which does not hold it")

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-import safetensors
 
+from pirx.checkpoint import parts
 from pirx.errors import ArgumentTypeError, ExistingFileError, FileFormatError
-from pirx.interop import bfloat16
-from pirx.ir.types import DTYPES, Array, as_dtype
-from pirx.serialize import files, weights
+from pirx.ir.types import Array
+from pirx.serialize import files, tensor_file, weights
 
 _CHECKSUM = "pirx_sha256"
-_DTYPES = {name.upper(): dtype.newbyteorder("<") for name, dtype in (DTYPES | {"bf16": bfloat16.BITS}).items()}
 
 
 def _checksum(arrays: Mapping[str, Array]) -> str:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+        for piece in tensor_file.plain_bytes(array):
+            digest.update(piece)
     return digest.hexdigest()
 
 
@@ -33,33 +33,27 @@ def refuse_program_weights(path: Path) -> None:
         raise ExistingFileError(f"{path} holds the weights of the program {path.stem}.json; save under another name")
 
 
-def encode(state: Any) -> bytes:
+def write(state: Any, file: IO[bytes]) -> None:
     advice = "safetensors holds a flat dict from name to array, such as a `state_dict()`"
     if not isinstance(state, Mapping):
         raise ArgumentTypeError(f"{advice}, not a {type(state).__name__}")
     for name, array in state.items():
         if not isinstance(name, str) or name == "__metadata__" or not isinstance(array, np.ndarray | np.generic):
             raise ArgumentTypeError(f"{advice}, so it cannot hold a {type(array).__name__} under {name!r}")
-    arrays = {name: np.asarray(array, as_dtype(array.dtype), order="C") for name, array in state.items()}
-    return weights.pack(arrays, {_CHECKSUM: _checksum(arrays)})
+        parts.refuse_masked(array)
+    arrays = {name: np.asarray(array) for name, array in state.items()}
+    for piece in tensor_file.pieces(arrays, {_CHECKSUM: _checksum(arrays)}):
+        file.write(bytes(piece))
 
 
-def _unpacked(data: bytes, name: str) -> dict[str, Array]:
-    if b'"BF16"' not in data[8 : 8 + int.from_bytes(data[:8], "little")]:
-        return weights.unpack(data, name)
-    try:
-        views = safetensors.deserialize(data)  # type: ignore[no-untyped-call]
-        held = {key: np.frombuffer(view["data"], _DTYPES[view["dtype"]]).reshape(view["shape"]) for key, view in views}
-    except (safetensors.SafetensorError, KeyError, ValueError):
-        return weights.unpack(data, name)  # which names the fault
-    return {key: bfloat16.widened(held[key]) if view["dtype"] == "BF16" else held[key] for key, view in views}
-
-
-def decode(data: bytes, name: str) -> dict[str, Array]:
-    files.check_start(data, name)
-    arrays = dict(sorted(_unpacked(data, name).items()))
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    recorded = (header.get("__metadata__") or {}).get(_CHECKSUM)
-    if recorded is not None and recorded != _checksum(arrays):
+def read(file: IO[bytes], name: str) -> dict[str, Array]:
+    is_seekable = isinstance(file, io.IOBase) and file.seekable()
+    arrays, metadata = tensor_file.read(file if is_seekable else io.BytesIO(file.read()), name)
+    if _CHECKSUM in metadata and metadata[_CHECKSUM] != _checksum(arrays):
         raise FileFormatError(f"{name} is damaged: its tensors do not match its checksum")
-    return arrays
+    return dict(sorted(arrays.items()))
+
+
+def read_path(path: Path) -> dict[str, Array]:
+    with files.opened(path) as file:
+        return read(file, str(path))

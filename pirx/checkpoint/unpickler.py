@@ -6,10 +6,15 @@ dtype that reads bytes as pointers. Only Python's own implementation of the unpi
 
 from __future__ import annotations
 
+import argparse
 import collections
+import datetime
 import functools
+import os
+import pathlib
 import pickle
 import re
+import types
 from collections.abc import Callable, Sequence
 from typing import IO, Any, ClassVar
 
@@ -83,6 +88,7 @@ _BUILT_INS = {
     "frozenset": frozenset,
     "complex": complex,
     "slice": slice,
+    **dict.fromkeys(("range", "xrange"), range),
     "bytes": _bytes,
     "tuple": _paddle_tensor,
 }
@@ -91,9 +97,19 @@ _NUMPY_CORE = {
     "multiarray.scalar": _scalar,
     "numeric._frombuffer": _from_buffer,
 }
+_PATHS = {
+    "PosixPath": pathlib.Path if os.name == "posix" else pathlib.PurePosixPath,
+    "WindowsPath": pathlib.Path if os.name == "nt" else pathlib.PureWindowsPath,
+    "PurePosixPath": pathlib.PurePosixPath,
+    "PureWindowsPath": pathlib.PureWindowsPath,
+}
 _ALLOWED: dict[str, Any] = {
     **{f"{module}.{name}": item for module in ("builtins", "__builtin__") for name, item in _BUILT_INS.items()},
     **{f"numpy.{core}.{name}": item for core in ("_core", "core") for name, item in _NUMPY_CORE.items()},
+    **{f"{module}.{name}": item for module in ("pathlib", "pathlib._local") for name, item in _PATHS.items()},
+    **{f"datetime.{name}": getattr(datetime, name) for name in ("date", "time", "datetime", "timedelta", "timezone")},
+    "argparse.Namespace": argparse.Namespace,
+    "types.SimpleNamespace": types.SimpleNamespace,
     "_codecs.encode": _encode,
     "collections.OrderedDict": collections.OrderedDict,
     "numpy.dtype": _dtype,
@@ -110,6 +126,11 @@ def _own(module: str, name: str) -> Any:
         return vars(np)[name]
     found = names.find(module, name)
     return _parameter if found is Parameter else found
+
+
+def is_known(module: str, name: str) -> bool:
+    """Whether a file may name this without the help of `classes`."""
+    return f"{module}.{name}" in _ALLOWED or _own(module, name) is not None
 
 
 class _Unpickler(pickle._Unpickler):

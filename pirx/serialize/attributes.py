@@ -13,7 +13,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import orjson
 
 from pirx.errors import ArgumentTypeError, FileFormatError, LimitError
 from pirx.ir.attributes import PythonFunction, frozen
@@ -43,10 +42,10 @@ def _encode_float(element: Any) -> float | str:
 
 def _encode_elements(array: Array) -> list[Any]:
     if array.dtype.kind == "f":
-        if array.size > 2 and array.itemsize > 2:  # orjson finds the same shortest digits, for all elements at once
+        if array.size > 2 and array.itemsize > 2:  # the same shortest digits, for all elements at once
             flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
-            items: list[Any] = orjson.loads(orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY))
-            is_exact = (np.array(items, flat.dtype) == flat) & ((flat != 0) | ~np.signbit(flat))
+            items: list[Any] = (flat.astype(bytes).astype(float) if flat.itemsize == 4 else flat).tolist()
+            is_exact = (np.array(items, flat.dtype) == flat) & np.isfinite(flat) & ((flat != 0) | ~np.signbit(flat))
             for index in np.flatnonzero(~is_exact):
                 items[index] = _encode_float(flat[index])
             return items

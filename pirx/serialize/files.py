@@ -13,7 +13,7 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-import orjson
+import msgspec
 
 from pirx.errors import (
     ArgumentError,
@@ -111,7 +111,7 @@ def kind_of(start: bytes) -> str | None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[FileIO]:
+def opened(path: Path) -> Iterator[FileIO]:
     with reporting("read", path):
         if path.is_char_device():  # it may never end
             raise FileAccessError(f"cannot read {path}: it is a device, not a file")
@@ -119,26 +119,54 @@ def _opened(path: Path) -> Iterator[FileIO]:
             yield file
 
 
-def _content(file: FileIO, path: Path) -> bytes:
-    """The whole of a file with a header. One that never arrived is refused before the rest is read."""
-    data = file.read(_HEADER_BYTES) if file.seekable() else file.readall()
-    check_start(data, path)
-    if data.startswith(bytes(_HEADER_BYTES)):
+def _check_arrived(start: bytes, path: Path) -> None:
+    check_start(start, path)
+    if start.startswith(bytes(_HEADER_BYTES)):
         raise FileFormatError(f"{path} is damaged: it starts with zeros, as a download or a copy that stopped does")
-    if file.seekable():
-        file.seek(0)
-        data = file.readall()
-    return data
+
+
+def checked_start(file: FileIO, path: Path) -> bytes:
+    """The first bytes of a file with a header. One that never arrived is refused before the rest is read."""
+    _check_arrived(start := file.read(_HEADER_BYTES), path)
+    return start
+
+
+def _content(file: FileIO, path: Path) -> bytes:
+    if not file.seekable():
+        _check_arrived(data := file.readall(), path)
+        return data
+    checked_start(file, path)
+    file.seek(0)
+    return file.readall()
 
 
 def read_bytes(path: Path) -> bytes:
-    with _opened(path) as file:
+    with opened(path) as file:
         return _content(file, path)
+
+
+def _why_malformed(text: str, complaint: str) -> str:
+    if not text.strip():
+        return "it is empty"
+    placed = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", complaint)
+    if not placed and "truncated" not in complaint:
+        return complaint[:200]
+    before = text.encode()[: int(placed[2])].decode(errors="ignore") if placed else text
+    line, column, rest = (
+        before.count("\n") + 1,
+        len(before) - before.rfind("\n"),
+        text[len(before) :].strip("\0 \t\r\n"),
+    )
+    if not (placed and rest):
+        return f"it ends too early, on line {line}, so it may be truncated"
+    if text[len(before) - column + 1 :].startswith("<<<<<<<"):
+        return f"line {line} starts an unresolved merge conflict"
+    return f"{placed[1]} on line {line}, column {column}, at {rest[:20]!r}"
 
 
 def parse_json(data: bytes, path: object) -> Any:
     """The JSON document in `data`, in any of the encodings that editors save."""
-    if data.endswith(bytes(_HEADER_BYTES)) and not kind_of(data):  # the parser takes seconds to place such an error
+    if data.endswith(bytes(_HEADER_BYTES)) and not kind_of(data):
         raise FileFormatError(f"{path} is truncated: it ends in zeros, as a download or a copy that stopped does")
     try:
         text = data.decode(json.detect_encoding(data))
@@ -147,19 +175,11 @@ def parse_json(data: bytes, path: object) -> Any:
         cause = "it is truncated" if is_cut else f"byte {error.start} is not {error.encoding} text"
         raise FileFormatError(f"{path} {kind_of(data) or f'is not valid JSON: {cause}'}") from None
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        if "depth" in error.msg or "recursion" in error.msg:
-            raise LimitError(f"{path} nests too deeply") from None
-        rest = text[error.pos :].strip("\0 \t\r\n")
-        if not text.strip():
-            cause = "it is empty"
-        elif not rest or "end of data" in error.msg:
-            cause = f"it ends too early, on line {error.lineno}, so it may be truncated"
-        elif rest.startswith("<<<<<<<"):
-            cause = f"line {error.lineno} starts an unresolved merge conflict"
-        else:
-            cause = f"{error.msg} on line {error.lineno}, column {error.colno}, at {rest[:20]!r}"
+        return msgspec.json.decode(text)
+    except RecursionError:
+        raise LimitError(f"{path} nests too deeply") from None
+    except msgspec.DecodeError as error:
+        cause = _why_malformed(text, str(error))
         raise FileFormatError(f"{path} {kind_of(data) or f'is not valid JSON: {cause}'}") from None
 
 
@@ -181,7 +201,7 @@ def read_settled(path: Path, read: Callable[[bytes], T]) -> T:
     Two saves may bring the same content back, so files are told apart by their inodes. An open file keeps its own.
     """
     while True:
-        with _opened(path) as file:
+        with opened(path) as file:
             data = _content(file, path)
             try:
                 return read(data)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import orjson
+import msgspec
 
 from pirx.errors import ArgumentError, FileFormatError, LimitError, PirxError, VerifyError
 from pirx.ir import ABSENT, Block, Operation, Program, Region, Signature, Type, Value, parse_type, structure
@@ -194,8 +194,8 @@ class _Reader:
     def attributes(self, data: Mapping[str, Any]) -> dict[str, Any]:
         """Ops that spell the same attributes share the values, unless a foreign op's hold a dict, which can change."""
         try:
-            text = orjson.dumps(data)
-        except orjson.JSONEncodeError:  # it nests too deeply, as the decoder will say
+            text = msgspec.json.encode(data)
+        except RecursionError:  # it nests too deeply, as the decoder will say
             return self.decoder.entries(data)
         attrs = self.decoded.get(text)
         if attrs is None:

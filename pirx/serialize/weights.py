@@ -6,44 +6,46 @@ which commits the save, and then gives the weights their own name. A load takes 
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
-import numpy as np
-
-from pirx.errors import ArgumentTypeError, ExistingFileError, FileFormatError, MissingFileError
-from pirx.ir.types import Array, as_dtype
-from pirx.serialize import drafts, files
+from pirx.errors import ArgumentError, ExistingFileError, FileFormatError, MissingFileError
+from pirx.ir.types import Array
+from pirx.serialize import drafts, files, tensor_file
 
 SUFFIX = ".safetensors"
 _METADATA = {"pirx": "weights"}
 _HEADER_START = b'{"__metadata__":{"pirx":"weights"}'
 
 
-def pack(tensors: Mapping[str, Array], metadata: dict[str, str] = _METADATA) -> bytes:
-    import safetensors.numpy
+def summary(tensors: Mapping[str, Array]) -> tuple[str, int]:
+    """The checksum and the size of the file that holds `tensors`."""
+    digest, size = hashlib.sha256(), 0
+    for piece in tensor_file.pieces(tensors, _METADATA):
+        digest.update(piece)
+        size += len(piece)
+    return digest.hexdigest(), size
 
-    for key, array in tensors.items():
-        if array.dtype.kind == "c":
-            raise ArgumentTypeError(f"{key!r} is {array.dtype}, and a safetensors file holds real numbers")
-    plain = {key: np.asarray(array, as_dtype(array.dtype), order="C") for key, array in tensors.items()}
-    return safetensors.numpy.save(plain, metadata)
+
+def _checksum(file: IO[bytes]) -> str:
+    file.seek(0)
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
-def unpack(data: bytes, path: object) -> dict[str, Array]:
-    """The tensors of any safetensors file."""
-    import safetensors.numpy
-
-    try:
-        return safetensors.numpy.load(data)
-    except safetensors.SafetensorError as error:
-        kind = files.kind_of(data) if data[8:9] != b"{" else None
-        cause = f"{kind}. It is" if kind else "is truncated, damaged or"
-        raise FileFormatError(f"{path} {cause} not a safetensors file: {error}") from None
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise FileFormatError(f"{path} holds a tensor that NumPy has no type for: {error}") from None
+def _matching(candidate: Path, path: Path, sha256: str, size: int) -> dict[str, Array]:
+    with files.opened(candidate) as file:
+        start, length = files.checked_start(file, candidate), file.seek(0, os.SEEK_END)
+        if length == size and _checksum(file) == sha256:
+            file.seek(0)
+            return tensor_file.read(file, candidate)[0]
+    sizes = f"has {length:,} bytes, not {size:,}, and " * (length != size)
+    kind = files.kind_of(start) if start[8:9] != b"{" else None
+    cause = kind or f"is {'truncated' if length < size else 'damaged'}, or it belongs to another program"
+    raise FileFormatError(f"{candidate} {sizes}does not match the checksum in {path.name}: it {cause}")
 
 
 def _beside(path: Path) -> Path:
@@ -63,19 +65,11 @@ def read(path: Path, sha256: str, size: int) -> dict[str, Array]:
         # In the order of a save's renames, so that none is missed.
         for candidate in (drafts.pending(home, sha256), home):
             try:
-                data = files.read_bytes(candidate)
+                return _matching(candidate, path, sha256, size)
             except MissingFileError:
                 continue
             except FileFormatError as error:
                 complaint = error
-                continue
-            if len(data) == size and files.checksum(data) == sha256:
-                return unpack(data, candidate)
-            sizes = f"has {len(data):,} bytes, not {size:,}, and " * (len(data) != size)
-            cause = "truncated" if len(data) < size else "damaged"
-            kind = files.kind_of(data) if data[8:9] != b"{" else None
-            cause = kind or f"is {cause}, or it belongs to another program"
-            complaint = FileFormatError(f"{candidate} {sizes}does not match the checksum in {path.name}: it {cause}")
     raise complaint or MissingFileError(
         f"the weights of {path.name} are missing: there is no {_beside(path)}. Copy or rename the two files together."
     )
@@ -90,17 +84,27 @@ def _why_not_ours(home: Path, path: Path) -> str | None:
     """Why a save of `path` must leave the existing file `home` alone."""
     if not is_program_weights(home):
         return "it is not the weights of a pirx program"
-    with files.reporting("read", home):
+    with files.opened(home) as file:
         stem = home.name.removesuffix(SUFFIX)
         for twin in (home.with_name(stem), home.with_name(f"{stem}.json")):
             is_other = twin.is_file() and not (path.exists() and twin.samefile(path))
-            if is_other and files.checksum(home.read_bytes()).encode() in twin.read_bytes():
+            if is_other and _checksum(file).encode() in twin.read_bytes():
                 return f"it holds the weights of {twin.name}"
     return None
 
 
-def commit(path: Path, document: bytes, weights: tuple[bytes, str] | None, overwrite: bool) -> None:
-    """Replace the program at `path` with `document`, and its weights with `(bytes, checksum)`, or change nothing."""
+def _write(draft: drafts.Draft, tensors: Mapping[str, Array], sha256: str) -> None:
+    digest = hashlib.sha256()
+    with draft.open() as file:
+        for piece in map(bytes, tensor_file.pieces(tensors, _METADATA)):
+            digest.update(piece)
+            file.write(piece)
+    if digest.hexdigest() != sha256:
+        raise ArgumentError("the weights changed while they were saved, so the old files were kept")
+
+
+def commit(path: Path, document: bytes, weights: tuple[Mapping[str, Array], str] | None, overwrite: bool) -> None:
+    """Replace the program at `path` with `document`, and its weights with `(tensors, checksum)`, or change nothing."""
     homes = _homes(path)
     home = next((home for home in homes if os.path.exists(home)), homes[0])
     with drafts.Draft(path) as program, drafts.Draft(home, like=path) as tensors:
@@ -109,7 +113,7 @@ def commit(path: Path, document: bytes, weights: tuple[bytes, str] | None, overw
             program.commit(overwrite)
             return
         if weights is not None:
-            tensors.write(weights[0])
+            _write(tensors, *weights)
         with drafts.renames_locked():
             objection = _why_not_ours(home, path) if os.path.exists(home) else None
             if weights is None:

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 
 from pirx.errors import ArgumentError, LimitError, VerifyError
 from pirx.ir import ABSENT, Block, Operation, Program, Signature, TensorType, Type, Value, structure, unique_names
@@ -15,7 +15,7 @@ from pirx.ir.limits import MAX_NESTING
 from pirx.ir.program import gc_paused
 from pirx.ir.scanner import DOTTED, quote
 from pirx.ir.types import Array
-from pirx.serialize import drafts, files, weights
+from pirx.serialize import drafts, weights
 from pirx.serialize.attributes import INLINE_BYTES, Encoder
 from pirx.serialize.versions import KNOWN_VERSIONS, MAGIC, check_op_count, version_complaint
 
@@ -40,9 +40,8 @@ def write_program(
         fields = writer.fields()
     packed = None
     if writer.encoder.weights:
-        data = weights.pack(writer.encoder.weights)
-        packed = data, files.checksum(data)
-        fields["weights"] = writer.one_line({"sha256": packed[1], "bytes": len(data)})
+        sha256, size = weights.summary(writer.encoder.weights)
+        packed, fields["weights"] = (writer.encoder.weights, sha256), writer.one_line({"sha256": sha256, "bytes": size})
     weights.commit(path, writer.document(pir_version, fields), packed, overwrite)
 
 
@@ -56,8 +55,8 @@ def encode_program(program: Program) -> tuple[bytes, dict[str, Array]]:
 
 def _string(text: str) -> str:
     try:
-        return orjson.dumps(text).decode()
-    except orjson.JSONEncodeError:
+        return msgspec.json.encode(text).decode()
+    except UnicodeEncodeError:
         raise ArgumentError(f"the name {text!r:.60} cannot be saved: it is not valid Unicode") from None
 
 
@@ -94,9 +93,9 @@ class _Writer:
             return "{" + self.comma.join(entries) + "}"
         if type(data) is list:
             if _NUMBERS.issuperset(map(type, data)):
-                return orjson.dumps(data).decode().replace(",", self.comma)
+                return msgspec.json.encode(data).decode().replace(",", self.comma)
             return "[" + self.comma.join(map(self.one_line, data)) + "]"
-        return _string(data) if type(data) is str else orjson.dumps(data).decode()
+        return _string(data) if type(data) is str else msgspec.json.encode(data).decode()
 
     def lines(self, brackets: str, items: Sequence[str], depth: int) -> str:
         """An array or object with a line to each item."""

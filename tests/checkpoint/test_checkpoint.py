@@ -1,9 +1,13 @@
+import argparse
 import collections
 import copy
+import datetime
 import io
 import pickle
 import pickletools
-from pathlib import Path
+import types
+from fractions import Fraction
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -301,3 +305,28 @@ def test_stored_names_are_those_of_packages_so_that_code_may_move(monkeypatch, p
         *("pirx.checkpoint decoded_program", "pirx.checkpoint joined_array"),
     }
     assert first_difference(pickle.loads(data)[2], program) is None
+
+
+@pytest.mark.parametrize("name", ["a.pdparams", "a.safetensors"])
+def test_a_masked_array_is_refused(tmp_path, name):
+    with pytest.raises(pirx.PirxError, match="masked array"):
+        pirx.save({"a": np.ma.array([1.0, -999.0], mask=[0, 1])}, tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+@protocols
+def test_the_usual_notes_of_a_run_load(tmp_path, protocol):
+    when = datetime.datetime(2020, 2, 29, 1, 2, tzinfo=datetime.UTC)
+    notes = argparse.Namespace(folder=Path("runs/1"), steps=range(1, 9, 2), day=when.date(), took=when - when)
+    saved = {"notes": notes, "more": types.SimpleNamespace(when=when, home=PureWindowsPath("c:/x"))}
+    pirx.save(saved, tmp_path / "a", protocol)
+    assert pirx.load(tmp_path / "a") == saved
+
+
+@protocols
+def test_a_save_says_what_its_load_will_need(tmp_path, protocol):
+    with pytest.warns(pirx.errors.PirxWarning, match=r"`classes` has fractions\.Fraction"):
+        pirx.save([Fraction(1, 3)], tmp_path / "a", protocol)
+    with pytest.raises(pirx.PirxError, match="would not load"):
+        pirx.save({"random": np.random.default_rng(0)}, tmp_path / "a", protocol)
+    assert pirx.load(tmp_path / "a", classes=[Fraction]) == [Fraction(1, 3)]

@@ -124,13 +124,11 @@ def test_deserialize_fills_a_given_program(tmp_path):
 
 
 def test_large_tensors_of_any_layout_go_to_the_weights_once(tmp_path):
-    import safetensors.numpy
-
     tied = np.arange(600.0).reshape(20, 30).T
     program = holding({"value": np.arange(300, dtype="i4")})
     program.parameters = {"a": tied, "b": tied, "swapped": np.arange(600, dtype=">f4"), "edge": np.ones(256, "f4")}
     loaded = reloaded(program, tmp_path / "m.json")
-    assert sorted(safetensors.numpy.load_file(tmp_path / "m.safetensors")) == ["a", "constant.2", "swapped"]
+    assert sorted(pirx.load(tmp_path / "m.safetensors")) == ["a", "constant.2", "swapped"]
     for name, array in program.parameters.items():
         np.testing.assert_array_equal(loaded.parameters[name], array)
         assert loaded.parameters[name].flags.writeable

@@ -101,9 +101,7 @@ def test_a_folder_or_a_pipe_is_not_replaced(tmp_path):
 
 
 def test_someone_elses_safetensors_file_is_left_alone(tmp_path):
-    import safetensors.numpy
-
-    safetensors.numpy.save_file({"w": np.ones(3)}, tmp_path / "m.safetensors")
+    pirx.save({"w": np.ones(3)}, tmp_path / "m.safetensors")
     before = (tmp_path / "m.safetensors").read_bytes()
     with pytest.raises(FileExistsError, match="not the weights of a pirx program"):
         pirx.serialize_program(model(1), tmp_path / "m.json")
