@@ -157,7 +157,7 @@ class Differentiator(Rebuilder):
                 self.builder.location = op.location
                 if op.regions:
                     (self._backward_if if op.name == "if" else self._backward_while)(op, gradients)
-                elif calls_python(op):
+                elif calls_python(op) or len(op.results) > 1:
                     raise no_derivative(op)
                 else:
                     self._backward_primitive(op, gradients[op.result()], gradients)

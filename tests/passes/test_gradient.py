@@ -62,7 +62,12 @@ def is_differentiable(case):
     }
     takes_floats = any(value.type.dtype.kind == "f" for value in case.program.inputs)
     gives_floats = any(value.type.dtype.kind == "f" for value in case.program.outputs)
-    return dtypes == {"float64"} and takes_floats and gives_floats and case.primitive not in ("stop_gradient", "call")
+    return (
+        dtypes == {"float64"}
+        and takes_floats
+        and gives_floats
+        and case.primitive not in ("stop_gradient", "call", "draw")
+    )
 
 
 CASES = [case for case in sample_cases() if is_differentiable(case)]
@@ -218,3 +223,11 @@ def test_refusals_say_why(tmp_path):
     pirx.serialize_program(program, tmp_path / "m.json", trainable=False)
     with pytest.raises(ValueError, match="trainable=False"):
         pirx.grad(pirx.deserialize_program(tmp_path / "m.json"))
+
+
+@pytest.mark.parametrize("transform", [pirx.grad, pirx.passes.jvp])
+def test_a_draw_that_rejects_numbers_has_no_gradient(transform):
+    generator = np.random.default_rng(0)
+    program = pirx.trace(lambda shape: generator.standard_gamma(shape), pirx.Spec([], "float64"))
+    with pytest.raises(pirx.errors.UnsupportedError, match="`draw` has no gradient"):
+        transform(program)

@@ -13,8 +13,10 @@ from pirx.errors import OperandError, fault
 from pirx.ir import Effect, TensorType
 from pirx.ir.inference import Operand, Rule
 from pirx.ir.types import DTYPES, F64, I64, Array, DType
+from pirx.ops import basic
 from pirx.ops.generators import PCG_WORDS, TWISTER_WORDS, drawing, state_of
 from pirx.ops.primitive import Primitive, primitive, sample
+from pirx.ops.tensor import Tensor
 
 
 class Range(NamedTuple):
@@ -105,6 +107,11 @@ class Draw(Primitive):
         for length in (length for type_ in types for length in type_.shape):
             rule.same_size(length, size, "{} parameters are given for {} draws")
         return rule.tensor(state), TensorType(kind.dtype, (size,))
+
+    def check_data(self, state: Tensor, count: Tensor, *parameters: Tensor, distribution: str) -> None:
+        for given, allowed in zip(parameters, DISTRIBUTIONS[distribution].parameters, strict=True):
+            is_allowed = (given >= allowed.low) & (given <= allowed.high)
+            basic.check(is_allowed.all(), allowed.complaint, error="ValueError")
 
     def kernel(self, state: Array, count: Array, *parameters: Array, distribution: str) -> list[Array]:
         kind = DISTRIBUTIONS[distribution]

@@ -95,7 +95,7 @@ def iterate(items: Any) -> Iterator[Any]:
     if steps is not None:
         steps.length()  # a scalar is refused now, as Python would
         return new(StepIterator(steps))  # type: ignore[no-any-return]
-    if user_method(items, "__getitem__") and not hasattr(items, "__iter__"):
+    if user_method(items, "__getitem__") and not hasattr(type(items), "__iter__"):
         return iterate(call(prelude.sequences.by_index, items))
     if type(items) is dict and environment().is_live(items) and is_literal(tuple(items)):
         items = call(items.keys)
