@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN := $(VENV)/bin/python -m
 INSTALL := $(RUN) pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-sample test-all test-lowest lint bench fuzz docs
+.PHONY: demo test test-sample test-all test-lowest test-free-threaded lint bench fuzz docs
 
 demo: $(VENV)/.core
 	$(VENV)/bin/python examples/demo.py out
@@ -26,6 +26,11 @@ test-lowest: $(VENV)/.core
 	$(RUN) uv venv --quiet --clear --python $(VENV)/bin/python build/lowest
 	$(RUN) uv pip install --quiet --python build/lowest --resolution lowest-direct -e ".[test,onnx]"
 	build/lowest/bin/python -m pytest -q -n auto -m "not slow"
+
+# With the newest Python, without its GIL. It needs micromamba.
+test-free-threaded:
+	test -x build/python/bin/python || micromamba create -q -y -p ./build/python -c conda-forge python-freethreading=3.14
+	$(MAKE) test PYTHON=build/python/bin/python VENV=build/free-threaded
 
 lint: $(VENV)/.lint
 	$(RUN) ruff check .

@@ -14,7 +14,10 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from pirx import flags
-from pirx.api import calling  # noqa: F401  (it registers how traced code calls a Program)
+from pirx.api import (
+    calling,  # noqa: F401  (it registers how traced code calls a Program)
+    sent_source,
+)
 from pirx.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from pirx.ir import Operation, Program
 from pirx.ir.source_digests import record_sources
@@ -144,17 +147,22 @@ class Jitted(Dispatcher):
         name = getattr(self, "__qualname__", "")
         is_decorator = getattr(sys.modules.get(self.__module__), name, None) is self
         if not is_decorator:
-            return Jitted, (self.function, *self._options)
+            return _arrived, (self.function, sent_source.texts_of(self.function), *self._options)
         if self.__module__ != "__main__" or not isinstance(self.function, FunctionType):
             return name
         # `pickle` finds the function by this name. Others, whose workers have no such script, send its code.
         self.function.__qualname__ = f"{name}.function"
-        return _rejoined, (self.function, name, *self._options)
+        return _rejoined, (self.function, name, sent_source.texts_of(self.function), *self._options)
 
 
-def _rejoined(function: FunctionType, name: str, static: Collection[str], backend: Backend) -> Jitted:
+def _arrived(function: Any, texts: sent_source.Texts, static: Collection[str], backend: Backend) -> Jitted:
+    sent_source.restore(function, texts)
+    return Jitted(function, static, backend)
+
+
+def _rejoined(function: FunctionType, name: str, *others: Any) -> Jitted:
     known = getattr(sys.modules.get(function.__module__), name, None)
-    return known if isinstance(known, Jitted) and known.function is function else Jitted(function, static, backend)
+    return known if isinstance(known, Jitted) and known.function is function else _arrived(function, *others)
 
 
 class _JittedMethod(functools.partial[Any]):

@@ -6,6 +6,7 @@ import ctypes
 import functools
 import importlib
 import math
+import os
 import struct
 import traceback
 import weakref
@@ -28,6 +29,7 @@ from pirx.native.target import host_target
 from pirx.ops.call_forms import parse_results
 from pirx.ops.primitive import definition_of
 from pirx.ops.primitives.calls import Call
+from pirx.progress import showing
 from pirx.runtime.plans import cached_plan, make_plan
 
 Host = tuple[Compiler, ctypes.PyDLL]
@@ -93,6 +95,11 @@ def _load(path: Path) -> ctypes.PyDLL:
         return ctypes.PyDLL(str(path))
     except OSError as error:
         raise CompileError(f"the compiled code does not load: {error}") from None
+
+
+def _unload(library: ctypes.PyDLL) -> None:
+    close = ctypes.CDLL("kernel32").FreeLibrary if os.name == "nt" else ctypes.pythonapi.dlclose
+    close(ctypes.c_void_p(library._handle))
 
 
 @functools.cache
@@ -178,9 +185,10 @@ class Executable:
 
     def __init__(self, program: Program, host: Host, threads: int | None, profiles: bool = False) -> None:
         compiler, self._host = host
-        plan = make_plan(program, compiler.target, True) if profiles else cached_plan(program, compiler.target)
-        translation = plan.translation
-        library = _load(compiler.library(translation.files, translation.source))
+        with showing("compiling"):
+            plan = make_plan(program, compiler.target, True) if profiles else cached_plan(program, compiler.target)
+            translation = plan.translation
+            library = _load(compiler.library(translation.files, translation.source))
         self._inputs, self._returns_list = program.inputs, plan.returns_list
         self._input_kinds = translation.inputs
         self._weights, self._profiled = translation.weights, translation.profiled
@@ -199,6 +207,7 @@ class Executable:
         )
         # A run in progress keeps `self` alive through its Session. At exit, a daemon thread may still be in one.
         weakref.finalize(self, self._host.px_python_release, ctypes.byref(self._model)).atexit = False
+        weakref.finalize(self._model, _unload, library).atexit = False  # each function keeps the model
         self.set_parameters({name: program.parameters[name] for name in plan.parameters})
 
     def set_parameters(self, parameters: Mapping[str, Array]) -> None:

@@ -20,6 +20,7 @@ from pirx.ir.location import source_location
 from pirx.ir.program import gc_paused
 from pirx.ir.structure import LEAF, flatten, split
 from pirx.ir.types import type_of
+from pirx.progress import showing
 from pirx.tracing.carrying import carry_state, trace_runs
 from pirx.tracing.cleanup import drop_bookkeeping
 from pirx.tracing.core.containers import contents_of, reachable
@@ -36,6 +37,7 @@ from pirx.tracing.values.lifting import ARRAYS, NUMBERS, require_untouched_origi
 from pirx.tracing.values.traced import Traced
 
 _EXTRA_FRAMES = 60 * MAX_NESTING
+_limits_before: list[int] = []
 Take = Callable[[int, str, Any], tuple[Structure | None, Any]]
 """From an argument's position, name and value to its structure, if the program takes it, and what the function gets."""
 
@@ -72,7 +74,7 @@ class Capture:
 
     def run(self) -> Program:
         plan, failure, undo = Plan(), None, list[Callable[[], Any]]()
-        with _deep_recursion(), gc_paused(), ExitStack() as unless_kept:
+        with showing("tracing"), _deep_recursion(), gc_paused(), ExitStack() as unless_kept:
             unless_kept.callback(lambda: [step() for step in reversed(undo)])
             while True:
                 trace = open_trace(Program(), plan, self.varying)
@@ -208,12 +210,15 @@ def capture(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
 
 @contextmanager
 def _deep_recursion() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
+    """The limit is the whole process's, so only the last trace to end puts it back."""
+    _limits_before.append(limit := (_limits_before[:1] or [sys.getrecursionlimit()])[0])
     sys.setrecursionlimit(max(limit, 1000 + _EXTRA_FRAMES))
     try:
         yield
     finally:
-        sys.setrecursionlimit(limit)
+        _limits_before.pop()
+        if not _limits_before:
+            sys.setrecursionlimit(limit)
 
 
 def argument_names(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:

@@ -449,3 +449,20 @@ def test_a_call_that_python_rejects_does_not_leave_the_function_in_python():
         spread(X)
     size = 2
     assert spread(X)[0] == 0.5 and spread.program is not None
+
+
+def test_an_object_with_a_hook_is_iterated_by_its_own_index():
+    class Pair:
+        gain = 1.5
+
+        def __getattr__(self, name):
+            return len(name)
+
+        def __getitem__(self, at):
+            return [self.gain, 1][at]
+
+    pair = Pair()
+    scaled = jit(lambda x: x * sum(pair))
+    assert scaled(1.0) == 2.5
+    pair.gain = 3.0
+    assert scaled(1.0) == 4

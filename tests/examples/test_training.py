@@ -32,6 +32,14 @@ def test_two_dask_workers_start_on_an_empty_compile_cache(tmp_path):
     assert any((tmp_path / "cache").iterdir())
 
 
+def test_dask_blocks_compile_once_on_a_machine(tmp_path):
+    log, compiler = tmp_path / "log", tmp_path / "cc"
+    compiler.write_text(f'#!/bin/sh\ncase "$*" in *program.c*) echo >> "{log}";; esac\nexec cc "$@"\n')
+    compiler.chmod(0o755)
+    assert "16 blocks match" in run("dask_blocks.py", CC=str(compiler), PIRX_CACHE_DIR=str(tmp_path / "cache"))
+    assert log.read_text() == "\n\n"  # the function, and the library that Python calls it through
+
+
 def test_the_pendulums_parameters_are_found(tmp_path):
     said = run("fit_pendulum.py", tmp_path / "fit.png", MPLBACKEND="agg")
     length, friction = map(float, re.search(r"length ([\d.]+) m and friction ([\d.]+)", said).groups())

@@ -147,7 +147,6 @@ def test_a_slow_compile_shows_progress_only_on_a_terminal(tmp_path, monkeypatch,
     (tmp_path / "slow-cc").write_text('#!/bin/sh\nsleep 0.7\nexec cc "$@"\n')
     (tmp_path / "slow-cc").chmod(0o700)
     monkeypatch.setenv("PIRX_CACHE_DIR", str(tmp_path))
-    monkeypatch.setenv("TERM", "xterm")
     compiler = toolchain.Compiler((str(tmp_path / "slow-cc"),), GENERIC)
     compiler.library([], "int piped;")
     assert capsys.readouterr().err == ""
@@ -155,7 +154,7 @@ def test_a_slow_compile_shows_progress_only_on_a_terminal(tmp_path, monkeypatch,
     with open(screen, "rb", buffering=0) as shown, open(terminal, "w") as stream, contextlib.redirect_stderr(stream):
         compiler.library([], "int watched;")
         os.set_blocking(screen, False)
-        assert b"compiling native code" in shown.read()
+        assert b"pirx: compiling, 1 s" in shown.read()
 
 
 @pytest.mark.slow

@@ -1,17 +1,24 @@
 """pirx in a long-lived process, and beside other processes."""
 
+import contextlib
+import gc
+import io
 import os
 import pickle
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import cloudpickle
 import numpy as np
 import pytest
 
 import pirx
+from pirx import progress
 from pirx.native.build import toolchain
+
+ROOT = Path(__file__).parents[2]
 
 
 def run_script(folder, text, **environment):
@@ -123,3 +130,61 @@ def test_the_default_thread_count_heeds_a_quota(tmp_path, monkeypatch, quota, co
     monkeypatch.setattr(toolchain, "_CPU_QUOTA", tmp_path / "cpu.max")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
     assert toolchain.usable_cores() == cores
+
+
+def test_a_library_is_unloaded_with_its_last_user():
+    def libraries():
+        gc.collect()
+        return {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines() if "/px-" in line}
+
+    program = pirx.trace(lambda x: x * 12345.5, pirx.Spec(["n"]))
+    double(np.ones(1))
+    before, sessions = libraries(), [pirx.Session(program, "native") for _ in range(2)]
+    (own,) = libraries() - before
+    del sessions[0]
+    assert own in libraries()
+    large = sessions.pop().run(np.ones(1 << 20, np.float32))
+    assert own not in libraries() and large.min() == 12345.5
+
+
+def test_a_long_trace_shows_progress_in_jupyter(monkeypatch):
+    cell = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    monkeypatch.setattr(progress, "_TICK_SECONDS", 0.001)
+    with contextlib.redirect_stderr(cell):
+        pirx.trace(lambda x: [np.cov(x + shift) for shift in range(20)], pirx.Spec(["n", 3]))
+    assert cell.getvalue().startswith("\rpirx: tracing, 0 s") and cell.getvalue().endswith("   \r")
+
+
+def test_a_short_soak():
+    subprocess.run([sys.executable, "-m", "tests.support.soak", "2"], cwd=ROOT, check=True, timeout=150)
+
+
+@pytest.mark.slow
+def test_threads_under_the_sanitizer():
+    runtime = subprocess.run(["gcc", "-print-file-name=libtsan.so"], capture_output=True, text=True).stdout.strip()
+    script = "import os; del os.environ['LD_PRELOAD']; from tests.support.soak import soak; print(soak(5, False)[0])"
+    setting = ["CC=gcc -fsanitize=thread", f"LD_PRELOAD={runtime}", "OPENBLAS_NUM_THREADS=1"]
+    only_pirx = "TSAN_OPTIONS=ignore_interceptors_accesses=1"
+    command = ["setarch", "-R", "env", *setting, only_pirx, sys.executable, "-W", "error", "-c", script]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert (done.returncode, done.stderr) == (0, "") and int(done.stdout) > 0
+
+
+def test_a_worker_gets_the_source_that_it_needs_and_no_more(tmp_path):
+    script = """
+    import cloudpickle
+    TOKEN = "not for workers"
+    class Halver:
+        def halved(self, x):
+            return x / 2 if x.max() > 1 else x
+    @pirx.jit(backend="numpy")
+    def settle(x):
+        while x.max() > 1:
+            x = Halver().halved(x)
+        return x
+    open("sent", "wb").write(cloudpickle.dumps(settle))
+    """
+    run_script(tmp_path, script)
+    (tmp_path / "script.py").unlink()
+    sent = (tmp_path / "sent").read_bytes()
+    assert pickle.loads(sent)(np.array([6.0])).tolist() == [0.75] and b"not for workers" not in sent

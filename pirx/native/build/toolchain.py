@@ -15,7 +15,6 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from pirx.errors import CompileError, PirxWarning
 from pirx.native.build import cache
 from pirx.native.build.sources import FOLDERS, source_files, sources_digest
 from pirx.native.target import Target, host_processor
+from pirx.progress import showing
 
 FLAGS = (
     "-std=gnu11",
@@ -142,7 +142,7 @@ class Compiler:
                 raise NoCompilerError(f"no C compiler works, and the cache lacks this program. {_ADVICE}")
             generated, compiled = to.with_name("program.c"), to.with_name("program.o")
             generated.write_text(source, encoding="ascii")
-            with _progress(), ThreadPoolExecutor(usable_cores()) as workers, _Tools() as tools:
+            with showing("compiling"), ThreadPoolExecutor(usable_cores()) as workers, _Tools() as tools:
                 own = workers.submit(tools.run, self.line(*effort, "-c", generated, "-o", compiled))
                 objects = list(workers.map(functools.partial(self._object, tools), files))
                 own.result()
@@ -159,25 +159,6 @@ def usable_cores() -> int:
         quota, period = map(int, _CPU_QUOTA.read_text().split())
         cores = min(cores, math.ceil(quota / period))
     return cores
-
-
-@contextmanager
-def _progress() -> Iterator[None]:
-    """On a terminal, say what is going on once it has taken a second."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield
-        return
-    from rich.console import Console
-
-    status = Console(stderr=True).status("pirx: compiling native code, which is then cached")
-    timer = threading.Timer(1, status.start)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()
-        status.stop()
 
 
 def zig_command() -> tuple[str, ...] | None:
