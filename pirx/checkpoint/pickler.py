@@ -35,7 +35,7 @@ class _Pickler(pickle._Pickler):
     def save_global(self, obj: Any, name: str | None = None) -> None:
         """Users know to pass `load` their own classes, but not that the standard library's or NumPy's need it too."""
         spelt = name or obj.__qualname__
-        module = pickle.whichmodule(obj, spelt)
+        module = pickle.whichmodule(obj, spelt)  # type: ignore[attr-defined]
         package = module.partition(".")[0]
         if (package == "numpy" or package in sys.stdlib_module_names) and not is_known(module, spelt):
             if spelt.startswith("_") or obj in (getattr, type):

@@ -19,7 +19,7 @@ _PIECE_BYTES = 1 << 24
 # In the order in which tensors are laid out: the widest first, so that each is aligned.
 _CODES = ("U64", "I64", "F64", "F32", "U32", "I32", "F16", "U16", "I16", "I8", "U8", "BOOL")
 _WRITTEN = {DTYPES[code.lower()]: code for code in _CODES}
-_READ = {code: dtype.newbyteorder("<") for dtype, code in _WRITTEN.items()} | {
+_READ: dict[str, Any] = {code: dtype.newbyteorder("<") for dtype, code in _WRITTEN.items()} | {
     "BF16": np.dtype("<u2"),
     "C64": np.dtype("<c8"),
 }

@@ -10,8 +10,8 @@ import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
-from typing import IO
 
 from pirx.errors import ArgumentError, ExistingFileError, FileFormatError, MissingFileError
 from pirx.ir.types import Array
@@ -31,9 +31,9 @@ def summary(tensors: Mapping[str, Array]) -> tuple[str, int]:
     return digest.hexdigest(), size
 
 
-def _checksum(file: IO[bytes]) -> str:
+def _checksum(file: FileIO) -> str:
     file.seek(0)
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _matching(candidate: Path, path: Path, sha256: str, size: int) -> dict[str, Array]:
