@@ -466,3 +466,16 @@ def test_an_object_with_a_hook_is_iterated_by_its_own_index():
     assert scaled(1.0) == 2.5
     pair.gain = 3.0
     assert scaled(1.0) == 4
+
+
+def test_an_array_fills_a_percent_template(capsys):
+    def checked(x):
+        print("got %r" % x)  # noqa: UP031
+        if x.min() < 0:
+            raise ValueError("%s has a negative element" % x)  # noqa: UP031
+        return np.cross(np.outer(x[:3], x), np.eye(4, 3), axisa=0, axisc=0)
+
+    jitted = jit(checked)
+    assert difference(jitted(X), checked(X)) == "" and capsys.readouterr().out == f"got {X!r}\n" * 2
+    with pytest.raises(ValueError, match="has a negative element"):
+        jitted(-X)

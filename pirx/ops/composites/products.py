@@ -128,11 +128,12 @@ def kron(a: Any, b: Any) -> Tensor:
 
 
 @implements(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, *, axis: int = -1) -> Tensor:
-    a, b = (xp.moveaxis(x, static_int(axis, "an axis"), -1) for x in in_common_dtype(a, b))
+def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Tensor:
+    *axes, axisc = (static_int(own if axis is None else axis, "an axis") for own in (axisa, axisb, axisc))
+    a, b = (xp.moveaxis(x, own, -1) for x, own in zip(in_common_dtype(a, b), axes, strict=True))
     for x in (a, b):
         basic.require(x.shape[-1] == 3, "cross is supported for vectors of 3 elements, not {}", x.shape[-1])
-    return xp.moveaxis(a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]], -1, axis)
+    return xp.moveaxis(a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]], -1, axisc)
 
 
 @implements(np.trace, method="trace")

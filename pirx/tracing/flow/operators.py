@@ -173,7 +173,9 @@ def _by_their_classes(kind: str, a: Any, b: Any) -> Any:
             return same if kind == "Eq" else control.negate(same)
         is_numpys = kind != "Mult" and any(isinstance(side, np.generic | Traced) for side in (a, b))
         is_listed = all(is_numeric(side) or isinstance(side, tuple | list | range) for side in (a, b))
-        if _is_array(a) or _is_array(b) or (is_numeric(a) and is_numeric(b)) or (is_numpys and is_listed):
+        if kind == "Mod" and type(a) is str:  # it answers before an array is asked
+            result = _on_text(kind, a, b)
+        elif _is_array(a) or _is_array(b) or (is_numeric(a) and is_numeric(b)) or (is_numpys and is_listed):
             result = arrays.operate(array_function(kind), a, b)
         elif _is_sequence(a) or (kind == "Mult" and _is_sequence(b)):
             result = _on_sequences(kind, *((a, b) if _is_sequence(a) else (b, a)))
