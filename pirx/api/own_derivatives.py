@@ -54,6 +54,6 @@ def _call_with_derivative(function: WithDerivative, /, *args: Any) -> Any:
     return _steered(value, basic.broadcast_to(basic.cast(slope, value.dtype), value.shape), "same")
 
 
-model(with_derivative, "f(np.floor, max)(x)", reads_contents=False)(
+model(with_derivative, "f(np.floor, lambda v, t: t[0])(x)", reads_contents=False)(
     lambda fn, slope: with_derivative(fn, slope) if callable(fn) else DECLINED
 )

@@ -113,7 +113,7 @@ def test_no_traceback_keeps_a_view_of_freed_memory():
         session.run(np.ones((2, 3)))
     frames = [frame for frame, _ in traceback.walk_tb(caught.value.__traceback__)]
     assert caught.value.__context__ is None
-    assert not any({"operands", "args"} & frame.f_locals.keys() for frame in frames)
+    assert not any({"operands", "args"} & set(frame.f_locals) for frame in frames)
 
 
 def test_a_type_that_differs_from_the_sample_is_a_fault_and_then_python_answers():
@@ -246,7 +246,8 @@ def test_large_results_are_used_where_they_lie_and_then_freed():
             with pytest.raises(ZeroDivisionError):
                 fast(x, 2)
         gc.collect()
-        assert tracemalloc.get_traced_memory()[0] < x.nbytes
+        arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
+        assert sum(trace.size for trace in arrays.traces) < x.nbytes
     finally:
         tracemalloc.stop()
 

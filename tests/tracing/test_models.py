@@ -40,7 +40,7 @@ _ARGUMENTS = [
     (np.array([3.0, 1.0, -2.0, 1.5, -0.5]), np.eye(3) - 2, np.array([1, 1, 3]), 0.25, 2.75, 1, 6),
 ]
 #: Some models of these give no value to compare: they refuse, print, warn or log.
-_WITHOUT_A_VALUE = ("builtins", "logging", "warnings", "_warnings", "numpy")
+_WITHOUT_A_VALUE = ("builtins", "logging", "warnings", "_warnings", "_py_warnings", "numpy")
 
 
 def name_of(target):

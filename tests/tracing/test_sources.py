@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import runpy
 
 import numpy as np
 import pytest
@@ -140,3 +141,15 @@ def test_a_partial_with_bound_arrays():
 def test_bad_arguments(call, message):
     with pytest.raises(pirx.PirxError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("        x = x * 2", "    x = x * 2"), ("[x, x]", "(x, x)"), ("(x, 1)", "(x)(1)")]
+)
+def test_an_edit_that_keeps_every_name_is_seen(tmp_path, old, new):
+    source = "def f(x):\n    if x > 0:\n        x = x + 1\n        x = x * 2\n    return [x, x], max(x, 1)\n"
+    (path := tmp_path / "model.py").write_text(source)
+    function = runpy.run_path(path)["f"]
+    path.write_text(source.replace(old, new))
+    with pytest.raises(TraceError, match="changed since it was imported"):
+        pirx.trace(function, 1.0)

@@ -61,11 +61,17 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
     return xp.concatenate(parts, None, dtype=steps.dtype)
 
 
+_UNWRAPS_IN_FLOATS = np.lib.NumpyVersion(np.__version__) >= "2.6.0"
+"""Before, the steps between integers could wrap around."""
+
+
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Tensor:
     p = as_array(p)
     if result_type(p, period).kind != "f":
         raise UnsupportedError("np.unwrap is supported for floats, or with a `period` that is one")
+    if _UNWRAPS_IN_FLOATS:
+        p = cast(p, result_type(p, period))
     axis, steps, half = axis_of(axis, p.ndim), diff(p, axis=axis), period / 2
     wrapped = (steps + half) % period - half
     wrapped = select((wrapped == -half) & (steps > 0), cast(half, wrapped.dtype), wrapped)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import copy
 import dis
+import functools
 import linecache
 import warnings
 from collections.abc import Iterator
-from functools import lru_cache
 from types import CodeType
 from typing import Any
 
 Function = ast.FunctionDef | ast.Lambda
-_TELLING = frozenset(
-    (*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare, dis.opmap["BINARY_OP"])
-)
+_UNTELLING = ("PUSH_NULL", "EXTENDED_ARG", "NOP", "NOT_TAKEN")
 
 
 class NotConvertibleError(Exception):
@@ -29,7 +28,7 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
-@lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=64)
 def _parse(text: str, path: str) -> tuple[dict[int, list[tuple[Function, str]]], list[CodeType]]:
     """A file's functions by first line, each with the name of the class around it, and its code objects."""
     with warnings.catch_warnings():
@@ -50,16 +49,20 @@ def _parse(text: str, path: str) -> tuple[dict[int, list[tuple[Function, str]]],
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
-    """The names, constants and operators of `code`, in order. Notebooks compile the same source to other opcodes."""
-    parts: list[Any] = []
-    for step in dis.get_instructions(code):
+    """All that `code` does, but for how it looks up a method, which differs where a notebook has compiled it."""
+    listing = dis.Bytecode(code)
+    steps = [step for step in listing if step.opname not in _UNTELLING]
+    place = functools.partial(bisect.bisect_left, [step.offset for step in steps])
+    handlers = listing.exception_entries  # type: ignore[attr-defined]
+    parts: list[Any] = [(place(entry.start), place(entry.end), place(entry.target)) for entry in handlers]
+    for step in steps:
         if isinstance(step.argval, CodeType):
-            parts += _fingerprint(step.argval)
-        elif step.opcode in _TELLING:
-            is_ordered = not isinstance(step.argval, frozenset)
-            parts.append(repr(step.argval) if is_ordered else sorted(map(repr, step.argval)))
-        elif "_IF_" in step.opname or step.opname.startswith(("UNARY_", "IS_OP", "CONTAINS_OP")):
-            parts.append(step.opname)
+            operand: Any = _fingerprint(step.argval)
+        elif step.opcode in dis.hasjrel:
+            operand = place(step.argval)
+        else:
+            operand = sorted(map(repr, step.argval)) if isinstance(step.argval, frozenset) else repr(step.argval)
+        parts.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand))
     return parts
 
 

@@ -25,7 +25,7 @@ from pirx.tracing.flow.steps import steps_of
 from pirx.tracing.models.prelude import iterators
 from pirx.tracing.values import prelude, tables
 from pirx.tracing.values.iterators import ENDLESS, Comprehension, StepIterator, Steps, TracedRange, plain, use_up
-from pirx.tracing.values.lifting import load, present, to_tensors
+from pirx.tracing.values.lifting import load, present, python_types, to_tensors
 from pirx.tracing.values.traced import Traced, number, python_bool
 
 pure("itertools")
@@ -165,6 +165,8 @@ def traced_accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -
 def traced_count(start: Any = 0, step: Any = 1) -> Any:
     if type(start) is type(step) is int:
         return new(itertools.count(start, step))
+    if bool in python_types(start) and type(step) is int and step == 1:  # Python then counts in C's integers
+        start = call(operator.add, start, 0)
     return call(iterators.counted, start, step)
 
 

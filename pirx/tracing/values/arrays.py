@@ -52,6 +52,7 @@ _KEEP_RANK_0 = (
     "cov",
     "pad",
     "tensordot",
+    *("block", "broadcast_arrays", "roll", "isin", "unique", "unique_all", "unique_inverse"),
     *CONVERSIONS[:4],
 )
 
@@ -96,7 +97,7 @@ def wrap(result: Any, keeps_rank_0: bool = False) -> Any:
             return Traced.array(Tensor(result.content))
         return Traced.array(result) if result.ndim or keeps_rank_0 else number(result)
     if isinstance(result, tuple | list):
-        items = map(wrap, result)
+        items = (wrap(item, keeps_rank_0) for item in result)
         return list(items) if isinstance(result, list) else tuple.__new__(type(result), items)
     return {key: wrap(item) for key, item in result.items()} if isinstance(result, dict) else result
 
@@ -109,6 +110,8 @@ def call_composite(
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if isinstance(out, tuple) or (out is None and mask is not True):
         raise refusal(f"`{name}` is given several outputs, or `where=` with none", "Pass one array as `out=`.")
+    if name == "trim_zeros" and not is_numeric(present([*args, kwargs.get("filt")][0])):
+        raise refusal("`trim_zeros` gives the class that it is given", "Pass it an array.")
     if name == "nan_to_num" and not kwargs.pop("copy", True):
         out = args[0]
     if name == "squeeze" and len(args) == 1 and not kwargs and (plan := current().plan) and plan.has_fixed_sizes:
@@ -140,9 +143,11 @@ def call_composite(
             overlap.require_apart(f"`{name}`", to_traced(target), others)
         return to_traced(target).write(result)
     if out is not None:
+        if isinstance(result, tuple):
+            raise refusal(f"`{name}` has several results, and is given `out=`", "Assign its results.")
         if name in overlap.UNBUFFERED:
             overlap.require_apart(f"`{name}`", to_traced(out), [*args, *kwargs.values()])
-        is_cast_last = is_ufunc or name in _CAST_LAST or kwargs.get("dtype") is not None
+        is_cast_last = (is_ufunc and name in vars(np)) or name in _CAST_LAST or kwargs.get("dtype") is not None
         if not is_cast_last and as_tensor(result).dtype != out.dtype:
             raise refusal(f"`{name}` may compute in the dtype of `out=`, which is not its own", "Pass `dtype=` too.")
         _store(to_traced(out), as_tensor(result), mask)
@@ -154,8 +159,10 @@ def call_composite(
         return complex_arrays.part_view(to_traced(source), name)
     if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(name, source, args, kwargs, result):
         return _aliased(name, composite, to_traced(source), args, kwargs, result)
-    if name in ("real", "imag", "conjugate") and getattr(source, "is_weak", False) and not is_ufunc:
+    if name in ("real", "imag", "conjugate", "isreal") and getattr(source, "is_weak", False) and not is_ufunc:
         result = Tensor(result.content, weak=True)
+    if name == "imag" and is_array:
+        return wrap(result, keeps_rank_0=True)
     wrapped = wrap(result, name in _KEEP_RANK_0 or (name in _WRAP_NUMBERS and getattr(source, "is_weak", False)))
     if name.startswith("diag_indices"):
         return wrapped[:1] * len(wrapped)
@@ -182,6 +189,8 @@ def _order(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
 def _is_copy(name: str, source: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> bool:
     """Whether a function that may give a view is sure not to, for these arguments."""
     if isinstance(source, Traced) and source.storage is None and isinstance(result, Tensor):
+        return True
+    if name == "flip" and not source.ndim:  # it gives a scalar
         return True
     if name == "diff":  # of order 0, it is its argument
         return bool([*args[1:], kwargs.get("n", 1)][0])
@@ -211,7 +220,9 @@ def _aliased(
     keeps_memory = source.is_contiguous or (name == "reshape" and source.ndim < 2)
     takes_many = name.startswith("atleast") and len(args) > 1
     if not args or takes_many or not (composite.aliasing == "view" or (is_reshape and keeps_memory)):
-        return _overlapping(wrap(result, keeps_rank_0=is_reshape), [source] if is_reshape else [source, *args])
+        return _overlapping(
+            wrap(result, keeps_rank_0=is_reshape or name in _KEEP_RANK_0), [source] if is_reshape else [source, *args]
+        )
     rest, named = to_tensors(args[1:]), {key: to_tensors(item) for key, item in kwargs.items()}
 
     def view(tensor: Tensor, pick: Callable[[Any], Tensor]) -> Traced:
