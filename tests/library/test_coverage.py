@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 import pytest
 
-import pirx.tracing.models  # noqa: F401
+import pirx.tracing.models
 from pirx.ops.dispatch import FUNCTIONS, find
 from pirx.tracing.core.registry import MODELS
 from tests.support.twins import difference
