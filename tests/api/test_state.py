@@ -3,6 +3,8 @@
 import collections
 import copy
 import functools
+import logging
+import warnings
 
 import numpy as np
 import pytest
@@ -176,3 +178,35 @@ def test_print_happens_on_each_call_and_in_order(capsys):
             function(vector.copy())
         printed.append(capsys.readouterr().out)
     assert printed[0] == printed[1]
+
+
+def test_warnings_and_log_calls_happen_on_each_call_and_in_order(caplog):
+    logger, x = logging.getLogger("model"), np.array([1.0, -2.0, 3.0, -4.0])
+
+    def complain(value, level):
+        if value < 0:
+            warnings.warn(f"{value:.1f} is negative", RuntimeWarning, stacklevel=level)
+
+    def function(x):
+        for at, value in enumerate(x):
+            logger.warning("%d of %s", at, x)
+            x[at] *= 2
+            complain(value, 1)
+            complain(value, 2)
+            complain(value, 3)
+        logging.error(f"{x.sum()} in all")
+
+    def story(function):
+        caplog.clear()
+        with warnings.catch_warnings(record=True, action="always") as found:
+            function(x.copy()), function(-x[1:])
+        logged = [(each.name, each.levelname, each.lineno, each.funcName, each.message) for each in caplog.records]
+        return logged, [(str(each.message), each.category, each.filename, each.lineno) for each in found]
+
+    assert story(pirx.jit(function, backend="numpy")) == story(function)
+    jitted = pirx.jit(function)
+    story(jitted)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(RuntimeWarning):
+        warnings.simplefilter("error", RuntimeWarning)
+        jitted(x)
+    assert x.tolist() == [2, -4, 3, -4]

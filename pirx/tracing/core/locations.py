@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import traceback
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,34 @@ def here() -> Location:
     while frame.f_back is not None and not is_user_file(frame.f_code.co_filename):
         frame = frame.f_back
     return source_location(frame.f_code.co_filename, frame.f_lineno)
+
+
+class Caller(NamedTuple):
+    path: str
+    line: int
+    name: str
+    module: str
+
+
+def callers() -> list[Caller]:
+    """The stack of the traced function as Python would have it, innermost first. A block is part of its function."""
+    found, line = list[Caller](), 0
+    for frame, at in traceback.walk_stack(sys._getframe()):
+        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+        if module == "pirx.tracing.capture":
+            break
+        if not is_pirx_file(code.co_filename):
+            line = line or at
+            if not code.co_name.startswith("."):
+                found.append(Caller(code.co_filename, line, code.co_name, module))
+                line = 0
+    return found
+
+
+def own_frames() -> int:
+    """How many frames are pirx's, from the caller's outwards."""
+    paths = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return next((count for count, path in enumerate(paths) if not is_pirx_file(path)), 0)
 
 
 def raised_at(error: BaseException) -> Location:

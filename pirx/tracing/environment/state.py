@@ -56,7 +56,7 @@ class State:
         self._count = Variable(".printed", CellType(0))
 
     def printed(self, plan: Hashable, show: Callable[[Any, Any, Any], None]) -> tuple[list[Any], Variable]:
-        """The rows of the `print` calls that have this `plan`, and the count of all rows."""
+        """The rows of the prints, warnings or log calls that have this `plan`, and the count of all rows."""
         births, root = current().births, current().root
         rows = self._rows.setdefault(plan, [])
         births |= {id(item): (item, root) for item in (rows, self._count.cell)}

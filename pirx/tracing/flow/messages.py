@@ -55,7 +55,7 @@ def _filled(template: str, *values: Any) -> str:
     return template % values
 
 
-def _as_now(value: Any) -> Any:
+def as_now(value: Any) -> Any:
     """What later writes leave alone."""
     return (
         Traced.array(to_traced(value).read())
@@ -90,7 +90,7 @@ def format_field(value: Any, conversion: str, spec: Any) -> Any:
     if not is_numeric(value):
         return Message([f"<{type(value).__name__}>"])
     held = to_traced(value).held()
-    return Message([repr(to_traced(value)) if held.ndim else held], (str.format, template, _as_now(value), spec))
+    return Message([repr(to_traced(value)) if held.ndim else held], (str.format, template, as_now(value), spec))
 
 
 def fill_template(template: str, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Message:
@@ -111,7 +111,7 @@ def fill_template(template: str, args: Sequence[Any], kwargs: dict[str, Any] | N
         text = _PERCENT_FIELD.sub("%s", template) % tuple(map(Field, args))
     else:
         text = template.format(*map(Field, args), **{name: Field(value) for name, value in kwargs.items()})
-    recipe = None if kwargs else (_filled if kwargs is None else str.format, template, *map(_as_now, args))
+    recipe = None if kwargs else (_filled if kwargs is None else str.format, template, *map(as_now, args))
     return Message((part for pair in zip(text.split(_HOLE), [*shown, ""], strict=False) for part in pair), recipe)
 
 
