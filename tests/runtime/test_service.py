@@ -17,6 +17,9 @@ import pytest
 import pirx
 from pirx import progress
 from pirx.native.build import toolchain
+from pirx.native.target import GENERIC
+from pirx.runtime.plans import make_plan
+from tests.support.twins import module_of
 
 ROOT = Path(__file__).parents[2]
 
@@ -188,3 +191,15 @@ def test_a_worker_gets_the_source_that_it_needs_and_no_more(tmp_path):
     (tmp_path / "script.py").unlink()
     sent = (tmp_path / "sent").read_bytes()
     assert pickle.loads(sent)(np.array([6.0])).tolist() == [0.75] and b"not for workers" not in sent
+
+
+def test_a_size_that_keeps_growing_takes_linear_code():
+    def grown(count):
+        lines = "".join(f"    x = np.concatenate([x, x[x > {count - at}][:2]])\n" for at in range(count))
+        function = module_of(f"import numpy as np\ndef f(x):\n{lines}    return x").f
+        return function, pirx.trace(function, pirx.Spec(["n"], "int64"))
+
+    (function, short), (_, long), x = grown(15), grown(30), np.arange(9)
+    assert pirx.Session(short, "native").run(x).tolist() == function(x).tolist()
+    sizes = [len(make_plan(program, GENERIC).translation.source) for program in (short, long)]
+    assert sizes[1] < 2.2 * sizes[0]

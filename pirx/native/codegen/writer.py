@@ -24,6 +24,7 @@ from pirx.native.codegen.scalars import held_type, integer_literal
 MAX_FAULT_VALUES = 32  # as in csrc/runtime/runtime.h
 _MAX_ELEMENTS = 2**40
 _MAX_HOT_LINES = 2500
+_FEW_TERMS, _RECENT = 6, 64
 _VECTOR_FUNCTIONS = re.compile(r"px_(exp|log)_f64\(")
 
 
@@ -154,9 +155,24 @@ class Writer:
         if isinstance(dim, int):
             return integer_literal(dim)
         if dim not in self._known:
-            code = dims.fold(dim, integer_literal, self._symbol, lambda kind, a, b: f"px_{kind}_i64({a}, {b})")
+            code = dims.fold(
+                self._shortened(dim), integer_literal, self._symbol, lambda kind, a, b: f"px_{kind}_i64({a}, {b})"
+            )
             self._known[dim] = self.variable(I64, code).code
         return str(self._known[dim])
+
+    def _shortened(self, dim: Dim) -> Dim:
+        """A long sum from one that was just worked out. Else a size that keeps growing would take quadratic code."""
+        if isinstance(dim, int) or len(dim.terms) <= _FEW_TERMS:
+            return dim
+        for base in list(itertools.islice(reversed(self._known), _RECENT)):
+            if isinstance(base, dims.Expr) and abs(len(dim.terms) - len(base.terms)) <= 2:
+                monomial, coefficient = next(iter(base.terms.items()))
+                factor = dim.terms.get(monomial, 0) // coefficient
+                rest = dim - factor * base
+                if isinstance(rest, int) or len(rest.terms) <= 2:
+                    return factor * self.as_dim(Scalar(I64, self._known[base])) + rest
+        return dim
 
     def scalar(self, dim: Dim) -> Scalar:
         return Scalar(I64, self.size(dim), dim if isinstance(dim, int) else None)
@@ -181,7 +197,7 @@ class Writer:
         def number(value: int) -> str:
             return integer_literal(value) if -(2**63) <= value < 2**63 else "(overflowed = 1)"
 
-        return dims.fold(dim, number, lookup, apply)
+        return dims.fold(self._shortened(dim), number, lookup, apply)
 
     def checked_size(self, dim: Dim, operands: Sequence[Any] = ()) -> str:
         """A size from an op's rule, which may name its `operands`. It faults if it is past 64 bits."""
