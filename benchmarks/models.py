@@ -136,10 +136,10 @@ def measure(folder, paddle_models):
             contenders = [_checked(model, program, 1, theirs()), theirs, spin]
             if host_target() != AVX2 and AVX2 in supported_targets():
                 with mock.patch.dict(os.environ, PIRX_ISA=AVX2.name):
-                    contenders.append(_checked(model, program, 1, theirs()))
+                    narrow_spin, narrow_spun = _peak_meter()
+                    contenders += _checked(model, program, 1, theirs()), narrow_spin
             ours, peer, spinning, *narrow = race(*contenders, seconds=6)
-            note = "".join(f"{peer / seconds:.2f} with AVX2 alone" for seconds in narrow)
-            rows.append(Row(model.name, "ONNX Runtime", ours, peer, model.goal, note))
+            rows.append(Row(model.name, "ONNX Runtime", ours, peer, model.goal))
             if model.runs_on_two_threads:
                 pair = _checked(model, program, 2, theirs()), open_onnx(model.onnx, 2)(*model.inputs)
                 threaded.append(
@@ -148,9 +148,21 @@ def measure(folder, paddle_models):
                 del pair
             interpret(as_primitives(program), model.inputs, observer=(counter := _OperationCounter()))
             share = counter.total / ours / (spun / spinning)
-            costs.append([model.name, f"{share:.0%} of {spun / spinning / 1e9:.0f} GFLOP/s", duration(compiling)])
+            costs.append([model.name, f"{share:.0%} of {spun / spinning / 1e9:.0f} GFLOP/s"])
+            costs[-1] += (
+                f"{counter.total / narrow[0] / (narrow_spun / narrow[1]):.0%}" if narrow else "",
+                duration(compiling),
+            )
             costs[-1] += _opening_and_memory(model, folder / "inputs.npz")
-    header = ["Model", "Share of FMA peak", "First compile", "Load file", "Cached Session", "ONNX Runtime opens"]
+    header = [
+        "Model",
+        "Share of FMA peak",
+        "The same with AVX2",
+        "First compile",
+        "Load file",
+        "Cached Session",
+        "ONNX Runtime opens",
+    ]
     text = table([*header, "Peak memory", "ONNX Runtime's"], costs)
     return (
         rows + threaded,
