@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,9 +13,9 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
 EPILOGUE = """
-session = pirx.Session(pirx.load_program("settle.json"))
-x = np.float32([9, -2, 40])
-assert session.run(x).tolist() == settle(x).tolist() and "site-packages" in pirx.__file__
+session = pirx.Session(pirx.load_program("tracker.json"))
+assert [session.run([np.nan, 0]), session.run([1, 2])] == [1, 1] and tracker.place.tolist() == [1, 2]
+assert "site-packages" in pirx.__file__
 print(session.backend)
 """
 
@@ -52,10 +53,12 @@ def test_from_a_wheel_with_a_system_compiler_with_none_and_with_the_cc_extra(tmp
     environment.install(wheel)
     assert environment.example() == ("native", 0)
     assert (
-        "while"
-        in environment.run("pirx", "inspect", "settle.json", "--html", "page.html")[0]
+        "isnan"
+        in environment.run("pirx", "inspect", "tracker.json", "--html", "page.html")[0]
         + (tmp_path / "page.html").read_text()
     )
+    assert environment.example(system_compiler=False) == ("native", 0)  # from the cache
+    shutil.rmtree(tmp_path / "cache")
     assert environment.example(system_compiler=False) == ("numpy", 1)
     environment.install(f"{wheel}[cc]")
     assert environment.example(system_compiler=False) == ("native", 0)

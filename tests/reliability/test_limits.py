@@ -314,15 +314,16 @@ def test_onnx_tensors_that_ask_for_much(tmp_path, monkeypatch):
             made.external_data.add(key="location", value=location)
         return made
 
-    path, sparse = tmp_path / "m.onnx", SparseTensorProto(dims=[10**11])
+    values, indices = (helper.make_tensor("s", kind, [1], [0]) for kind in (TensorProto.FLOAT, TensorProto.INT64))
+    path, sparse = tmp_path / "m.onnx", SparseTensorProto(dims=[10**11], values=values, indices=indices)
     (tmp_path / "w.bin").write_bytes(bytes(2**20))
     for nodes, content, refusal in [
         ([], {"initializer": [tensor("w", [10**11])]}, "damaged"),
         ([], {"initializer": [tensor("w", [1] * 33)]}, "rank 33"),
         ([], {"initializer": [tensor("w", [10**11], "w.bin")]}, "truncated"),
         ([], {"initializer": [tensor(f"w{n}", [2**18], "w.bin") for n in range(2000)]}, "overlap"),
-        ([], {"sparse_initializer": [sparse]}, "sparse"),
-        ([helper.make_node("Constant", [], ["y"], sparse_value=sparse)], {}, "Sparse"),
+        ([], {"sparse_initializer": [sparse]}, "sparse tensors would become"),
+        ([helper.make_node("Constant", [], ["y"], sparse_value=sparse)], {}, "sparse tensors would become"),
         ([helper.make_node("Identity", [], [])] * 21, {}, "at most 20 ops"),
     ]:
         monkeypatch.setattr("pirx.interop.onnx.reader.MAX_OPS", 20)

@@ -173,7 +173,7 @@ def test_one_cache_under_races_damage_other_processors_and_no_right_to_write(tmp
 
     assert [finish(racer) for racer in [run() for _ in range(8)]] == [LAYERS_RESULT] * 8
     assert folder.stat().st_mode & 0o777 == 0o700
-    libraries = sorted(path for path in folder.iterdir() if path.suffix not in (".o", ".plan", ".sum", ".lock"))
+    libraries = sorted(path for path in folder.iterdir() if path.suffix not in (".o", ".plan", ".sum", ".lock", ".txt"))
     (plan,) = folder.glob("*.plan")
     assert len(libraries) == 2
 

@@ -81,6 +81,8 @@ def test_a_fork_during_a_first_call_does_not_hang(tmp_path):
 @pytest.mark.slow
 def test_an_interrupt_ends_the_compiler(tmp_path):
     text = """
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         pirx.jit(lambda x: x + 1)(1.0)
         open("slow", "w").close()
         try:

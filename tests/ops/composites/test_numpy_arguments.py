@@ -33,7 +33,7 @@ def test_no_argument_is_ignored_or_mishandled_in_many_more_calls():
 
 @pytest.mark.slow
 def test_random_calls_are_right_in_native_code():
-    sweep([0], "native", sample(numpy_calls.functions(), 40))
+    sweep([0], "native", sample(numpy_calls.functions(), 100))
 
 
 def call(function, *args, **options):
