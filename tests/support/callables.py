@@ -24,13 +24,13 @@ _MODULES = [
 ]
 _WEIGHTS = {"builtins": 6, "math": 3, "operator": 4, "itertools": 3, "numpy": 16, "numpy.linalg": 2, "scipy.special": 2}
 #: Not pure computation; or what it gives is an address, memory that was never set, or left open by its library.
-#: SciPy's `squareform` of an object drops references to it, and so crashes Python.
+#: SciPy's `squareform` of an object, and its `jnjnp_zeros`, can corrupt memory in plain Python.
 _LEFT_OUT = re.compile(
     r"open|input|print|exit|quit|help|breakpoint|copyright|credits|license|compile|eval|exec|globals|locals|vars|dir|"
     r"id|hash|ascii|unique_values|object|super|memoryview|call|.*(save|load|file|txt|regex|memmap|test|show|info$|config|seterr|bufsize|"
     r"printoptions|empty|masked_all|partition|backend|workers|context|include|set_|fromstring|_iters|Type$).*|ndarray|recarray|"
     r"new_class|make_dataclass|ellip_harm_2|ellip_normal|.*_cv|.*_ang1.*|.*_rad[12].*|clarkson_woodruff_transform|find|"
-    r"squareform"
+    r"squareform|jnjnp_zeros"
 )
 _ARGUMENTS = [
     *(
