@@ -35,7 +35,7 @@ from pirx.ops.composites.rearranging import running
 from pirx.ops.composites.subscripts import as_index, as_item, as_stored, update
 from pirx.ops.control import counted_loop
 from pirx.ops.dispatch import FUNCTIONS, implements
-from pirx.ops.tensor import Size, Tensor, apply, as_tensor
+from pirx.ops.tensor import Size, Tensor, apply, as_tensor, is_weak
 
 _F16, _U8 = DTYPES["f16"], DTYPES["u8"]
 #: A ufunc's primitives: to reduce numbers, to reduce bools, and to accumulate.
@@ -144,9 +144,13 @@ def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> Tensor:
     return update(a, indices, *((-value, "add") if ufunc is np.subtract else (value, ufunc.__name__)))
 
 
+_OUTER_KEEPS_NUMBERS_WEAK = np.add.outer(np.ones(1, "f4"), 1.0).dtype == np.float32  # from NumPy 2.6
+
+
 def _outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Tensor:
-    a, b = as_array(a), as_array(b)
-    result: Tensor = FUNCTIONS[ufunc].function(basic.expand_dims(a, range(a.ndim, a.ndim + b.ndim)), b, **options)
+    a, b = (as_tensor(x) if is_weak(x) and _OUTER_KEEPS_NUMBERS_WEAK else as_array(x) for x in (a, b))
+    spread = basic.expand_dims(a, range(a.ndim, a.ndim + b.ndim)) if a.ndim else a
+    result: Tensor = FUNCTIONS[ufunc].function(spread, b, **options)
     return result
 
 

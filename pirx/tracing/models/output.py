@@ -112,7 +112,8 @@ def _warned(category: type[Warning], caller: Caller | int, message: str) -> None
 
 
 def _may_raise(category: type[Warning]) -> bool:
-    return any(action == "error" and issubclass(category, cls) for action, _, cls, *_ in warnings.filters)
+    filters = getattr(warnings, "_get_filters", lambda: warnings.filters)()  # from 3.14, a context may have its own
+    return any(action == "error" and issubclass(category, cls) for action, _, cls, *_ in filters)
 
 
 @model(warnings.warn)
