@@ -8,15 +8,15 @@ import pirx
 from pirx.ops.dispatch import FUNCTIONS
 from tests.support import numpy_calls
 from tests.support.native import build
-from tests.support.sampling import RUN_ALL, sample
+from tests.support.sampling import RUN_ALL
 
 FINE = {"right", "refused", "rejected"}
 X = np.arange(1.0, 5.0)
 LARGEST, SMALLEST, WRAPPED = 2**63 - 1, -(2**63), np.uint64(2**64 - 1)
 
 
-def sweep(seeds, backend="numpy", functions=None):
-    functions = functions or numpy_calls.functions()
+def sweep(seeds, backend="numpy"):
+    functions = numpy_calls.functions()
     outcomes = collections.Counter(numpy_calls.outcome(f, seed, backend) for f in functions for seed in seeds)
     assert not outcomes.keys() - FINE
     assert outcomes["right"] > 2 * outcomes["refused"]
@@ -33,7 +33,7 @@ def test_no_argument_is_ignored_or_mishandled_in_many_more_calls():
 
 @pytest.mark.slow
 def test_random_calls_are_right_in_native_code():
-    sweep([0], "native", sample(numpy_calls.functions(), 100))
+    sweep([0], "native")
 
 
 def call(function, *args, **options):
