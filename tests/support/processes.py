@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 
 _FILE_EVENTS = ("open", "os.chmod", "os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir")
 
@@ -22,6 +23,7 @@ def was_killed(job, step):
     """Run `job` in another process, which is killed just before its `step`th call on the file system."""
 
     def watched():
+        tempfile.tempdir = private  # each wait for a lock that another test holds would count as a step
         calls = itertools.count()
 
         def hook(event, _):
@@ -31,6 +33,7 @@ def was_killed(job, step):
         sys.addaudithook(hook)
         job()
 
-    (code,) = exit_codes(watched)
+    with tempfile.TemporaryDirectory() as private:
+        (code,) = exit_codes(watched)
     assert code in (0, -signal.SIGKILL)
     return code != 0
