@@ -23,6 +23,7 @@ from pirx.ir import Operation, Program
 from pirx.ir.source_digests import record_sources
 from pirx.ir.types import type_of
 from pirx.passes.calls import as_snapshot
+from pirx.runtime.native import watcher
 from pirx.runtime.session import Backend, Session, require_backend
 from pirx.tracing import capture
 from pirx.tracing.core.containers import name_of
@@ -30,6 +31,7 @@ from pirx.tracing.core.registry import Family, model
 from pirx.tracing.core.trace import call
 from pirx.tracing.dispatch import Dispatcher, Runners
 from pirx.tracing.environment.inputs import Input
+from pirx.tracing.environment.sources import plain_watcher
 
 if TYPE_CHECKING:
     from pirx.inspector.explanation import Explanation
@@ -56,7 +58,9 @@ def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
 
 def compile_for(backend: Backend, program: Program, classes: Sequence[type]) -> Runners:
     session = Session(program, backend)
-    return Runners(session._exact_entry(classes), session.run)
+    return Runners(
+        session._exact_entry(classes), session.run, watcher if session.backend == "native" else plain_watcher
+    )
 
 
 def _standalone(traced: Program, inputs: Sequence[Input], hidden: Sequence[Any], shown: Sequence[int]) -> Program:
@@ -112,12 +116,12 @@ class Jitted(Dispatcher):
 
     def _program_at(self, key: int) -> Program | None:
         if not self.latest(key):
+            if any(trace.is_stateful for trace in self._traces):
+                raise UnsupportedError(
+                    "this function changes objects outside itself: `pirx.trace` gives a program with state"
+                )
             return None
         trace, *hidden = self.latest(key)
-        if trace.is_stateful:
-            raise UnsupportedError(
-                "this function changes objects outside itself: `pirx.trace` gives a program with state"
-            )
         program: Program = _standalone(trace.program, trace.inputs, hidden, trace.shown)
         shown = self._shown.get(id(trace))
         if (

@@ -12,6 +12,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -39,9 +40,10 @@ _HOST_FILES = ("python_entry.c", "pool.c", "runtime.c")
 _PYTHON_FUNCTIONS = (
     "Py_IncRef Py_DecRef PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyErr_NoMemory PyTuple_New "
     "PyTuple_SetItem PyTuple_GetItem PyBytes_AsString PyCapsule_New PyCapsule_GetPointer PyCFunction_NewEx "
-    "PyObject_CallFunction PyObject_CallObject PyFloat_AsDouble PyLong_AsLongLongAndOverflow"
+    "PyObject_CallFunction PyObject_CallObject PyFloat_AsDouble PyLong_AsLongLongAndOverflow PyBool_FromLong "
+    "PyDict_GetItemWithError PyObject_GetAttr PyFunction_GetCode PyErr_Occurred"
 )
-_NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyArray_Return": 76}
+_NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyArray_Scalar": 60}
 
 
 class _TensorKind(ctypes.Structure):
@@ -111,9 +113,9 @@ def _start_host(path: Path) -> ctypes.PyDLL:
     numpy_api = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     words = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value for name in _PYTHON_FUNCTIONS.split()]
     words += [numpy_api[index] for index in _NUMPY_FUNCTIONS.values()]
-    words += [id(np.ndarray), id(float), id(int), id(bool), id(NotImplemented), object.__basicsize__]
+    words += [*map(id, (np.ndarray, float, int, bool, dict, FunctionType, NotImplemented)), object.__basicsize__]
     host.px_python_start((ctypes.c_void_p * len(words))(*words))
-    host.px_python_function.restype = ctypes.py_object
+    host.px_python_function.restype = host.px_python_watcher.restype = ctypes.py_object
     return host
 
 
@@ -121,6 +123,17 @@ def host_compiler() -> Host:
     """Raises `CompileError` if no C compiler works."""
     compiler, path = find_compiler(host_target(), _HOST_FILES)
     return compiler, _start_host(path)
+
+
+def watcher(rows: Sequence[tuple[Any, str, Any]], absent: Any) -> Callable[[], bool]:
+    """A quick test that each dict's item, function's code or class's attribute is still the very value in its row.
+
+    A key that a dict lacks counts as `absent`.
+    """
+    words = [0 if part is absent else id(part) for row in [*rows, [absent] * 3] for part in row]
+    bound = struct.pack(f"{len(words)}P", *words), rows
+    is_unchanged: Callable[[], bool] = host_compiler()[1].px_python_watcher(ctypes.py_object(bound))
+    return is_unchanged
 
 
 def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:

@@ -31,7 +31,7 @@ from pirx.tracing.core.trace import active_trace, call
 from pirx.tracing.environment.arguments import take_argument
 from pirx.tracing.environment.inputs import Input
 from pirx.tracing.environment.reads import Environment
-from pirx.tracing.environment.sources import EQUALS, IS, LACKS, TYPE, Guard, Script, Source
+from pirx.tracing.environment.sources import EQUALS, IS, LACKS, TYPE, Guard, Script, Source, Watcher
 from pirx.tracing.partial_writes import store_lines, window
 from pirx.tracing.values.lifting import ARRAYS
 
@@ -68,6 +68,7 @@ class Runners(NamedTuple):
     exact: Callable[..., Any]
     """It gives NotImplemented, unless the inputs have the given classes and need no conversion."""
     general: Callable[..., Any]
+    watcher: Watcher
 
 
 Compile = Callable[[Program, Sequence[type]], Runners]
@@ -277,8 +278,9 @@ class Dispatcher:
         if (filling := captured.filling) is None:
             return [trace]
         receiver = next(iter(bound.arguments.values())) if self._is_method else None
-        self._forget_with(receiver)
-        self._latest[id(receiver) * self._is_method] = trace, *captured.outer.inputs.hidden
+        if not trace.is_stateful:
+            self._forget_with(receiver)
+            self._latest[id(receiver) * self._is_method] = trace, *captured.outer.inputs.hidden
         return [
             *[trace] * (captured.outer.before_filling is None),
             _in_python(names, filling.before_filling or (), filling, "it fills an empty cache"),
@@ -296,8 +298,7 @@ class Dispatcher:
             )
         trace = _Trace(names, guards, inputs, script, program=record_sources(program), is_stateful=results.is_stateful)
         trace.shown = [*range(captured.result_count), *range(len(results.outputs), len(results.outputs) + len(updates))]
-        for guard in guards:
-            script.check(guard)
+        watched = script.check_all(guards)
         passed = [script.variable(entry.source) for entry in inputs]
         returned = [f"s{at} = {script.variable(source)}" for at, source in enumerate(results.sources)]
         arrays = {entry.value.name: name for entry, name in zip(inputs, passed, strict=True) if entry.cls in ARRAYS}
@@ -318,11 +319,8 @@ class Dispatcher:
         ]
         stores = store_lines(flat, len(results.outputs), [(at, passed[at]) for at in updates], outputs)
         runners = self._compile(flat, [entry.cls for entry in inputs])
-        record = "".join(
-            f"{name}, "
-            for name, entry in zip(["trace", *passed], [None, *inputs], strict=True)
-            if not entry or entry.is_hidden
-        )
+        script.watch(watched, runners.watcher)
+        hidden = [name for name, entry in zip(passed, inputs, strict=True) if entry.is_hidden]
         finish = [
             f"[{', '.join(outputs)}] = outputs" if len(outputs) != 1 else f"{outputs[0]} = outputs",
             *returned,
@@ -330,8 +328,7 @@ class Dispatcher:
             *stores,
             *results.lines,
             *results.stores,
-            *(["key = id(args[0])", "if key not in latest: forget_with(args[0])"] if self._is_method else ["key = 0"]),
-            f"latest[key] = {record}",
+            *self._record_lines(trace, hidden),
             f"return {captured.result_code}",
         ]
         check = f"require_apart({written}, {by_name(arrays)})" if updates else ""
@@ -345,6 +342,14 @@ class Dispatcher:
         script.namespace |= {"run": runners.exact, "run_converted": run_converted, "trace": trace, "window": window}
         script.namespace["recover"] = _give_up if has_callback else self._recover
         return trace
+
+    def _record_lines(self, trace: _Trace, hidden: Sequence[str]) -> list[str]:
+        """Keep `_latest` true. A trace with state has no program that runs alone, so it leaves no record."""
+        key = "id(args[0])" if self._is_method else "0"
+        if trace.is_stateful:
+            return [f"if latest: latest.pop({key}, None)"]
+        first = [f"key = {key}", *["if key not in latest: forget_with(args[0])"] * self._is_method]
+        return [*first, f"latest[key] = {', '.join(['trace', *hidden])},"]
 
     def _generate(self, trace: _Trace, bound: _Call) -> Any:
         count, keys = bound.shape

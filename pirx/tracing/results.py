@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +22,7 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import current
 from pirx.tracing.environment.generators import commit
 from pirx.tracing.environment.reads import IMMUTABLES, environment
-from pirx.tracing.environment.sources import Script, Source
+from pirx.tracing.environment.sources import Script, Source, is_name
 from pirx.tracing.environment.state import Change, Drawn
 from pirx.tracing.values.items import Choice, Group, ItemType, Leaf, shared_out
 from pirx.tracing.values.lifting import is_numeric, load, python_types, to_tensor, to_traced
@@ -124,8 +125,13 @@ class Results:
         if isinstance(value, Maybe) and value.otherwise is UNBOUND:
             value, condition = value.value, f"if {self._extra(value.is_set)}: "
         if value is not UNBOUND and value is not UNUSED:
-            arguments = self._source(change.owner), self._constant(change.key), self.add(value)[1]
-            self.stores.append(f"{condition}{self._constant(change.store)}({', '.join(arguments)})")
+            made = None if isinstance(value, Maybe) else self._made.get(id(load(value)))
+            owner, code = self._source(change.owner), (made or self.add(value))[1]
+            if change.store is setattr and is_name(change.key):
+                self.stores.append(f"{condition}{owner}.{change.key} = {code}")
+            else:
+                store, key = self._constant(change.store), self._constant(change.key)
+                self.stores.append(f"{condition}{store}({owner}, {key}, {code})")
 
     def store_draws(self, generators: Sequence[Drawn]) -> None:
         """The call starts over if another thread has drawn meanwhile, so this comes before any other change."""
@@ -217,7 +223,8 @@ class Results:
         traced = to_traced(result)
         if traced.form == "array":
             return output if traced.ndim else f"{self._constant(np.asarray)}({output})"
-        code = f"{PYTHON_TYPES[traced.dtype.kind].__name__}({output})" if traced.is_weak else output
+        cls = PYTHON_TYPES[traced.dtype.kind] if traced.is_weak else None
+        code = f"{self._constant(operator.index if cls is int else cls)}({output})" if cls else output
         for dtype, flag in traced.python_kinds.items() if environment().is_guarded else ():
             if flag is not None:
                 own = output if dtype.kind == "c" else f"{output}.real"

@@ -60,6 +60,37 @@ def test_generated_environments_with_the_default_back_end(seed):
     assert environments.judge(seed, "auto")[0] == "right"
 
 
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_each_change_to_a_namespace_is_seen(backend, monkeypatch):
+    class Base:
+        def scaled(self, x):
+            return x * 2
+
+    class Other:
+        def scaled(self, x):
+            return x * 7
+
+    class Child(Base):
+        pass
+
+    def function(thing, x):
+        return abs(thing.scaled(x)) + np.sin(x)
+
+    jitted, thing = pirx.jit(function, backend=backend), Child()
+    for change in (
+        lambda: None,
+        lambda: monkeypatch.setattr(Base.scaled, "__code__", (lambda self, x: x * 3).__code__),
+        lambda: setattr(Child, "__bases__", (Other,)),
+        lambda: monkeypatch.setattr(Child, "scaled", lambda self, x: x * 5, raising=False),
+        lambda: monkeypatch.setattr(np, "sin", np.cos),
+        lambda: monkeypatch.setitem(globals(), "abs", np.negative),
+        monkeypatch.undo,
+    ):
+        change()
+        for _ in range(2):
+            np.testing.assert_allclose(jitted(thing, X), function(thing, X))
+
+
 # Calls
 
 

@@ -8,13 +8,19 @@ import keyword
 import math
 import operator
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pirx.ir.types import Array
 from pirx.tracing.core.containers import MISSING, built_in_base, contents_of, is_same, stored
+
+
+def is_name(text: Any) -> bool:
+    """Whether generated code can spell `text` after a dot."""
+    return type(text) is str and text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
 
 
 class Pinned:
@@ -49,8 +55,7 @@ class Source(NamedTuple):
         return Source(form, self, key)
 
     def attribute(self, name: str) -> Source:
-        is_name = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-        return self.then("{0}." + name) if is_name else self.then("getattr({0}, {1})", name)
+        return self.then("{0}." + name) if is_name(name) else self.then("getattr({0}, {1})", name)
 
     def item(self, key: Hashable) -> Source:
         return self.then("{0}[{1}]", key)
@@ -99,6 +104,33 @@ class Guard(NamedTuple):
             return not _function(self.fails)(self.source.value(arguments), expected, arguments)
         except Exception:
             return False
+
+
+Row = tuple[Any, str, Any]
+"""A dict, a function or a class; the name of an item, or `__code__`, or `__mro__`; and the value that it must have."""
+Watcher = Callable[[Sequence[Row], Any], Callable[[], bool]]
+"""From rows, and what stands for no item, to a test that they all hold."""
+
+
+def plain_watcher(rows: Sequence[Row], absent: Any) -> Callable[[], bool]:
+    return lambda: all(
+        (owner.get(name, absent) if type(owner) is dict else getattr(owner, name)) is value
+        for owner, name, value in rows
+    )
+
+
+def _row_of(guard: Guard) -> Row | None:
+    """A guard on a namespace or on a function's code. No argument affects it, and it runs no user's code."""
+    source, expected = guard.source, guard.expected
+    owner = source if guard.fails == LACKS else source.base
+    if guard.fails not in (IS, LACKS) or not owner or owner.form != "{1}" or isinstance(expected, Source):
+        return None
+    if guard.fails == LACKS:
+        return (owner.constant, expected, MISSING) if type(owner.constant) is dict and type(expected) is str else None
+    if type(owner.constant) is dict:
+        return (owner.constant, source.key, expected) if source.form == "{0}[{1}]" and type(source.key) is str else None
+    is_inert = source.form == {FunctionType: "{0}.__code__", type: "{0}.__mro__"}.get(type(owner.constant))
+    return (owner.constant, source.form[4:], expected) if is_inert else None
 
 
 def entries(container: Any) -> list[Any]:
@@ -179,3 +211,16 @@ class Script:
             expected = (self.variable if isinstance(guard.expected, Source) else self.constant)(guard.expected)
         test = guard.fails.format(self.variable(guard.source), expected)
         self.lines.append(f"if {test}: break")
+
+    def check_all(self, guards: Iterable[Guard]) -> list[Row]:
+        """Most guards are on globals and classes. Those are left for `watch`, which tests them all in one call."""
+        rows = []
+        for guard in guards:
+            if row := _row_of(guard):
+                rows.append(row)
+            else:
+                self.check(guard)
+        return rows
+
+    def watch(self, rows: Sequence[Row], watcher: Watcher) -> None:
+        self.lines.insert(0, f"if not {self.constant(watcher(rows, MISSING))}(): break")

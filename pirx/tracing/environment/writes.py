@@ -88,7 +88,7 @@ def mirror_of(table: dict[Any, Any], has_values: bool) -> dict[Any, Any]:
 
 
 def _own(owner: Any, name: str) -> Any:
-    """An attribute of the object itouter. One of its class is not stored back, so it cannot be joined."""
+    """An attribute of the object itself. One of its class is not stored back, so it cannot be joined."""
     outer = environment()
     found = class_attribute(type(owner).__mro__, name)
     if found is MISSING or hasattr(type(found), "__set__") or outer.is_carrying:

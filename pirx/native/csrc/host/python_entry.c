@@ -20,7 +20,8 @@ typedef struct {
     char kind, code, byte_order;
 } dtype_fields;
 
-enum { CONTIGUOUS_AND_ALIGNED = 0x101, METH_FASTCALL = 0x80, HANDED_OVER_BYTES = 1 << 16, POLL_NANOSECONDS = 20000000 };
+enum { METH_NOARGS = 0x4, METH_FASTCALL = 0x80 };
+enum { CONTIGUOUS_AND_ALIGNED = 0x101, HANDED_OVER_BYTES = 1 << 16, POLL_NANOSECONDS = 20000000 };
 enum { MOST_KEPT_BYTES = 1 << 30, FEW_KEPT_BYTES = 1 << 22, MOST_LARGE_RUNS = 256 };
 
 /* pirx/runtime/native.py fills these two structures. */
@@ -41,10 +42,15 @@ typedef struct {
     object *(*call_object)(object *, object *);
     double (*float_value)(object *);
     long long (*int_value)(object *, int *);
+    object *(*new_bool)(long);
+    object *(*dict_item)(object *, object *);
+    object *(*attribute)(object *, object *);
+    object *(*function_code)(object *);
+    object *(*error_is_set)(void);
     object *(*new_array)(object *, object *, int, const intptr_t *, const intptr_t *, void *, int, object *);
     int (*set_base)(object *, object *);
-    object *(*scalar_if_rank_0)(object *);
-    object *array_type, *float_type, *int_type, *bool_type, *declined;
+    object *(*new_scalar)(void *, object *, object *);
+    object *array_type, *float_type, *int_type, *bool_type, *dict_type, *function_type, *declined;
     intptr_t header_bytes;
 } python_api;
 
@@ -245,6 +251,7 @@ static void free_capsule(object *capsule) { px_free(python.capsule_pointer(capsu
 /* A small result is copied. A large one takes its slot's memory with it. */
 static object *to_array(const call *self, const px_output *output, const tensor_kind *kind) {
     px_slot *slot = output->slot;
+    if (!kind->rank) return python.new_scalar(slot->data, kind->dtype, NULL);
     int64_t bytes = kind->item_bytes;
     for (int axis = 0; axis < kind->rank; axis++) bytes *= output->shape[axis];
     const int is_handed_over = bytes >= HANDED_OVER_BYTES && slot->capacity < bytes + bytes / 2;
@@ -255,7 +262,7 @@ static object *to_array(const call *self, const px_output *output, const tensor_
     if (!array) return NULL;
     if (!is_handed_over) {
         memcpy(fields(array)->data, slot->data, (size_t)bytes);
-        return python.scalar_if_rank_0(array);
+        return array;
     }
     object *base = slot->capacity ? python.new_capsule(slot->data, NULL, free_capsule) : lender_of(self, slot->data);
     if (!slot->capacity) python.increment(base);
@@ -373,15 +380,42 @@ static object *run(object *bound, object *const *arguments, intptr_t count) {
     return result;
 }
 
+/* A row of the bytes that `watcher` in pirx/runtime/native.py makes. The last has no owner. */
+typedef struct {
+    object *owner, *name, *value; /* no value if a dict must lack the name */
+} watched_row;
+
+static int row_holds(const watched_row *row) {
+    if (type_of(row->owner) == python.dict_type) return python.dict_item(row->owner, row->name) == row->value;
+    if (type_of(row->owner) == python.function_type) return python.function_code(row->owner) == row->value;
+    object *found = python.attribute(row->owner, row->name);
+    python.decrement(found); /* only its address is needed, and the watcher keeps `value` alive */
+    return found == row->value;
+}
+
+static object *is_unchanged(object *bound, object *unused) {
+    (void)unused;
+    const watched_row *row = (const watched_row *)python.bytes_data(python.get_item(bound, 0));
+    while (row->owner && row_holds(row)) row++;
+    return python.error_is_set() ? NULL : python.new_bool(!row->owner);
+}
+
 PX_EXPORT void px_python_start(const python_api *api) { python = *api; }
 
+typedef struct {
+    const char *name;
+    void (*function)(void);
+    int flags;
+    const char *doc;
+} method_definition;
+
 PX_EXPORT object *px_python_function(object *bound) {
-    static struct {
-        const char *name;
-        object *(*function)(object *, object *const *, intptr_t);
-        int flags;
-        const char *doc;
-    } definition = {"run", run, METH_FASTCALL, NULL};
+    static method_definition definition = {"run", (void (*)(void))run, METH_FASTCALL, NULL};
+    return python.new_function(&definition, bound, NULL);
+}
+
+PX_EXPORT object *px_python_watcher(object *bound) {
+    static method_definition definition = {"is_unchanged", (void (*)(void))is_unchanged, METH_NOARGS, NULL};
     return python.new_function(&definition, bound, NULL);
 }
 
