@@ -35,16 +35,21 @@ def _guards(op: Operation) -> list[Guard]:
 
 def emit_checks(builder: Builder, op: Operation) -> None:
     """Emit the checks of `op`, with its messages. Tensors must be emitting to `builder`."""
+    emit_guards(builder, op, _guards(op))
+    if not op.regions and (check_data := definition_of(op.name).check_data):
+        check_data(*map(wrap, op.operands), **op.attrs)
+
+
+def emit_guards(builder: Builder, op: Operation, guards: list[Guard]) -> None:
+    """Emit a check for each of `guards`, which are from the rule of `op`."""
     size = functools.partial(emit_size, builder, op)
-    for guard in _guards(op):
+    for guard in guards:
         options = [
             builder.emit("equal" if relation == "==" else "less_equal", size(left), size(right))
             for left, relation, right in guard.options or [Comparison(0, "==", 1)]
         ]
         holds = functools.reduce(functools.partial(builder.emit, "logical_or"), options)
         builder.create("check", [holds, *map(size, guard.values)], {"message": guard.message, "error": guard.error})
-    if not op.regions and (check_data := definition_of(op.name).check_data):
-        check_data(*map(wrap, op.operands), **op.attrs)
 
 
 def emit_size(builder: Builder, op: Operation, dim: Dim) -> Value:

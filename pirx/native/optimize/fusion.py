@@ -13,10 +13,10 @@ from pirx.ir.types import F32
 from pirx.native.optimize.estimates import estimate
 from pirx.native.optimize.fixed import fixed_values
 from pirx.native.optimize.kernel_choice import MIN_PACKED_COLUMNS, is_depthwise, suits_planes
-from pirx.native.optimize.patterns import number_of, unbroadcast
 from pirx.ops.faults import emit_checks
 from pirx.ops.primitives.elementwise import ELEMENTWISE
 from pirx.ops.tensor import building
+from pirx.passes.broadcasts import number_of, unbroadcast
 from pirx.passes.dead_code import remove_dead_code
 from pirx.passes.simplification import constant_of
 

@@ -15,10 +15,10 @@ import numpy as np
 from pirx.ir import Builder, Operation, Program, TensorType, Value, rule_of
 from pirx.ir.types import DTYPES, F32, F64, I64
 from pirx.native.optimize.fixed import fixed_values
-from pirx.native.optimize.patterns import unbroadcast
 from pirx.ops import basic
 from pirx.ops.basic import cast
 from pirx.ops.tensor import Tensor, apply, building
+from pirx.passes.broadcasts import unbroadcast
 from pirx.passes.dead_code import remove_dead_code
 from pirx.passes.simplification import constant_of
 

@@ -10,8 +10,8 @@ from pirx.native.codegen.lowering.numpy_loops import by_numpy_loop, suits_numpy_
 from pirx.native.codegen.nodes import Node, Scalar, View, is_rising
 from pirx.native.codegen.scalars import F16
 from pirx.native.optimize.estimates import estimate
-from pirx.native.optimize.patterns import number_of
 from pirx.ops.primitives.elementwise import ELEMENTWISE
+from pirx.passes.broadcasts import number_of
 
 _MIN_VECTOR_SINES = 16
 _OVERFLOWS = {
