@@ -1,6 +1,8 @@
 """Interleaved timing, and the rows that come of it."""
 
+import importlib.util
 import statistics
+import sys
 import time
 from dataclasses import dataclass
 
@@ -44,6 +46,13 @@ def _timed(contender, calls):
     for _ in range(calls):
         contender()
     return (time.perf_counter() - start) / calls
+
+
+def load_module(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def duration(seconds):

@@ -1,0 +1,169 @@
+"""NPBench's NumPy kernels (github.com/spcl/npbench), unchanged and at preset S, beside NumPy and its numba ports."""
+
+import contextlib
+import copy
+import json
+import os
+import statistics
+import time
+import warnings
+from unittest import mock
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import pirx
+from benchmarks.timing import Row, duration, load_module, table
+from pirx.native.build.sources import source_files
+from pirx.runtime.native import host_compiler
+
+_SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS = 0.5, 3, 200
+
+
+class Kernel:
+    def __init__(self, folder, name):
+        self.name = name
+        self._info = info = json.loads((folder / "bench_info" / f"{name}.json").read_text())["benchmark"]
+        self._stem = folder / "npbench" / "benchmarks" / info["relative_path"] / info["module_name"]
+        values = dict(info["parameters"]["S"])
+        if init := info.get("init"):
+            initialize = getattr(load_module(self._stem.with_suffix(".py")), init["func_name"])
+            made, names = initialize(*(values[key] for key in init["input_args"])), init["output_args"]
+            values.update(zip(names, made if len(names) > 1 else [made], strict=False))
+        self.arguments = [values[key] for key in info["input_args"]]
+        self.plain = self.port("numpy")
+        self._expected = self.first_call(self.plain)[1]
+        self._written = [
+            at
+            for at, (before, after) in enumerate(zip(self.arguments, self._expected, strict=False))
+            if not np.array_equal(before, after)
+        ]
+
+    def port(self, suffix):
+        path = self._stem.with_name(f"{self._stem.name}_{suffix}.py")
+        return getattr(load_module(path), self._info["func_name"]) if path.exists() else None
+
+    def first_call(self, function):
+        """Its time, and the arguments and the results after it."""
+        arguments = copy.deepcopy(self.arguments)
+        start = time.perf_counter()
+        result = function(*arguments)
+        seconds = time.perf_counter() - start
+        return seconds, [*arguments, *(result if isinstance(result, tuple) else [] if result is None else [result])]
+
+    def is_right(self, found):
+        """By NPBench's own rule and tolerances."""
+        rtol, atol = self._info.get("rtol", 1e-5), self._info.get("atol", 1e-8)
+        return len(found) == len(self._expected) and all(
+            np.shape(a) == np.shape(b)
+            and (
+                np.allclose(a, b, rtol, atol)
+                or np.linalg.norm(np.ravel(a - b)) < self._info.get("norm_error", 1e-5) * np.linalg.norm(np.ravel(a))
+            )
+            for a, b in zip(self._expected, found, strict=True)
+        )
+
+    def race(self, *functions, pause=0.0):
+        """The median time of each, as they take turns. What a call writes to is restored before it, untimed."""
+        arguments = [item.copy() if at in self._written else item for at, item in enumerate(self.arguments)]
+        samples, deadline = [[] for _ in functions], time.perf_counter() + _SECONDS
+        while len(samples[0]) < (_MOST_ROUNDS if time.perf_counter() < deadline else _LEAST_ROUNDS):
+            for function, times in zip(functions, samples, strict=True):
+                time.sleep(pause)
+                for _ in range(2):  # the first call refills the caches, unless it is long
+                    for at in self._written:
+                        arguments[at][...] = self.arguments[at]
+                    start = time.perf_counter()
+                    function(*arguments)
+                    if (seconds := time.perf_counter() - start) > 0.05:
+                        break
+                times.append(seconds)
+        return [statistics.median(times) for times in samples]
+
+
+@contextlib.contextmanager
+def _cores(count):
+    """`jit` uses as many threads as the process has cores when it compiles."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[-count:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def compiled(kernel, threads):
+    """pirx's function and the time of its first call."""
+    function = pirx.jit(kernel.plain, backend="native")
+    with _cores(threads):
+        seconds, found = kernel.first_call(function)
+    if not kernel.is_right(found):
+        raise AssertionError(f"{kernel.name} is wrong")
+    return function, seconds
+
+
+def numba_port(kernel, suffix):
+    """The port and the time of its first call, or None if it is missing, fails or is wrong."""
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+        function = kernel.port(f"numba_{suffix}")
+        seconds, found = kernel.first_call(function)
+        return (function, seconds) if kernel.is_right(found) else None
+    return None
+
+
+def _kernels(folder):
+    import numba
+    import scipy.linalg  # noqa: F401  (numba's BLAS, which must be loaded before its threads can be limited)
+
+    numba.njit(lambda x: x + 1)(np.ones(1))  # so that no kernel pays for either compiler's start
+    pirx.jit(lambda x: x + 1)(np.ones(1))
+    names = sorted(path.stem for path in (folder / "bench_info").glob("*.json"))
+    if not names:
+        raise FileNotFoundError(f"{folder} is no checkout of NPBench: it has no bench_info/*.json")
+    return (Kernel(folder, name) for name in names)
+
+
+def _summary(work, peer, pairs, goal=None, average=statistics.geometric_mean):
+    return Row(work, peer, *map(average, zip(*pairs, strict=True)), goal)
+
+
+def one_thread(folder, scratch):
+    """The summary rows, and a table of every kernel."""
+    lines, against_best, against_numpy, first_calls = [], [], {}, []
+    with mock.patch.dict(os.environ, PIRX_CACHE_DIR=str(scratch / "npbench")):
+        host_compiler()[0].library([name for name, path in source_files().items() if path.match("kernels/*.c")])
+        kernels = _kernels(folder)
+        with threadpool_limits(1):
+            for kernel in kernels:
+                (function, first), port = compiled(kernel, 1), numba_port(kernel, "n")
+                ours, *peers = kernel.race(function, kernel.plain, *(port or ())[:1])
+                against_best.append((ours, min(peers)))
+                against_numpy[kernel.name] = ours, peers[0]
+                first_calls += [(first, port[1])] if port else []
+                numba = [duration(peers[1]), duration(port[1])] if port else ["fails", ""]
+                ratio = f"**{min(peers) / ours:.2f}**"
+                lines.append([kernel.name, *map(duration, (ours, peers[0])), numba[0], ratio, duration(first), numba[1]])
+    worst = min(against_numpy, key=lambda name: against_numpy[name][1] / against_numpy[name][0])
+    rows = [
+        _summary(f"NPBench, geometric mean of {len(lines)}", "the faster of NumPy and numba", against_best, 2.0),
+        Row(f"NPBench, the worst: {worst}", "NumPy", *against_numpy[worst], 0.8),
+        _summary("NPBench, median first call", "numba", first_calls, 1.0, statistics.median),
+    ]
+    return rows, table(["Kernel", "pirx", "NumPy", "numba", "Ratio", "First call", "numba's"], lines)
+
+
+def two_threads(folder):
+    """The same against NumPy with two BLAS threads and the faster of numba's parallel ports, where there is one."""
+    import numba
+
+    lines, pairs, kernels = [], [], _kernels(folder)
+    numba.set_num_threads(2)
+    with threadpool_limits(2):
+        for kernel in kernels:
+            ports = [port[0] for suffix in ("np", "npr") if (port := numba_port(kernel, suffix))]
+            ours, plain, *others = kernel.race(compiled(kernel, 2)[0], kernel.plain, *ports, pause=0.03)
+            pairs.append((ours, min([plain, *others])))
+            parallel = duration(min(others)) if others else "none"
+            lines.append([kernel.name, duration(ours), duration(plain), parallel, f"**{pairs[-1][1] / ours:.2f}**"])
+    row = _summary("NPBench on two threads, geometric mean", "the faster of NumPy and parallel numba", pairs)
+    return [row], table(["Kernel, on two threads", "pirx", "NumPy", "Parallel numba", "Ratio"], lines)
