@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,11 +14,12 @@ from pirx.ir.inference import DATA_DEPENDENT
 from pirx.ir.registry import CONTROL_OPS
 from pirx.ir.types import I64, shape_of
 from pirx.native.codegen import nests, nodes
-from pirx.native.codegen.liveness import Liveness, single_readers
+from pirx.native.codegen.liveness import Liveness, only_streamed, single_readers
 from pirx.native.codegen.memory import Memory
 from pirx.native.codegen.nodes import Buffer, Node, Order, Scalar, Shape, View
-from pirx.native.codegen.scalars import literal, stored_type
+from pirx.native.codegen.scalars import is_cheap, literal, stored_type
 from pirx.native.codegen.writer import Writer
+from pirx.native.optimize.estimates import estimate
 from pirx.native.optimize.fixed import fixed_values
 from pirx.native.optimize.fused_ops import rule_with_fused
 from pirx.native.optimize.views import unchecked
@@ -28,15 +30,21 @@ Lowering: TypeAlias = Callable[["Generator", Operation], Node | None]
 
 LOWERINGS: dict[str, Lowering] = {}
 _DEFERRED: set[str] = set()
-_MAX_EXPRESSION_NODES = 96
+_STREAMING: set[str] = set()
+_MAX_EXPRESSION_NODES, _MAX_REPEATED_NODES = 96, 10
+_UNCACHED_ELEMENTS = 1 << 16
 
 
-def lowers(*names: str, defers: bool = False) -> Callable[[Lowering], Lowering]:
-    """An op that `defers` as a rule writes no loop: it only makes a larger expression of its operands."""
+def lowers(*names: str, defers: bool = False, streams: bool = False) -> Callable[[Lowering], Lowering]:
+    """An op that `defers` as a rule writes no loop: it only makes a larger expression of its operands.
+
+    One that `streams` writes a loop that computes such an expression as it goes.
+    """
 
     def register(function: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(names, function))
         _DEFERRED.update(names if defers else ())
+        _STREAMING.update(names if streams else ())
         return function
 
     return register
@@ -66,6 +74,7 @@ class Generator:
         self.scalars: dict[Value, Scalar] = {}
         """The variables of ops' results, which stay readable after their last use."""
         self._read_once: set[Value] = set()
+        self._streamed: set[Value] = set()
 
     # Operands
 
@@ -129,13 +138,25 @@ class Generator:
         if isinstance(value.type, TensorType) and not isinstance(node, Scalar):
             if all(size == 1 for size in value.type.shape):
                 node = nests.first_element(self.writer, node)
-            elif not isinstance(node, View) and (
-                value not in self._read_once or len(nodes.walk(node)) > _MAX_EXPRESSION_NODES
-            ):
+            elif not isinstance(node, View) and not self._stays_an_expression(value, node):
                 node = self.memory.materialize(node, value.type.shape)
         if isinstance(node, Scalar):
             self.scalars[value] = node
         self.memory.hold(value, node)
+
+    def _stays_an_expression(self, value: Value, node: Node) -> bool:
+        """Several loops may each compute a cheap function of one large array: that costs less than storing it."""
+        parts, shape = nodes.walk(node), self.shape(value)
+        if value in self._read_once:
+            return len(parts) <= _MAX_EXPRESSION_NODES
+        if value not in self._streamed or len(parts) > _MAX_REPEATED_NODES or not all(map(is_cheap, parts)):
+            return False
+        large = (
+            view
+            for view in nodes.views(node)
+            if math.prod(estimate(shape[axis]) for axis in nodes.fullest_axes(view, shape)) >= _UNCACHED_ELEMENTS
+        )
+        return [view.dtype.itemsize <= 4 * node.dtype.itemsize for view in large] == [True]
 
     # Blocks
 
@@ -152,6 +173,7 @@ class Generator:
         for value, op in last_uses.items():
             deaths.setdefault(op, []).append(value)
         self._read_once |= single_readers(block, lambda op: op.name in _DEFERRED)
+        self._streamed |= only_streamed(block, lambda op: op.name in _DEFERRED or op.name in _STREAMING)
         self._bury(deaths.get(None, ()))
         ops = [op for op in ops if not (op.results and op.results[0] in self.fixed)]
         for op, self.following in zip(ops, [*ops[1:], None], strict=True):

@@ -46,3 +46,9 @@ def single_readers(block: Block, is_deferred: Callable[[Operation], bool]) -> se
         if len(found) == 1 and all(user.parent is block or user.name == "return" for user in users):
             readers[op.result()] = found.pop()
     return set(readers)
+
+
+def only_streamed(block: Block, streams: Callable[[Operation], bool]) -> set[Value]:
+    """The results whose every reader is in `block`, and `streams`: it can take an expression, which it reads once."""
+    results = (op.result() for op in block.ops if len(op.results) == 1)
+    return {value for value in results if all(use.op.parent is block and streams(use.op) for use in value.uses)}

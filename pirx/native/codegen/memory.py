@@ -6,6 +6,7 @@ value reads it. So a warm run allocates nothing, and a fault has nothing to clea
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from pirx.ir import Dim, ListType, Value, dims
@@ -15,6 +16,8 @@ from pirx.native.codegen.nodes import Buffer, Node, Order, Shape, View
 from pirx.native.codegen.scalars import stored_type
 from pirx.native.codegen.writer import Writer
 from pirx.native.optimize.estimates import estimate
+
+_LEAST_TRANSPOSED = 1 << 10
 
 
 def slot_code(slot: int | None) -> str:
@@ -124,9 +127,24 @@ class Memory:
         inner = [[axis for axis in axes if shape[axis] != 1][-1:] for axes in (natural, order)]
         if inner[0] != inner[1] and len(nodes.views(node)) > 1:  # compute in vectors, and only then transpose
             node = self.materialize(node, shape)
+        elif inner[1] and len(nodes.views(node)) > 1:
+            node = nodes.map_views(node, lambda view: self._in_step(view, shape, order, inner[1][0]))
         view = self.allocate(node.dtype, shape, order)
         nests.store(self.writer, view, node, shape, order)
         return view
+
+    def _in_step(self, view: View, shape: Shape, order: Order, inner: int) -> View:
+        """A large view that is broadcast, and lies across the innermost loop, is transposed once and not on each pass."""
+        own = [1 if stride == 0 else size for size, stride in zip(shape, view.strides, strict=True)]
+        size, whole = (math.prod(map(estimate, sizes)) for sizes in (own, shape))
+        if (
+            view.buffer is None
+            or abs(estimate(view.strides[inner])) <= 1
+            or not _LEAST_TRANSPOSED <= size <= whole // 2
+        ):
+            return view
+        copy = self.materialize(view, own, order)
+        return nodes.rearranged(copy, [None if size == 1 else axis for axis, size in enumerate(own)])
 
     def in_memory(self, node: Node, shape: Shape) -> View:
         return node if isinstance(node, View) and node.buffer else self.materialize(node, shape)

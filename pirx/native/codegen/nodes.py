@@ -174,10 +174,13 @@ def fullest_axes(node: Node, shape: Shape) -> list[int]:
 
 
 def natural_order(node: Node, shape: Shape) -> list[int]:
-    """The order in which the fullest view under `node` lies. Axes along which that does not move keep their place."""
-    order, axes = list(range(len(shape))), fullest_axes(node, shape)
-    for place, axis in zip(sorted(axes), axes, strict=True):
-        order[place] = axis
+    """The order in which the fullest view under `node` lies.
+
+    An axis along which that does not move follows the axis before it, so that a reshape can merge the two.
+    """
+    order = fullest_axes(node, shape)
+    for axis in sorted(set(range(len(shape))).difference(order)):
+        order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
     return order
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 from pirx.ir.types import BOOL, DTYPES, F32, F64, SHORT_NAMES, DType, part_dtype
-from pirx.native.codegen.nodes import Apply, Node, Scalar
+from pirx.native.codegen.nodes import Apply, Node, Pick, Scalar
 
 F16 = DTYPES["f16"]
 
@@ -115,6 +116,7 @@ _FLOAT = (
 _OWN_IN_FLOAT32 = "erf log2 log10 log1p exp2 expm1 sinh cosh"
 _FLOAT32 = _FLOAT | {name: f"px_{name}_f32({{0}})" for name in _OWN_IN_FLOAT32.split()}
 _GIVES_BOOL = {*_COMPARISONS, "isnan", "isinf", "signbit"}
+_COSTLY = re.compile(r"/|\b(?!px_maximum|px_minimum|__builtin_fabs)\w+\(")
 _BEATS = {"minimum": "<", "maximum": ">"}
 _POWERS = {  # each is as close to the true value as `pow` is
     0.5: "{0} == -__builtin_inf$F() ? -{0} : __builtin_sqrt$F({0} + 0)",
@@ -135,6 +137,11 @@ def _extreme_template(name: str, args: tuple[Node, ...]) -> str:
     if second is not None and not math.isnan(second):
         return f"{winner} {beats}{'=' * (second == 0)} {loser} ? {winner} : {loser}"
     return f"px_{name}_$T({loser}, {winner})"
+
+
+def is_cheap(node: Node) -> bool:
+    """Whether the outermost step of `node` is about one instruction: it gathers, divides and calls nothing."""
+    return not isinstance(node, Pick) and not (isinstance(node, Apply) and _COSTLY.search(node.template))
 
 
 def has_short_power(exponent: Node) -> bool:

@@ -146,6 +146,8 @@ def reduced(g: Generator, combiner: str, node: Node, shape: Shape, axes: Sequenc
     nest = Nest(g.writer)
     reduction = _Reduction(nest, combiner, node, target)
     if outer and inner and order.index(outer[-1].axis) > order.index(inner[-1].axis):
+        if len(outer) == 1 and dims.less_equal(outer[0].size, _SHORT_RUN):
+            outer.insert(0, Loop(1, outer[0].axis))  # one task takes all columns, so their totals stay in registers
         reduction.down_columns(outer, inner)
     else:
         reduction.along_rows(outer, inner)
@@ -153,7 +155,7 @@ def reduced(g: Generator, combiner: str, node: Node, shape: Shape, axes: Sequenc
     return result
 
 
-@lowers(*(name for name in _COMBINERS if name.startswith("reduce_")))
+@lowers(*(name for name in _COMBINERS if name.startswith("reduce_")), streams=True)
 def reduction(g: Generator, op: Operation) -> Node:
     x = op.operands[0]
     return reduced(g, _COMBINERS[op.name], g.node(x), g.shape(x), op.attrs["axes"])

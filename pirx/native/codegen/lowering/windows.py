@@ -39,7 +39,7 @@ def _windows(view: View, attrs: Mapping[str, Any], axes: Sequence[int]) -> View:
     return View(view.buffer, (*outer, *(within[axis] for axis in axes)), view.offset)
 
 
-@lowers("max_pool", "avg_pool")
+@lowers("max_pool", "avg_pool", streams=True)
 def pool(g: Generator, op: Operation) -> Node:
     x, result, window = op.operands[0], op.result().tensor_type, op.attrs["window"]
     node, is_mean = scalars.widened(g.node(x)), op.name == "avg_pool"
