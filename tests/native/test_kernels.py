@@ -180,6 +180,45 @@ def test_winograd_keeps_a_huge_input_to_its_own_results(isa, side):
             assert (abs(session.run(x) - exact) <= 1e-5 * size).all()
 
 
+def filter_gradient(x, slopes, padding):
+    """Of the filters of a convolution that took `x`, and whose result has the gradient `slopes`."""
+    return ops.conv(x.transpose(1, 0, 2, 3), slopes.transpose(1, 0, 2, 3), padding=padding)
+
+
+@pytest.mark.parametrize("padding", [0, 1, 2])
+def test_winograd_gives_the_gradient_of_filters(isa, padding):
+    def gradient(x, slopes):
+        return filter_gradient(x, slopes[:, :, : x.shape[2] + 2 * padding - 2, : x.shape[3] + 2 * padding - 2], padding)
+
+    specs = (pirx.Spec(["n", channels, side, side], "float32") for channels, side in ((19, 11), (70, 13)))
+    program = pirx.trace(gradient, *specs)
+    assert "px_winograd_gradient" in compilation_stages(program)[1]
+    one, two = (pirx.Session(program, "native", threads=threads) for threads in (1, 2))
+    for batch in (0, 1, 23):
+        x, slopes = abs(normal(batch, 19, 11, 11)), normal(batch, 70, 13, 13)
+        exact, got = gradient(x.astype(float), slopes.astype(float)), one.run(x, slopes)
+        assert abs(got - exact).max() <= 2e-5 * abs(exact).max()
+        np.testing.assert_array_equal(two.run(x, slopes), got)
+
+
+def test_winograd_keeps_a_masked_value_out_of_the_gradient_of_filters(isa):
+    program = build(lambda x, slopes: filter_gradient(x, slopes, 1), spec(8, 17, 9, 10), spec(8, 21, 9, 10))
+    assert "px_winograd_gradient" in compilation_stages(program)[1]
+    session, rng = pirx.Session(program, "native"), np.random.default_rng(0)
+    for fill in (1e30, -9999999, 3e36, np.inf, np.nan):
+        for reach in (0, 1):  # with 0, it has a part in some taps
+            pair = [normal(8, 17, 9, 10), normal(8, 21, 9, 10)]
+            for huge, masked in (pair, [array.copy() for array in pair][::-1]):
+                image, i, j = rng.integers(1, 8, 3)
+                huge[image, 3, i, j], masked[image, :, i - 1 : i + 1 + reach, j - 1 : j + 2] = fill, 0
+                given = sorted((huge, masked), key=lambda array: array.shape)
+                with np.errstate(invalid="ignore"):
+                    exact, size = (filter_gradient(*(f(a.astype(float)) for a in given), 1) for f in (np.array, abs))
+                got, is_finite = session.run(*given), np.isfinite(exact)
+                assert (abs(got[is_finite] - exact[is_finite]) <= 1e-5 * size[is_finite]).all()
+                np.testing.assert_array_equal(got[~is_finite], exact[~is_finite])
+
+
 def test_winograd_keeps_a_bad_weight_to_its_own_results(isa):
     weights = normal(37, 21, 3, 3)
     weights[3, 20, 0, 0], weights[36, 0, 1, 2], weights[17, 4] = np.nan, np.inf, 1e37

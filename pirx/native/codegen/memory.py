@@ -134,7 +134,7 @@ class Memory:
         return view
 
     def _in_step(self, view: View, shape: Shape, order: Order, inner: int) -> View:
-        """A large view that is broadcast, and lies across the innermost loop, is transposed once and not on each pass."""
+        """A large view that is broadcast, and lies across the innermost loop, is transposed once, beforehand."""
         own = [1 if stride == 0 else size for size, stride in zip(shape, view.strides, strict=True)]
         size, whole = (math.prod(map(estimate, sizes)) for sizes in (own, shape))
         if (

@@ -18,12 +18,15 @@ from pirx.native.optimize.kernel_choice import is_depthwise, suits_planes, sums_
 # Below this many channels the transforms cost more than they save. Above this many filters, or below this many
 # pixels, so does reading transformed weights, which are four times as large.
 _WINOGRAD_CHANNELS, _WINOGRAD_FILTERS, _WINOGRAD_PIXELS = 16, 384 * 384, 100
+_WINOGRAD_GRADIENT_PIXELS = 512  # of the whole batch: fewer do not pay for transforming the sums back
 _TAP_GROUP_PIXELS = 40  # what four tiles cost from untransformed weights, in pixels of a direct convolution
 _CACHED_IMAGE_ELEMENTS = 4096
+_SIZE_FIELDS = ("batch", "channels", "height", "width", "output_channels", "output_height", "output_width")
 _KERNEL_FILES = {
     "depthwise": ("depthwise.c",),
     "separable": ("separable.c", "depthwise.c", "gemm_f32.c"),
     "winograd": ("winograd.c", "gemm_f32.c"),
+    "winograd_gradient": ("winograd_gradient.c", "gemm_f32.c"),
     "planar": ("planar.c", "gemm_f32.c"),
 }
 
@@ -56,10 +59,9 @@ def _geometry(g: Generator, op: Operation, shape: Shape) -> dict[str, Field]:
     """The sizes of a `px_conv` whose input has `shape`. One spatial axis is a row."""
     result = g.shape(op.result())
     missing = 4 - len(result)
-    names = ("batch", "channels", "height", "width", "output_channels", "output_height", "output_width")
     sizes = (*shape[:2], *[1] * missing, *shape[2:], result[1], *[1] * missing, *result[2:])
     return {
-        **dict(zip(names, map(g.writer.size, sizes), strict=True)),
+        **dict(zip(_SIZE_FIELDS, map(g.writer.size, sizes), strict=True)),
         "window": [*[1] * missing, *g.shape(op.operands[1])[2:]],
         "stride": [*[1] * missing, *op.attrs["strides"]],
         "dilation": [*[1] * missing, *op.attrs["dilations"]],
@@ -92,6 +94,28 @@ def _winograd(g: Generator, op: Operation, layout: str) -> Node:
     fields |= {"input": nests.address(g.writer, image), "output": nests.address(g.writer, output)}
     _call(g, op, "winograd", fields, "NULL" if layout == "taps" else g.weight(op.operands[1], "plain"))
     return output
+
+
+def _suits_winograd_gradient(op: Operation) -> bool:
+    """Whether this `conv` is the gradient of 3x3 filters: its batch and channels are the images' channels and batch."""
+    result, slopes, attrs = op.result().tensor_type, op.operands[1].tensor_type, op.attrs
+    is_plain = op.name == "conv" and attrs["strides"] == attrs["dilations"] == (1, 1) and attrs["groups"] == 1
+    if not is_plain or (result.dtype, result.shape[2:]) != (F32, (3, 3)):
+        return False
+    batch, *space = map(estimate, slopes.shape[1:])
+    is_large = min(space) >= 4 and batch * math.prod(space) >= _WINOGRAD_GRADIENT_PIXELS
+    return is_large and min(map(estimate, result.shape[:2])) >= _WINOGRAD_CHANNELS
+
+
+def _winograd_gradient(g: Generator, op: Operation) -> Node:
+    (channels, batch, *space), (outputs, _, *results) = map(g.shape, op.operands)
+    image, slopes = (g.memory.dense(g.node(value), g.shape(value), (1, 2, 3, 0)) for value in op.operands)
+    places = {"input": image, "weights": slopes, "output": g.memory.allocate(F32, g.shape(op.result()), (2, 3, 0, 1))}
+    sizes = map(g.writer.size, (batch, channels, *space, outputs, *results))
+    fields: dict[str, Field] = dict(zip(_SIZE_FIELDS, sizes, strict=True))
+    fields |= {name: nests.address(g.writer, at) for name, at in places.items()}
+    _call(g, op, "winograd_gradient", fields | {"padding": list(op.attrs["pads"][:2])})
+    return places["output"]
 
 
 def _planar(g: Generator, op: Operation) -> Node:
@@ -234,6 +258,8 @@ def conv(g: Generator, op: Operation) -> Node:
         return _planar(g, op)
     if w in g.fixed and g.allows_winograd and (layout := _winograd_layout(op)):
         return _winograd(g, op, layout)
+    if g.allows_winograd and _suits_winograd_gradient(op):
+        return _winograd_gradient(g, op)
     return _as_product(g, op)
 
 

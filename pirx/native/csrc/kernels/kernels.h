@@ -85,6 +85,9 @@ typedef struct {
  * With no `filter`, `weights` is untransformed and serves for both: [vector of outputs][input][3][3][lanes]. */
 int px_winograd(px_context *context, const px_conv *conv, const float *filter);
 
+/* The gradient of such filters, into `output` as [3][3][input][output]. `weights` is the result's gradient. */
+int px_winograd_gradient(px_context *context, const px_conv *conv);
+
 /* One filter for each channel. `weights` is [vector of channels][window][lanes]. */
 enum { PX_MAX_DEPTHWISE_ROWS = 64 };
 int px_depthwise(px_context *context, const px_conv *conv);

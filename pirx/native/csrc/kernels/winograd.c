@@ -1,11 +1,9 @@
-/* Winograd's F(4x4, 3x3), on the points 0, 1, -1, 2, -2 and infinity (Lavin and Gray, 2016): a 6x6 patch gives a 4x4
- * tile of results with 36 products in place of 144. */
-#define PX_BITS 32
-#include "tile.h"
+/* Convolution by Winograd's transforms. */
+#include "winograd.h"
 
-enum { PATCH = 6, TILE = 4, POINTS = PATCH * PATCH, PATCH_BLOCK_BYTES = 256 << 10 };
+enum { PATCH_BLOCK_BYTES = 256 << 10 };
 /* For untransformed weights: the tiles whose sums fit the registers, and the channels whose taps stay in cache. */
-enum { TAPS = 9, GROUP = PX_PANEL_VECTORS, TAP_DEPTH = 32, TAP_BLOCK_TILES = 8 };
+enum { GROUP = PX_PANEL_VECTORS, TAP_DEPTH = 32, TAP_BLOCK_TILES = 8 };
 /* The most by which the pixels of a patch may differ in size, each measured by its largest channel. */
 enum { MAX_CONTRAST = 128 };
 
@@ -15,29 +13,9 @@ typedef struct {
     float *scratch;
     int64_t *held; /* for each worker, the block whose patches are in its scratch */
     char *is_uneven; /* for each worker, and each tile of that block */
-    int64_t across, down, tiles, block_tiles, panels, patch_plane, product_plane;
+    int64_t tiles, block_tiles, panels, patch_plane, product_plane;
     int64_t tile_step, point_step, vector_step; /* in the transformed patches */
 } plan;
-
-typedef struct {
-    int64_t image, y, x;
-} corner;
-
-static corner locate(const plan *job, int64_t tile) {
-    int64_t row = tile / job->across;
-    return (corner){row / job->down, row % job->down * TILE, tile % job->across * TILE};
-}
-
-PX_INLINE void spread(const vector *d, vector *to, const int step) {
-    const vector a = multiply_add(splat(-4), d[2], d[4]), b = multiply_add(splat(-4), d[1], d[3]);
-    const vector c = d[4] - d[2], e = d[3] - d[1];
-    to[0] = multiply_add(splat(4), d[0] - d[2], c);
-    to[step] = a + b;
-    to[2 * step] = a - b;
-    to[3 * step] = multiply_add(splat(2), e, c);
-    to[4 * step] = multiply_add(splat(-2), e, c);
-    to[5 * step] = multiply_add(splat(-4), e, d[5] - d[3]);
-}
 
 PX_INLINE void gather(const vector *m, vector *to, const int step) {
     const vector sum = m[1] + m[2], difference = m[1] - m[2], far_sum = m[3] + m[4], far_difference = m[3] - m[4];
@@ -45,27 +23,6 @@ PX_INLINE void gather(const vector *m, vector *to, const int step) {
     to[step] = multiply_add(splat(2), far_difference, difference);
     to[2 * step] = multiply_add(splat(4), far_sum, sum);
     to[3 * step] = multiply_add(splat(8), far_difference, difference) + m[5];
-}
-
-static void transform_patch(const plan *job, corner at, float *restrict to) {
-    const px_conv conv = *job->conv;
-    const int64_t top = at.y - conv.padding[0], left = at.x - conv.padding[1], plane = job->point_step;
-    for (int64_t channel = 0; channel < conv.channels; channel += LANES, to += job->vector_step) {
-        const int count = (int)px_min(LANES, conv.channels - channel);
-        vector half[POINTS], line[PATCH], whole[PATCH];
-        for (int i = 0; i < PATCH; i++) {
-            const uint64_t width = (uint64_t)(top + i) < (uint64_t)conv.height ? (uint64_t)conv.width : 0;
-            const int64_t start = ((at.image * conv.height + top + i) * conv.width + left) * conv.channels + channel;
-            UNROLLED for (int j = 0; j < PATCH; j++)
-                line[j] = (uint64_t)(left + j) < width ? load_part(conv.input + (start + j * conv.channels), count)
-                                                       : splat(0);
-            spread(line, half + i, PATCH);
-        }
-        for (int j = 0; j < PATCH; j++) {
-            spread(half + j * PATCH, whole, 1);
-            UNROLLED for (int i = 0; i < PATCH; i++) store(to + (i * PATCH + j) * plane, whole[i]);
-        }
-    }
 }
 
 /* The transforms spread the rounding error of a patch's largest input over all of its results, which ruins those that
@@ -190,10 +147,6 @@ typedef struct {
     uintptr_t prefetch, prefetch_step;
 } tap_block;
 
-/* A filter's transform is its value as a polynomial at each point, times a factor that can wait for the sum. */
-static const float POINT_AT[PATCH] = {0, 1, -1, 2, -2};
-static const float POINT_FACTOR[PATCH] = {1.f / 4, -1.f / 6, -1.f / 6, 1.f / 24, 1.f / 24, 1};
-
 /* One row of the 6x6 points. The first and the last are rows of the filter as they stand. */
 PX_INLINE void multiply_point_row(const plan *job, tap_block *block, int row, const int is_outer) {
     vector sums[PATCH][GROUP];
@@ -281,15 +234,16 @@ static void convolve_blocks(const void *arguments, int64_t begin, int64_t end, i
         const int64_t tiles = px_min(job->block_tiles, job->tiles - first);
         if (job->held[worker] != first) /* the last tile fills up its group */
             for (int64_t tile = 0; tile < (job->filter ? tiles : px_round_up(tiles, GROUP)); tile++) {
-                const corner at = locate(job, first + px_min(tile, tiles - 1));
-                transform_patch(job, at, patches + tile * job->tile_step);
+                const corner at = locate(job->conv, first + px_min(tile, tiles - 1));
+                transform_patch(job->conv, at, patches + tile * job->tile_step, job->point_step, job->vector_step);
                 uneven[tile] = (char)is_uneven(job->conv, at);
             }
         job->held[worker] = first;
         const int64_t columns = px_min(PANEL, job->conv->output_channels - column), width = px_round_up(columns, LANES);
         (job->filter ? multiply_transformed : multiply_taps)(job, patches, products, tiles, column, width);
         for (int64_t tile = 0; tile < tiles; tile++)
-            transform_products(job, locate(job, first + tile), products + tile * width, column, columns, uneven[tile]);
+            transform_products(job, locate(job->conv, first + tile), products + tile * width, column, columns,
+                               uneven[tile]);
     }
 }
 
@@ -297,21 +251,17 @@ int px_winograd(px_context *context, const px_conv *conv, const float *filter) {
     plan job = {
         .conv = conv,
         .filter = filter,
-        .across = px_ceil_divide(conv->output_width, TILE),
-        .down = px_ceil_divide(conv->output_height, TILE),
+        .tiles = count_tiles(conv),
         .panels = px_ceil_divide(conv->output_channels, PANEL),
     };
-    job.tiles = conv->batch * job.across * job.down;
     if (!job.tiles) return 1;
     const int64_t depth = px_round_up(conv->channels, LANES), threads = context->threads;
     const int64_t cached_tiles = PATCH_BLOCK_BYTES / (POINTS * depth * (int)sizeof(float));
     int64_t blocks = px_ceil_divide(job.tiles, px_max(filter ? 30 : TAP_BLOCK_TILES, cached_tiles));
     if (blocks > 1 || job.panels < threads) blocks = px_round_up(blocks, threads);
     job.block_tiles = px_round_up(px_ceil_divide(job.tiles, blocks), filter ? 2 : GROUP);
-    /* An odd number of cache lines between planes keeps them in different cache sets. */
-    job.patch_plane = px_round_up(job.block_tiles * depth, 32) + 16;
-    job.product_plane =
-        px_round_up(job.block_tiles * px_min(PANEL, px_round_up(conv->output_channels, LANES)), 32) + 16;
+    job.patch_plane = plane_for(job.block_tiles * depth);
+    job.product_plane = plane_for(job.block_tiles * px_min(PANEL, px_round_up(conv->output_channels, LANES)));
     job.tile_step = filter ? depth : POINTS * LANES;
     job.point_step = filter ? job.patch_plane : LANES;
     job.vector_step = filter ? LANES : job.block_tiles * job.tile_step;
