@@ -142,7 +142,9 @@ def one_thread(folder, scratch):
                 first_calls += [(first, port[1])] if port else []
                 numba = [duration(peers[1]), duration(port[1])] if port else ["fails", ""]
                 ratio = f"**{min(peers) / ours:.2f}**"
-                lines.append([kernel.name, *map(duration, (ours, peers[0])), numba[0], ratio, duration(first), numba[1]])
+                lines.append(
+                    [kernel.name, *map(duration, (ours, peers[0])), numba[0], ratio, duration(first), numba[1]]
+                )
     worst = min(against_numpy, key=lambda name: against_numpy[name][1] / against_numpy[name][0])
     rows = [
         _summary(f"NPBench, geometric mean of {len(lines)}", "the faster of NumPy and numba", against_best, 2.0),

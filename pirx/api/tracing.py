@@ -23,7 +23,6 @@ from pirx.ir import Operation, Program
 from pirx.ir.source_digests import record_sources
 from pirx.ir.types import type_of
 from pirx.passes.calls import as_snapshot
-from pirx.runtime.native import watcher
 from pirx.runtime.session import Backend, Session, require_backend
 from pirx.tracing import capture
 from pirx.tracing.core.containers import name_of
@@ -56,11 +55,14 @@ def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
     return from_pir(program)
 
 
-def compile_for(backend: Backend, program: Program, classes: Sequence[type]) -> Runners:
+def compile_for(backend: Backend, program: Program, classes: Sequence[type], in_place: Program | None) -> Runners:
+    from pirx.runtime.in_place import overwriter  # here, so that `trace` does not import the code generator
+    from pirx.runtime.native import watcher
+
     session = Session(program, backend)
-    return Runners(
-        session._exact_entry(classes), session.run, watcher if session.backend == "native" else plain_watcher
-    )
+    is_native = session.backend == "native"
+    overwrite = None if in_place is None else overwriter(in_place, is_native)
+    return Runners(session._exact_entry(classes), session.run, watcher if is_native else plain_watcher, overwrite)
 
 
 def _standalone(traced: Program, inputs: Sequence[Input], hidden: Sequence[Any], shown: Sequence[int]) -> Program:

@@ -196,10 +196,17 @@ class Executable:
 
     function: Callable[..., Any]
 
-    def __init__(self, program: Program, host: Host, threads: int | None, profiles: bool = False) -> None:
+    def __init__(
+        self, program: Program, host: Host, threads: int | None, profiles: bool = False, overwrites: bool = False
+    ) -> None:
         compiler, self._host = host
         with showing("compiling"):
-            plan = make_plan(program, compiler.target, True) if profiles else cached_plan(program, compiler.target)
+            target = compiler.target
+            plan = (
+                make_plan(program, target, profiles, overwrites)
+                if profiles or overwrites
+                else cached_plan(program, target)
+            )
             translation = plan.translation
             library = _load(compiler.library(translation.files, translation.source))
         self._inputs, self._returns_list = program.inputs, plan.returns_list

@@ -38,10 +38,11 @@ class Plan:
     """For each output."""
 
 
-def make_plan(program: Program, target: Target, profiles: bool = False) -> Plan:
+def make_plan(program: Program, target: Target, profiles: bool = False, overwrites: bool = False) -> Plan:
     primitives = inferred_primitives(program)
     returns_list = [isinstance(value.type, ListType) for value in primitives.outputs]
-    return Plan(translate(primitives, target, profiles, in_python=True), list(primitives.parameters), returns_list)
+    translation = translate(primitives, target, profiles, in_python=True, overwrites=overwrites)
+    return Plan(translation, list(primitives.parameters), returns_list)
 
 
 def cached_plan(program: Program, target: Target) -> Plan:

@@ -18,9 +18,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
-
-from pirx.errors import ArgumentError, PirxError, PirxWarning
+from pirx.errors import PirxError, PirxWarning
 from pirx.ir import Program, Signature, Structure
 from pirx.ir.source_digests import record_sources
 from pirx.tracing.capture import Capture, argument_names
@@ -32,7 +30,7 @@ from pirx.tracing.environment.arguments import take_argument
 from pirx.tracing.environment.inputs import Input
 from pirx.tracing.environment.reads import Environment
 from pirx.tracing.environment.sources import EQUALS, IS, LACKS, TYPE, Guard, Script, Source, Watcher
-from pirx.tracing.partial_writes import store_lines, window
+from pirx.tracing.updates import require_apart, store_lines, window
 from pirx.tracing.values.lifting import ARRAYS
 
 MAX_TRACES = 64
@@ -69,9 +67,11 @@ class Runners(NamedTuple):
     """It gives NotImplemented, unless the inputs have the given classes and need no conversion."""
     general: Callable[..., Any]
     watcher: Watcher
+    overwrite: Callable[..., None] | None
+    """It runs the second program, if there is one, in place."""
 
 
-Compile = Callable[[Program, Sequence[type]], Runners]
+Compile = Callable[[Program, Sequence[type], Program | None], Runners]
 
 
 class _Call(NamedTuple):
@@ -160,17 +160,6 @@ def _in_python(names: tuple[str, ...], guards: Iterable[Guard], outer: Environme
     for guard in trace.guards:
         trace.script.check(guard)
     return trace
-
-
-def _require_apart(written: Mapping[str, Any], others: Mapping[str, Any]) -> None:
-    for name, array in written.items():
-        if not array.flags.writeable:
-            raise ArgumentError(f"the function writes to `{name}`, which is read-only")
-        for other, item in others.items():
-            if other != name and np.may_share_memory(array, item) and np.shares_memory(array, item):
-                raise ArgumentError(
-                    f"the function writes to `{name}`, which shares memory with `{other}`\nPass a copy."
-                )
 
 
 def _give_up(failure: PirxError, args: Sequence[Any], kwargs: Mapping[str, Any]) -> NoReturn:
@@ -289,7 +278,6 @@ class Dispatcher:
     def _compiled(self, names: tuple[str, ...], captured: Capture, program: Program) -> _Trace:
         outer, script, results, updates = captured.outer, captured.script, captured.results, program.signature.updates
         guards, inputs, flat = list(outer.guards.values()), outer.inputs.listed, copy.copy(program)
-        flat.signature = Signature(result=None if program.outputs else Structure("tuple"))
         has_callback = any(op.name == "callback" for op in program.walk())
         if has_callback and (results.is_stateful or outer.state.output):
             raise refusal(
@@ -307,18 +295,19 @@ class Dispatcher:
             for s, a in outer.arrays.items()
             if updates and script.variable(s) not in passed
         }
-
-        def by_name(items: Mapping[str, str]) -> str:
-            return "{" + ", ".join(f"{script.constant(name)}: {code}" for name, code in items.items()) + "}"
-
-        written = by_name({inputs[at].value.name: passed[at] for at in updates})
+        written = {inputs[at].value.name: passed[at] for at in updates}
         outputs = [
             *(f"o{at}" for at in range(len(results.outputs))),
             *(f"u{at}" for at in updates),
             *(f"e{at}" for at in range(len(results.extras))),
         ]
-        stores = store_lines(flat, len(results.outputs), [(at, passed[at]) for at in updates], outputs)
-        runners = self._compile(flat, [entry.cls for entry in inputs])
+        given = [
+            entry.source.value(list(captured.arguments.values())) if at in updates else None
+            for at, entry in enumerate(inputs)
+        ]
+        stores, in_place = store_lines(flat, dict(enumerate(updates, len(results.outputs))), passed, given, outputs)
+        flat.signature = Signature(result=None if flat.outputs else Structure("tuple"))
+        runners = self._compile(flat, [entry.cls for entry in inputs], in_place)
         script.watch(watched, runners.watcher)
         hidden = [name for name, entry in zip(passed, inputs, strict=True) if entry.is_hidden]
         finish = [
@@ -331,7 +320,9 @@ class Dispatcher:
             *self._record_lines(trace, hidden),
             f"return {captured.result_code}",
         ]
-        check = f"require_apart({written}, {by_name(arrays)})" if updates else ""
+        arrays = written | arrays
+        apart = script.constant(list(arrays)), str(len(written)), *arrays.values()
+        check = f"require_apart({', '.join(apart)})" if updates else ""
         trace.action = _RUN.format(
             inputs=", ".join(passed), check=check, finish=textwrap.indent("\n".join(finish), "    ")
         )
@@ -340,6 +331,7 @@ class Dispatcher:
             return runners.general(*given) if all(map(Input.takes, inputs, given)) else NotImplemented
 
         script.namespace |= {"run": runners.exact, "run_converted": run_converted, "trace": trace, "window": window}
+        script.namespace["overwrite"] = runners.overwrite
         script.namespace["recover"] = _give_up if has_callback else self._recover
         return trace
 
@@ -364,7 +356,7 @@ class Dispatcher:
         guards = textwrap.indent("\n".join([*prologue.lines, *trace.script.lines]), " " * 12)
         namespace = trace.script.namespace | prologue.namespace
         namespace |= {"function": self.function, "latest": self._latest, "miss": self._miss}
-        namespace |= {"forget_with": self._forget_with, "require_apart": _require_apart, "PirxError": PirxError}
+        namespace |= {"forget_with": self._forget_with, "require_apart": require_apart, "PirxError": PirxError}
         exec(
             compile(
                 _ENTRY.format(guards=guards, action=textwrap.indent(trace.action, " " * 8)), f"{__file__}:entry", "exec"

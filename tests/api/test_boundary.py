@@ -379,8 +379,9 @@ def test_a_written_argument_that_is_also_a_global():
         a += 1
         return a * field
 
+    assert jit(step)(field).tolist() == ((X + 1) ** 2).tolist()
     with pytest.warns(PirxWarning, match="shares memory"):
-        assert pirx.jit(step)(field).tolist() == ((X + 1) ** 2).tolist()
+        assert pirx.jit(step)(field[:]).tolist() == ((X + 2) ** 2).tolist()
 
 
 def test_a_logger_that_is_off_costs_nothing_until_it_is_turned_on(caplog):

@@ -4,6 +4,7 @@ import collections
 import copy
 import functools
 import logging
+import types
 import warnings
 
 import numpy as np
@@ -210,3 +211,86 @@ def test_warnings_and_log_calls_happen_on_each_call_and_in_order(caplog):
         warnings.simplefilter("error", RuntimeWarning)
         jitted(x)
     assert x.tolist() == [2, -4, 3, -4]
+
+
+# Large arrays, which are updated in place
+
+
+def swap_and_decay(x, y, rate):
+    old = x.copy()
+    x *= rate
+    x += 1
+    y[...] = np.maximum(old, 0) * np.float32(2)
+
+
+def update_and_use(x, y, rate):
+    x -= rate
+    y *= 2
+    return x.sum() + y[0, 0]
+
+
+def update_after_a_small_one(x, y, rate):
+    x += y[0, 0]
+    y[0, 0] = rate
+
+
+def rotate(x, y, rate):
+    x[...], y[...] = np.cos(x) * rate, x.copy()
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize("function", [swap_and_decay, update_and_use, update_after_a_small_one, rotate])
+def test_updates_of_large_arrays_agree(function, backend):
+    jitted, rng = pirx.jit(function, backend=backend), np.random.default_rng(0)
+    for rows, step in ((200, 1), (200, 2), (3, 1)):
+        ours, theirs = (whole := rng.normal(size=(2, rows, 100 * step))), whole.copy()
+        for _ in range(2):
+            got, want = jitted(*ours[..., ::step], 0.5), function(*theirs[..., ::step], 0.5)
+            assert difference(got, want) == ""
+            np.testing.assert_allclose(ours, theirs, rtol=1e-12)
+
+
+def test_an_optimizer_writes_large_weights_in_place_and_only_after_every_check():
+    def step(optimizer, weights, table, index):
+        optimizer.step({name: weight * weight + weight.max() for name, weight in weights.items()})
+        return table[index]
+
+    jitted, table = pirx.jit(step, backend="native"), np.arange(3.0)
+    ours, theirs = ({name: np.linspace(-1, 1, 100_000) for name in "ab"} for _ in range(2))
+    our_optimizer, their_optimizer = pirx.nn.AdamW(ours), pirx.nn.AdamW(theirs)
+    for _ in range(3):
+        jitted(our_optimizer, ours, table, 1), step(their_optimizer, theirs, table, 1)
+        with pytest.raises(IndexError):
+            jitted(our_optimizer, ours, table, 7)
+    for got, want in ((ours, theirs), (our_optimizer.state_dict(), their_optimizer.state_dict())):
+        for name in want:
+            np.testing.assert_allclose(got[name], want[name], rtol=1e-9)
+    assert "overwrite(" in jitted._traces[-1].action
+
+
+def test_an_argument_that_an_object_also_holds_is_one_array():
+    def step(holder, x):
+        holder.values += 1
+        x *= 2
+        return holder.values.sum(), holder.values is x
+
+    jitted, ours, theirs = pirx.jit(step, backend="numpy"), *(types.SimpleNamespace() for _ in range(2))
+    for size, is_shared in ((3, True), (4, True), (4, False), (5, True)):
+        calls = []
+        for function, holder in ((jitted, ours), (step, theirs)):
+            holder.values = np.arange(float(size))
+            x = holder.values if is_shared else np.ones(size)
+            calls.append((function(holder, x), x, holder.values))
+        assert difference(*calls) == ""
+
+
+def test_only_arrays_that_truly_overlap_are_refused():
+    def add_all(x, y, z):
+        x += y + z
+
+    jitted, whole = pirx.jit(add_all, backend="numpy"), np.arange(12.0)
+    jitted(whole[0:6:2], whole[1:7:2], whole[1:4:1] * 0)
+    np.testing.assert_array_equal(whole[:6], [1, 1, 5, 3, 9, 5])
+    jitted(whole[:3], whole[3:6], whole[4:7])
+    with pytest.raises(pirx.PirxError, match="`x`, which shares memory with `z`"):
+        jitted(whole[5:8], whole[:3], whole[3:6])

@@ -5,6 +5,7 @@ Only tensors cross it. A list crosses as two: all its elements in a row, then it
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from pirx.ir import ListType, TensorType, Value, dims
@@ -14,7 +15,7 @@ from pirx.native.codegen import nests, nodes
 from pirx.native.codegen.generator import Generator
 from pirx.native.codegen.lowering.lists import Items
 from pirx.native.codegen.memory import slot_code, slot_of
-from pirx.native.codegen.nodes import Buffer, Scalar, Shape, View
+from pirx.native.codegen.nodes import Buffer, Node, Scalar, Shape, View
 from pirx.native.codegen.scalars import stored_type
 
 
@@ -106,3 +107,15 @@ def write_outputs(g: Generator, outputs: Sequence[Value]) -> None:
         g.writer.line(f"outputs[{index}].slot = {slot_code(slot_of(view))};")
         for axis, dim in enumerate(shape):
             g.writer.line(f"outputs[{index}].shape[{axis}] = {g.writer.size(dim)};")
+
+
+def overwrite_inputs(g: Generator, targets: Sequence[Node], outputs: Sequence[Value]) -> None:
+    """The outputs of one shape share a loop, each turn of which reads all that it needs before it writes."""
+    for shape, group in itertools.groupby(zip(targets, outputs, strict=False), lambda pair: g.shape(pair[1])):
+        pairs = [(target, g.node(value)) for target, value in group if isinstance(target, View)]
+        loops = nodes.merge_loops(shape, range(len(shape)), nodes.views(*itertools.chain(*pairs)))
+        nest = nests.Nest(g.writer)
+        with nest.loops(loops, is_outermost=True, pragma="PX_SIMD"):
+            for target, element in [(target, nests.local(node.dtype, nest.value(node))) for target, node in pairs]:
+                nest.assign(target, element)
+        nest.call(loops, dims.product(shape))

@@ -70,24 +70,31 @@ def translate(
     profiles: bool = False,
     after_pass: Callable[[str, Program], None] = lambda name, program: None,
     in_python: bool = False,
+    overwrites: bool = False,
 ) -> Translation:
     """`program` holds only primitives. Its parameters are read later, by `weights.prepare`."""
     with gc_paused():
-        return generate(optimize(program, after_pass), target, profiles, in_python)
+        return generate(optimize(program, after_pass), target, profiles, in_python, overwrites)
 
 
-def generate(program: Program, target: Target, profiles: bool = False, in_python: bool = False) -> Translation:
-    """The C for a program that `optimize` gave."""
+def generate(
+    program: Program, target: Target, profiles: bool = False, in_python: bool = False, overwrites: bool = False
+) -> Translation:
+    """The C for a program that `optimize` gave. One of `passes.in_place` `overwrites` its inputs instead."""
     g = Generator(program, target, flags.setting("enable_winograd").value, profiles, in_python)
     boundary.read_inputs(g, program.inputs)
+    targets = [g.node(value) for value in program.inputs]
     ending = Operation("return")
     ending.operands = tuple(program.outputs)  # set directly: the program's own `return` already holds these uses
     with g.body(program.global_block(), (), ending):
-        boundary.write_outputs(g, program.outputs)
+        if overwrites:
+            boundary.overwrite_inputs(g, targets, program.outputs)
+        else:
+            boundary.write_outputs(g, program.outputs)
     writer = g.writer
     if profiles:
         writer.mark(-1)
-    inputs, outputs = boundary.crossing(program.inputs), boundary.crossing(program.outputs)
+    inputs, outputs = boundary.crossing(program.inputs), boundary.crossing(() if overwrites else program.outputs)
     functions = (f"PX_OUTLINE void {name}({head}) {{\n{body}\n}}\n" for (head, body), name in writer.functions.items())
     source = _SOURCE.format(
         target=target,

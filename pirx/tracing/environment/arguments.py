@@ -61,6 +61,8 @@ def _copied(item: Any, source: Source, path: str, key: Hashable) -> tuple[Struct
         traced = outer.inputs.traced_for(
             outer.inputs.add(item, source, path, key, any_sizes=True, is_hidden=False), item
         )
+        if isinstance(item, np.ndarray):
+            outer.passed.setdefault(id(item), (traced, source))
         return LEAF, outer.stands_for(traced, item, source)
     structure, items = level
     outer.guard(source, TYPE, type(item), path)

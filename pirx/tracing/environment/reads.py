@@ -131,6 +131,8 @@ class Environment:
         self._known: dict[int, _Known] = {}
         self._originals: dict[int, tuple[Any, Any, Source]] = {}
         """By id, what stands for an outer object: with that object, and its source."""
+        self.passed: dict[int, tuple[Traced, Source]] = {}
+        """By the id of an array among the arguments, its input, which serves too where an object holds that array."""
         self._roots: dict[int, str] = {}
         self._alike: defaultdict[Any, list[Source]] = defaultdict(list)
         self._containers: defaultdict[type, list[Source]] = defaultdict(list)
@@ -199,6 +201,10 @@ class Environment:
         """What traced code gets for `value`, which `source` gives now. Without `as_input`, that is `value` itself."""
         if not as_input:
             return self._guarded(source, value, path)
+        if id(value) in self.passed:
+            traced, argument = self.passed[id(value)]
+            self.guard(source, IS, argument, path)
+            return traced
         if source not in self._results or self._results[source][0] is not value:
             result = self._as_input(source, value, path) if self.is_guarded else MISSING
             self._results[source] = value, self._guarded(source, value, path) if result is MISSING else result
