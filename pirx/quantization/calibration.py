@@ -42,7 +42,7 @@ def quantize(
     if not isinstance(tolerance, int | float | np.floating) or not tolerance >= 0:
         raise ArgumentError(f"`tolerance` should be a number from 0 up, not {tolerance!r}")
     source = simplify(as_primitives(program))
-    weights = find_weights(source, dtype)
+    weights = find_weights(source, dtype, samples is not None)
     if not weights:
         warnings.warn(f"the program has no large float32 weights that {dtype} can hold", PirxWarning, stacklevel=2)
     report: dict[str, Any] = {"dtype": dtype}
@@ -117,7 +117,10 @@ def _calibrated(
 ) -> tuple[Program, dict[str, Any]]:
     top = program.global_block()  # a value inside a loop or a branch cannot be an output, so it stays dynamic
     products = [
-        use.op for weight in weights for use in weight.uses if is_in_integers(weight, use) and use.op.parent is top
+        use.op
+        for weight in weights
+        for use in weight.uses
+        if is_in_integers(weight, use, True) and use.op.parent is top
     ]
     ranges, wanted = _ranges(program, products, samples)
 

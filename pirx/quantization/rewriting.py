@@ -15,25 +15,16 @@ from pirx.ops.composites.arguments import xp
 from pirx.ops.tensor import Tensor, apply
 from pirx.passes.dead_code import remove_dead_code
 from pirx.passes.rebuild import Rebuilder
-from pirx.quantization.weights import LARGEST_CODE, SMALLEST_SCALE, Use, Weight
+from pirx.quantization.weights import LARGEST_CODE, SMALLEST_SCALE, Use, Weight, pays_in_integers
 
 Ranges = Mapping[Operation, tuple[float, float]]
 """For some products, the lowest and the highest of their inputs and zero."""
 
-_MIN_INTEGER_CHANNELS = 16
 
-
-def is_in_integers(weight: Weight, use: Use) -> bool:
-    """Whether this product pays for rounding its input too. Any other takes its weights back to float32."""
-    op, (codes, scale, axis) = use.op, weight.rounded
-    if (
-        scale is None
-        or use.axis != axis
-        or use.position != 1
-        or min(scale.size, codes.size // scale.size) < _MIN_INTEGER_CHANNELS
-    ):
-        return False
-    return op.attrs["groups"] == 1 if op.name == "conv" else op.name == "matmul" and codes.ndim == 2
+def is_in_integers(weight: Weight, use: Use, is_calibrated: bool) -> bool:
+    """Whether this product rounds its input too. Any other takes its weights back to float32."""
+    _, scale, axis = weight.rounded
+    return scale is not None and (use.axis, use.position) == (axis, 1) and pays_in_integers(use.op, is_calibrated)
 
 
 def _own_scale(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -114,7 +105,7 @@ class _Quantizer(Rebuilder):
                 ]
                 return [_restored(*picked).value]
             operands[use.position] = _restored(*parts).value
-            if is_in_integers(weight, use):
+            if is_in_integers(weight, use, op in self.ranges):
                 x = Tensor(operands[0])
                 if _wants_two_parts(weight, op):
                     parts_by_row = apply("matmul", _in_two_parts(x), Tensor(operands[1]))

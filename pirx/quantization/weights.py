@@ -12,6 +12,7 @@ from pirx.ir import Operation, Program, TensorType, Value
 from pirx.ir.types import F32, Array
 from pirx.native.codegen.weights import plan_weights
 from pirx.native.optimize.fixed import element_count, fixed_values
+from pirx.native.optimize.kernel_choice import suits_integers
 from pirx.native.target import GENERIC
 
 Storage = Literal["int8", "float16"]
@@ -19,6 +20,7 @@ LARGEST_CODE = 127
 SMALLEST_SCALE = np.finfo(F32).tiny
 _MIN_ELEMENTS = 1024
 _MIN_CHANNEL_ELEMENTS = 8  # each channel's scale takes four bytes
+_MIN_INTEGER_CHANNELS = 16
 _MAX_HALF_ERROR = 1e-3
 
 
@@ -57,18 +59,32 @@ def _channel_axes(op: Operation) -> Iterator[tuple[int, int]]:
         yield 0, 0
 
 
-def _is_large(value: Value, fixed: Mapping[Value, object]) -> bool:
+def _is_large(value: Value, fixed: Mapping[Value, object], least: int = _MIN_ELEMENTS) -> bool:
     type_ = value.type
     is_matrix = isinstance(type_, TensorType) and type_.dtype == F32 and type_.rank >= 2
-    return is_matrix and value in fixed and element_count(value) >= _MIN_ELEMENTS
+    return is_matrix and value in fixed and element_count(value) >= least
 
 
-def _uses(program: Program, fixed: Mapping[Value, object]) -> dict[Value, list[Use]]:
+def pays_in_integers(op: Operation, is_calibrated: bool) -> bool:
+    """Whether this op, whose second operand is fixed, gains more than it costs to round its input."""
+    if op.name not in ("matmul", "conv") or not suits_integers(op):
+        return False
+    weights = op.operands[1]
+    columns = weights.tensor_type.shape[0 if op.name == "conv" else 1]
+    assert isinstance(columns, int)
+    if op.attrs.get("groups", 1) > 1:  # so little work does not pay for finding a range
+        return is_calibrated and columns >= _MIN_INTEGER_CHANNELS
+    return columns >= _MIN_INTEGER_CHANNELS and element_count(weights) >= _MIN_INTEGER_CHANNELS * columns
+
+
+def _uses(program: Program, fixed: Mapping[Value, object], is_calibrated: bool) -> dict[Value, list[Use]]:
     uses: dict[Value, list[Use]] = {}
     for op in program.walk():
         for position, axis in () if op.results and op.results[0] in fixed else _channel_axes(op):
             value = op.operands[position]
-            if _is_large(value, fixed):
+            # Small filters save no room, but they often meet the largest images, which then pass on as bytes.
+            is_worth_it = is_calibrated and op.name == "conv" and value in fixed and pays_in_integers(op, True)
+            if _is_large(value, fixed, 1 if is_worth_it else _MIN_ELEMENTS):
                 perm = tuple(range(value.tensor_type.rank))
                 while transpose := value.produced_by("transpose"):
                     value, perm = transpose.operands[0], tuple(transpose.attrs["perm"][each] for each in perm)
@@ -103,13 +119,13 @@ def _to_float16(array: Array) -> Rounded | None:
     return Rounded(codes) if error <= _MAX_HALF_ERROR * size else None
 
 
-def find_weights(program: Program, storage: Storage) -> list[Weight]:
+def find_weights(program: Program, storage: Storage, is_calibrated: bool) -> list[Weight]:
     """The large float32 tensors that depend on no input and that `storage` can hold.
 
     For int8 they are those of products and tables alone, since only there is it known what the channels are.
     """
     fixed = fixed_values(program)
-    uses = _uses(program, fixed)
+    uses = _uses(program, fixed, is_calibrated and storage == "int8")
     if storage == "float16":
         uses = {value: [] for value in fixed if value.op and not value.op.operands and _is_large(value, fixed)} | uses
     sources = {value: _leaves(value)[0] for value in uses}

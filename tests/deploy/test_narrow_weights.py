@@ -5,7 +5,7 @@ import pytest
 from pirx.deploy.building import find_toolchain
 from tests.support.device import ARM, Package, sh
 from tests.support.native import merge
-from tests.support.quantized import half_products, integer_products
+from tests.support.quantized import BYTE_PRODUCTS, half_products
 from tests.support.web import WebPackage
 
 pytestmark = pytest.mark.slow
@@ -13,10 +13,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def products():
-    (integers, some), (halves, others) = integer_products(), half_products()
-    return merge([integers, halves]), [
-        [*first, *second] for first, second in zip(some, [*others, others[0]], strict=True)
-    ]
+    programs, argument_sets = zip(*(each() for each in (*BYTE_PRODUCTS, half_products)), strict=True)
+    count = max(map(len, argument_sets))
+    return merge(programs), [[array for sets in argument_sets for array in sets[at % len(sets)]] for at in range(count)]
 
 
 def test_on_arm64_with_and_without_dot_products(products, tmp_path, monkeypatch):
@@ -38,4 +37,4 @@ def test_under_the_sanitizers(products, tmp_path):
         sh("cc", *options, defined, "-Iinclude", "-c", *sources, cwd=package.folder)
         sh("cc", *options, *package.folder.glob("*.o"), "-o", "bin/model", "-pthread", "-lm", cwd=package.folder)
         package.assert_agrees(*products[1], threads=2)
-        sources = ["src/integer.c"]
+        sources = list(package.folder.glob("src/integer*.c"))

@@ -1,38 +1,78 @@
-"""The integer kernel is exact, and float16 weights stay float16."""
+"""The integer kernels are exact, and float16 weights stay float16."""
+
+import re
 
 import numpy as np
 import pytest
 
 import pirx
+from pirx.native.build.sources import FOLDERS, source_files
+from pirx.native.build.toolchain import FLAGS
 from pirx.native.optimize import optimize
 from pirx.native.optimize.fused_ops import expand_fused
-from pirx.native.target import host_target, supported_targets
+from pirx.native.target import AVX2, host_target, supported_targets
 from pirx.passes.rebuild import rebuild
 from pirx.runtime.introspection import compilation_stages
+from tests.support.device import sh
 from tests.support.native import assert_agrees, assert_close, build
-from tests.support.quantized import codes, half_products, integer_products
+from tests.support.quantized import BYTE_PRODUCTS, codes, finished_products, half_products, rounded
 
 ops = pirx.ops
 ISAS = [pytest.param(each.name, marks=[pytest.mark.slow] * (each != host_target())) for each in supported_targets()]
 
 
 def kernel_calls(program):
-    return compilation_stages(program)[1].count("px_multiply_integers(")
+    return compilation_stages(program)[1].count("_integers(context")
 
 
 @pytest.mark.parametrize("compiler", ["", pytest.param("cc -DPX_NO_QUADS", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("isa", ISAS)
-def test_products_of_bytes_are_exact(isa, compiler, monkeypatch):
+@pytest.mark.parametrize("products", BYTE_PRODUCTS)
+def test_products_of_bytes_are_exact(products, isa, compiler, monkeypatch):
     monkeypatch.setenv("PIRX_ISA", isa)
     if compiler:
         monkeypatch.setenv("CC", compiler)
-    program, argument_sets = integer_products()
+    program, argument_sets = products()
     assert kernel_calls(program) == len(program.outputs)
-    assert_agrees(program, *argument_sets, threads=2)
+    sessions = pirx.Session(program, "native", threads=2), pirx.Session(program, "numpy")
+    for arguments in argument_sets:
+        for pair in zip(*(session.run(*arguments) for session in sessions), strict=True):
+            np.testing.assert_array_equal(*pair, strict=True)
 
 
-def test_the_fused_ops_mean_what_they_replace():
-    program, (arguments, *_) = integer_products()
+def test_the_kernels_scale_and_round_their_own_sums():
+    program = optimize(rebuild(finished_products()[0]))
+    assert all(value.op.name.startswith("native.integer_") for value in program.outputs)
+
+
+def test_a_quotient_of_exact_sums_is_rounded_as_numpy_does():
+    def mean(x, w):
+        return rounded((x.astype("i4") @ w.astype("i4")).astype("f4") / 82, None, 0, "u1")
+
+    program, x = build(mean, "u8[n,1]", w=np.full((1, 4), 41, "i1")), np.arange(256, dtype="u1")[:, None]
+    assert kernel_calls(program) == 1
+    np.testing.assert_array_equal(pirx.Session(program, "native").run(x), mean(x, program.parameters["w"]))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(AVX2 not in supported_targets(), reason="it needs an x86-64 compiler")
+@pytest.mark.parametrize("file", ["integer.c", "integer_depthwise.c"])
+def test_the_code_for_avx_vnni_is_that_for_avx512_vnni_but_for_its_encoding(file, tmp_path):
+    """No processor or emulator at hand need have AVX-VNNI, so this reads what it cannot run."""
+    options = [*FLAGS, *AVX2.flags, *(f"-I{folder}" for folder in FOLDERS)]
+    sh("cc", *options, "-c", source_files()[file], "-o", "code.o", cwd=tmp_path)
+    listing = sh("objdump", "-d", "--no-show-raw-insn", "code.o", cwd=tmp_path)
+    functions = dict(re.findall(r"<(\w+)>:\n(.*?)(?:\n\n|\Z)", listing, re.DOTALL))
+    pairs = [(code, functions[name[4:]]) for name, code in functions.items() if name.startswith("vex_")]
+    assert any("vpdpbusd" in vex for vex, _ in pairs)
+    for vex, evex in pairs:
+        assert vex.count("vpdpbusd") == vex.count("{vex} vpdpbusd") and "{vex}" not in evex
+        assert re.findall(r"vpdpbusd.*", vex) == re.findall(r"vpdpbusd.*", evex)
+
+
+@pytest.mark.parametrize("products", BYTE_PRODUCTS)
+def test_the_fused_ops_mean_what_they_replace(products):
+    program, (arguments, *_) = products()
     expanded = expand_fused(optimize(rebuild(program)))
     expanded.verify()
     assert_close(*(pirx.Session(each, "numpy").run(*arguments) for each in (expanded, program)))
@@ -57,7 +97,7 @@ def test_scales_move_out_of_a_sum_only_if_they_do_not_vary_along_it():
     weights = {"w": codes("i1", 30, 20), "by_column": rng.random(20, "f4"), "by_depth": rng.random(30, "f4")}
     weights |= {"filters": codes("i1", 6, 6, 3, 3), "by_filter": rng.random(6, "f4"), "taps": codes("u1", 6, 1, 3, 3)}
     program = build(products, "u8[n,30]", "f32[n,1]", "i8[1,6,5,5]", **weights)
-    assert kernel_calls(program) == 3
+    assert kernel_calls(program) == 4
     assert_agrees(program, [codes("u1", 7, 30), rng.random((7, 1), "f4"), codes("i1", 1, 6, 5, 5)])
 
 

@@ -1,4 +1,4 @@
-"""What ONNX Runtime's quantizer writes, in each of its three forms, reaches the integer kernel."""
+"""What ONNX Runtime's quantizer writes, in each of its three forms, reaches the integer kernels."""
 
 import numpy as np
 import pytest
@@ -10,8 +10,8 @@ pytestmark = pytest.mark.slow
 
 
 def network(g, x):
-    x = g.conv(x, 24, 3, 2, activation="Relu", normalizes=False)
-    x = g.conv(g.conv(x, 24, 3, groups=24, normalizes=False), 20, 1, activation="Relu", normalizes=False)
+    x = g.conv(x, 40, 3, 2, activation="Relu", normalizes=False)
+    x = g.conv(g.conv(x, 40, 3, groups=40, normalizes=False), 20, 1, activation="Relu", normalizes=False)
     return g.linear(g.pooled(x), 18)
 
 
@@ -44,6 +44,6 @@ def test_a_form(tmp_path, form, activations, weights):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # its fused kernels saturate
     (wanted,) = onnxruntime.InferenceSession(paths[1], options).run(None, feed)
     program = pirx.load_program(paths[1])
-    assert compilation_stages(program)[1].count("px_multiply_integers(") == 3
+    assert compilation_stages(program)[1].count("_integers(context") == 4
     one_step = np.ptp(wanted) / 250
     np.testing.assert_allclose(pirx.Session(program, "native").run(**feed), wanted, rtol=0, atol=one_step)

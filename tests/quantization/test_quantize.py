@@ -66,6 +66,24 @@ def test_it_is_small_and_close_and_survives_a_file(full, tmp_path, dtype, count,
     assert compilation_stages(loaded)[1].count("px_multiply_integers(") == 4 * (dtype == "int8")
 
 
+def separable(x):
+    for shape, groups in (((16, 3, 3, 3), 1), ((16, 1, 3, 3), 16), ((20, 16, 1, 1), 1)):
+        x = ops.relu(ops.conv(x, normal(*shape) / 4, padding=shape[2] // 2, groups=groups))
+    return x
+
+
+def test_calibrated_convolutions_pass_bytes_to_each_other_however_small_their_filters():
+    x = normal(2, 3, 9, 9)
+    small = pirx.quantize(pirx.trace(separable, x), "int8", [x])
+    source = compilation_stages(small)[1]
+    assert [source.count(word) for word in ("px_multiply_integers(", "px_depthwise_integers(", "gives_codes")] == [
+        2,
+        1,
+        2,
+    ]
+    assert all(0 < error(run(small, x, backend=backend), separable(x)) < 0.03 for backend in ("numpy", "native"))
+
+
 def test_a_row_keeps_its_size_and_its_trouble_to_itself():
     weight, x = normal(64, 32), normal(6, 64) * np.float32([1, 1e-30, 1e30, 0, 1, 1])[:, None]
     x[4, 5], x[5, 6] = np.nan, np.inf

@@ -42,6 +42,76 @@ def integer_products():
     ]
 
 
+def depthwise_products():
+    """Each window and stride, with signed and unsigned codes, and with and without zero points."""
+    taps = {f"taps{window}": codes(dtype, 83, 1, window, window) for window, dtype in ((3, "i1"), (5, "u1"), (7, "i1"))}
+
+    def products(image, signed, zero, zeros, *weights):
+        pixels, zeros = image.astype("f8") - zero.astype("f8"), zeros.astype("f8")
+        small, middle, large = (each.astype("f8") for each in weights)
+        return [
+            pirx.ops.conv(x, w, groups=83, **options).astype("i4")
+            for x, w, options in [
+                (pixels, small, {"padding": 1}),
+                (signed.astype("f8") - 7, small, {"padding": (3, 4), "stride": (3, 2), "dilation": (2, 1)}),
+                (pixels, middle - zeros, {"padding": 2}),
+                (signed.astype("f8"), middle, {"padding": (2, 3), "stride": 2}),
+                (pixels, large, {"padding": 3}),
+                (pixels, large - 5, {"padding": 3, "stride": 2}),
+            ]
+        ]
+
+    program = build(
+        products, "u8[images,83,h,w]", "i8[images,83,h,w]", "u8[]", tap_zeros=codes("u1", 83, 1, 1, 1), **taps
+    )
+    sizes = [((2, 83, 9, 7), 128), ((0, 83, 4, 4), 0), ((1, 83, 1, 1), 255), ((1, 83, 3, 67), 0), ((3, 83, 11, 13), 77)]
+    return program, [[codes("u1", *shape), codes("i1", *shape), np.uint8(zero)] for shape, zero in sizes]
+
+
+def rounded(x, step, zero, dtype, low=None, high=None):
+    limits = np.iinfo(dtype)
+    steps = np.rint(x if step is None else x / step) + zero
+    return np.clip(steps, limits.min if low is None else low, limits.max if high is None else high).astype(dtype)
+
+
+def finished_products():
+    """Every part of an epilogue, after each kernel. Scales are powers of two, so results are exact and ties abound."""
+    rng = np.random.default_rng(0)
+    weights = {"w": codes("i1", 20, 83), "filters": codes("i1", 83, 8, 3, 3), "taps": codes("i1", 83, 1, 3, 3)}
+    weights |= {"scale": (2.0 ** rng.integers(-11, -7, 83) * rng.choice([-1, 1], 83)).astype("f4")}
+    weights |= {"shift": rng.integers(-40, 40, 83).astype("f4"), "bias": rng.integers(-9999, 9999, 83).astype("i4")}
+
+    def products(x, image, step, zero, w, filters, taps, scale, shift, bias):
+        zero, by_channel = zero.astype("f4"), (slice(None), None, None)
+        # Each ending has a product of its own, since one with several users is left as it is.
+        rows = [(x.astype("i4") - at) @ w.astype("i4") for at in range(5)]
+        images = [
+            pirx.ops.conv(part.astype("f8") - at, w.astype("f8"), padding=1, groups=groups).astype("i4")
+            for part, w, groups in ((image[:, :8], filters, 1), (image, taps, 83))
+            for at in range(2)
+        ]
+        floats = [sums.astype("f4") * scale[by_channel] + shift[by_channel] for sums in images]
+        swished = rows[3].astype("f4") * scale
+        return (
+            rounded((rows[0] + bias).astype("f4") * scale, None, zero, "u1"),
+            rounded(np.clip(rows[1].astype("f4") * scale + shift, -30, 90), step, -3, "i1"),
+            rows[2].astype("f4") * (scale * step) + shift + x[:, :1].astype("f4").repeat(83, 1).copy(),
+            rounded(swished * np.clip(swished, 0, 1), step, 9, "u1", 5, 200),
+            np.minimum(np.maximum(rows[4].astype("f4") * scale, 7), -7),
+            *(rounded(np.maximum(each + image.astype("f4"), 0), step, zero, "u1") for each in floats[::2]),
+            *(abs(np.minimum(each, 6)) for each in floats[1::2]),
+        )
+
+    program = build(products, "u8[m,20]", "u8[k,83,5,6]", "f32[]", "u8[]", **weights)
+    sizes = [(9, 2, 2, 128), (0, 0, 1, 0), (1, 1, -0.5, 255), (2, 3, 2**-20, 0), (157, 1, 0.25, 77)]
+    return program, [
+        [codes("u1", n, 20), codes("u1", b, 83, 5, 6), np.float32(step), np.uint8(zero)] for n, b, step, zero in sizes
+    ]
+
+
+BYTE_PRODUCTS = integer_products, depthwise_products, finished_products
+
+
 def half_products():
     """The last output is every float16 there is, for a row of ones."""
     rng = np.random.default_rng(0)

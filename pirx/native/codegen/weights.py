@@ -104,7 +104,14 @@ def _quads(matrix: _Matrix) -> _Matrix:
         part = np.pad(part, ((0, -matrix.depth % 4), (0, 0))) if matrix.depth % 4 else part
         return part.reshape(quads, 4, (last - first) // 4).swapaxes(1, 2).reshape(quads, last - first)
 
-    return _Matrix(parts, quads, 4 * matrix.columns)
+    return _Matrix(parts, quads, 4 * matrix.columns, matrix.panel_vectors)
+
+
+def _window_quads(filters: Array) -> _Matrix:
+    """Bytes, `[channel][1][row][column]`, as `[vector of channels][column][row / 4][lane][4]`."""
+    channels, width = filters.shape[0], filters.shape[-1]
+    windows = filters.reshape(channels, math.prod(filters.shape[1:-1]), width).swapaxes(1, 2)
+    return _quads(_taps(np.pad(windows, ((0, 0), (0, 0), (0, -windows.shape[2] % 4)))))
 
 
 LAYOUTS: dict[str, Callable[[Any], _Matrix] | None] = {
@@ -117,6 +124,7 @@ LAYOUTS: dict[str, Callable[[Any], _Matrix] | None] = {
     "by_vector": _by_vector,
     "matrix_quads": lambda matrix: _quads(_matrix(matrix)),
     "filter_quads": lambda filters: _quads(_filters(filters)),
+    "window_quads": _window_quads,
 }
 """Each takes an array or a Tensor."""
 _REVERSIBLE = {"matrix": _matrix, "filters": _filters, "taps": _taps}

@@ -8,8 +8,9 @@ from typing import Protocol
 from pirx.ir import Block, Operation, Program, TensorType, Value, rule_of
 from pirx.ir.inference import Rule
 from pirx.ir.registry import lookup
-from pirx.ir.types import F64, I64
+from pirx.ir.types import F32, F64, I64
 from pirx.ops import basic
+from pirx.ops.composites.arguments import xp
 from pirx.ops.tensor import Tensor, apply
 from pirx.passes.rebuild import Rebuilder
 
@@ -22,29 +23,42 @@ class FusedOp(Protocol):
         """What it means, in primitives. `copier` maps the values that its region reads."""
 
 
+def epilogue_operands(op: Operation) -> dict[str, Value]:
+    """The last operands, by the roles that the attribute `epilogue` gives them."""
+    roles = op.attrs.get("epilogue", ())
+    return dict(zip(roles, op.operands[len(op.operands) - len(roles) :], strict=True))
+
+
 class WithEpilogue:
     """The primitive `product` of the first two operands, followed by these, each optional, in this order.
 
-    A `scale` and a `shift` by channel and the addition of a `residual`, which are the further operands that the
-    attribute `epilogue` names. A clamp, between the two numbers of the attribute `clamp` or the operands `low` and
-    `high`. Its region, a function of one number.
+    A `scale` and a `shift` by channel and the addition of a `residual`, which are among the `epilogue_operands`.
+    A clamp, between the two numbers of the attribute `clamp` or the operands `low` and `high`. Its region, a function
+    of one number.
     """
 
-    def __init__(self, product: str, channel_axis: int) -> None:
-        self.product, self.channel_axis = product, channel_axis
+    def __init__(self, product: str) -> None:
+        self.product = product
 
     def _own_attrs(self, op: Operation) -> dict[str, object]:
         return {name: op.attrs[name] for name in lookup(self.product).attributes}
+
+    def _by_channel(self, vector: Tensor, x: Tensor) -> Tensor:
+        return basic.expand_dims(vector, range(1, x.ndim - 1)) if self.product == "conv" else vector
 
     def rule(self, op: Operation) -> Rule:
         return lookup(self.product).apply_rule(op.operands[:2], self._own_attrs(op))
 
     def expand(self, op: Operation, operands: Sequence[Tensor], copier: Rebuilder) -> Tensor:
-        x = apply(self.product, *operands[:2], **self._own_attrs(op))
-        parts = dict(zip(op.attrs["epilogue"], operands[2:], strict=True))
-        after_channels = range(1, x.ndim - self.channel_axis % x.ndim)
-        x = x * basic.expand_dims(parts["scale"], after_channels) if "scale" in parts else x
-        x = x + basic.expand_dims(parts["shift"], after_channels) if "shift" in parts else x
+        return self._finished(apply(self.product, *operands[:2], **self._own_attrs(op)), op, copier)
+
+    def _parts(self, op: Operation, copier: Rebuilder) -> dict[str, Tensor]:
+        return {role: Tensor(copier.mapping[value]) for role, value in epilogue_operands(op).items()}
+
+    def _finished(self, x: Tensor, op: Operation, copier: Rebuilder) -> Tensor:
+        parts = self._parts(op, copier)
+        x = x * self._by_channel(parts["scale"], x) if "scale" in parts else x
+        x = x + self._by_channel(parts["shift"], x) if "shift" in parts else x
         x = x + parts["residual"] if "residual" in parts else x
         low, high = op.attrs.get("clamp", (-float("inf"), float("inf")))
         low, high = (
@@ -72,29 +86,39 @@ class Attention:
         return apply("matmul", apply("softmax", scores, axis=q.ndim - 1), v)
 
 
-class OfIntegers:
-    """The primitive `product` of `x - zero` and `weights - zeros` in int32. Its operands are `x` and `weights`, which
-    have 8 bits, `zero`, `zeros` for each channel, and what `weights - zeros` sums to for each channel."""
+class OfIntegers(WithEpilogue):
+    """The primitive `product` of `x - zero` and `weights - zeros` in int32. Its first operands are `x` and `weights`,
+    which have 8 bits, `zero`, `zeros` for each channel, and what `weights - zeros` sums to for each channel.
 
-    def __init__(self, product: str, channel_axis: int) -> None:
-        self.product, self.channel_axis = product, channel_axis
+    An epilogue has a `scale`, and works in float32, after the addition of an optional `bias` in int32. With the
+    attribute `codes` it ends in `rint(x / step) + zero`, clipped to those two numbers and cast to 8 bits.
+    """
 
     def rule(self, op: Operation) -> Rule:
         floats = Block([TensorType(F64, value.tensor_type.shape) for value in op.operands[:2]])
-        return lookup(self.product).apply_rule(floats.args, op.attrs)
+        return lookup(self.product).apply_rule(floats.args, self._own_attrs(op))
 
     def expand(self, op: Operation, operands: Sequence[Tensor], copier: Rebuilder) -> Tensor:
         x, weights, zero, zeros = (basic.cast(operand, F64) for operand in operands[:4])
-        zeros = basic.expand_dims(zeros, range(1, weights.ndim - self.channel_axis))
-        return basic.cast(basic.cast(apply(self.product, x - zero, weights - zeros, **op.attrs), I64), "int32")
+        zeros = basic.expand_dims(zeros, range(1, weights.ndim)) if self.product == "conv" else zeros
+        x = apply(self.product, x - zero, weights - zeros, **self._own_attrs(op))
+        x, parts = basic.cast(basic.cast(x, I64), "int32"), self._parts(op, copier)
+        if "scale" not in parts:
+            return x
+        x = x + self._by_channel(parts["bias"], x) if "bias" in parts else x
+        x = self._finished(basic.cast(x, F32), op, copier)
+        if "codes" not in op.attrs:
+            return x
+        step, zero = (basic.reshape(basic.cast(parts[role], F32), ()) for role in ("step", "zero"))
+        return basic.cast(xp.clip(xp.rint(x / step) + zero, *op.attrs["codes"]), op.result().tensor_type.dtype)
 
 
 FUSED_OPS: dict[str, FusedOp] = {
-    "native.matmul": WithEpilogue("matmul", channel_axis=-1),
-    "native.conv": WithEpilogue("conv", channel_axis=1),
+    "native.matmul": WithEpilogue("matmul"),
+    "native.conv": WithEpilogue("conv"),
     "native.attention": Attention(),
-    "native.integer_matmul": OfIntegers("matmul", channel_axis=1),
-    "native.integer_conv": OfIntegers("conv", channel_axis=0),
+    "native.integer_matmul": OfIntegers("matmul"),
+    "native.integer_conv": OfIntegers("conv"),
 }
 
 

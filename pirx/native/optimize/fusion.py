@@ -12,12 +12,13 @@ from pirx.ir import Block, Builder, Operation, Program, Region, TensorType, Valu
 from pirx.ir.types import F32
 from pirx.native.optimize.estimates import estimate
 from pirx.native.optimize.fixed import fixed_values
+from pirx.native.optimize.fused_ops import rule_with_fused
 from pirx.native.optimize.kernel_choice import MIN_PACKED_COLUMNS, is_depthwise, suits_planes
-from pirx.ops.faults import emit_checks
+from pirx.ops.faults import emit_guards
 from pirx.ops.primitives.elementwise import ELEMENTWISE
-from pirx.ops.tensor import building
 from pirx.passes.broadcasts import number_of, unbroadcast
 from pirx.passes.dead_code import remove_dead_code
+from pirx.passes.quantized import I32, Rounding, rounding_of
 from pirx.passes.simplification import constant_of
 
 _MAX_ACTIVATION_OPS = 32
@@ -69,9 +70,12 @@ def fuse_epilogues(program: Program) -> None:
     """In place, for a program whose types are inferred and that has no dead code."""
     fixed, builder = fixed_values(program), Builder(program)
     places = {op: place for place, op in enumerate(program.walk())}
+    roundings = {found.ops[0]: op for op in places if (found := rounding_of(op))}
     for op in list(places):
         if op.name in ("matmul", "conv") and _is_fusable(op, fixed):
             _Chain(op, builder, fixed, places).fuse()
+        elif op.name in ("native.integer_matmul", "native.integer_conv") and op.result().tensor_type.size != 0:
+            _IntegerChain(op, builder, fixed, places, roundings).fuse()
     remove_dead_code(program)
 
 
@@ -91,8 +95,9 @@ class _Chain:
         self, head: Operation, builder: Builder, fixed: dict[Value, None], places: Mapping[Operation, int]
     ) -> None:
         self.head, self.builder, self.fixed, self.places = head, builder, fixed, places
-        self.value, self.type = head.result(), head.result().tensor_type
-        self.axis = 1 if head.name == "conv" else self.type.rank - 1
+        self.value, self.type = head.result(), TensorType(F32, head.result().tensor_type.shape)
+        self.is_conv = head.name.endswith("conv")
+        self.axis = 1 if self.is_conv else self.type.rank - 1
         self.affine: list[tuple[str, Value]] = []
         self.residual: Value | None = None
         self.clamp = _NO_CLAMP
@@ -121,17 +126,24 @@ class _Chain:
         self.value = op.result()
         return True
 
+    def _is_by_channel(self, source: Value) -> bool:
+        sizes = enumerate(source.tensor_type.shape, self.type.rank - source.tensor_type.rank)
+        return all(size == 1 or (axis, size) == (self.axis, self.type.shape[self.axis]) for axis, size in sizes)
+
+    def _folds(self, name: str) -> bool:
+        """Whether this op may join the scale and the shift even if that changes the last bits."""
+        return self.is_conv and name in ("add", "subtract", "multiply", "divide")
+
     def _accept_affine(self, name: str, other: Value) -> bool:
         source = unbroadcast(other)
-        sizes = enumerate(source.tensor_type.shape, self.type.rank - source.tensor_type.rank)
-        if source not in self.fixed or any(size != 1 and axis != self.axis for axis, size in sizes):
+        if source not in self.fixed or not self._is_by_channel(source):
             return False
         # After a convolution any run of these folds, as batch norm needs. After a product, only what rounds the same.
         taken = [name for name, _ in self.affine]
         is_exact = (name == "multiply" and not taken) or (name in ("add", "subtract") and taken in ([], ["multiply"]))
         constant = constant_of(source)
         is_tame = constant is None or bool(np.all(np.isfinite(constant) & ((constant != 0) | (name != "divide"))))
-        if is_exact or (self.head.name == "conv" and is_tame and name in ("add", "subtract", "multiply", "divide")):
+        if is_exact or (is_tame and self._folds(name)):
             self.affine.append((name, source))
             return True
         return False
@@ -190,10 +202,20 @@ class _Chain:
             waiting = sorted((dict(waiting) | users).items())
         self.activation, self.start, self.value = taken[: best[0]], self.value, best[1]
 
-    def _folded_affine(self) -> dict[str, Value]:
-        """The scale and the shift, as vectors that depend only on fixed values."""
-        b, channels = self.builder, self.type.shape[self.axis]
+    @property
+    def _channels(self) -> int:
+        channels = self.type.shape[self.axis]
         assert isinstance(channels, int)
+        return channels
+
+    def _vector(self, source: Value) -> Value:
+        """One that `_is_by_channel`, with one axis or none."""
+        size = source.tensor_type.size
+        return self.builder.emit("reshape", source, *([self.builder.size(size)] if size != 1 else []))
+
+    def _folded_affine(self) -> dict[str, Value]:
+        """The scale and the shift, as vectors."""
+        b, channels = self.builder, self._channels
         parts: dict[str, Value] = {}
         # The kernels' clamp keeps the result where a bound is NaN or an equal zero, so the shift brings such a bound.
         zero = b.constant(np.array(-0.0, F32))  # adding it changes nothing
@@ -204,7 +226,7 @@ class _Chain:
         if self.drops_zero_sign and any(name in ("multiply", "divide") for name, _ in self.affine):
             spoilers.append(b.constant(np.array(0, F32)))  # the sum itself starts from 0.0, so is never -0.0
         for name, source in (*self.affine, *(("add", spoiler) for spoiler in spoilers)):
-            vector = b.emit("reshape", source, *([b.size(channels)] if source.tensor_type.size != 1 else []))
+            vector = self._vector(source)
             for role in ("shift",) if name in ("add", "subtract") else ("scale", "shift"):
                 if role not in parts and (role == "scale" or name in ("add", "subtract")):
                     parts[role] = b.constant(np.full(channels, 1 if role == "scale" else -0.0, F32))
@@ -219,10 +241,10 @@ class _Chain:
             operands = [copies.get(value) or unbroadcast(value) for value in op.operands]
             copy = Operation(op.name, operands, [TensorType(op.result().tensor_type.dtype)], op.attrs, (), op.location)
             copies[op.result()] = block.insert(copy).result()
-        block.insert(Operation("yield", [copies[self.value]]))
+        block.insert(Operation("yield", [copies[self.activation[-1].result()]]))
         return Region(block)
 
-    def fuse(self) -> None:
+    def _take_all(self) -> None:
         while self._take(self._accept_affine):
             pass
         self._take(self._accept_residual)
@@ -231,24 +253,96 @@ class _Chain:
         while self.clamp == _NO_CLAMP and self._take(self._accept_stored_bound):
             pass
         self._take_activation()
+
+    def _parts(self) -> dict[str, Value]:
+        return self._folded_affine() | ({"residual": self.residual} if self.residual else {}) | self.bounds
+
+    def _attrs(self) -> dict[str, object]:
+        return {"clamp": tuple(self.clamp)} if self.clamp != _NO_CLAMP else {}
+
+    def fuse(self) -> None:
+        self._take_all()
         head, last = self.head, self.value.op
         if last is None or last is head:
             return
         self.builder.location = head.location
-        with self.builder.inserting_before(head), building(self.builder):
-            emit_checks(self.builder, head)  # the product moves down, and its faults must still come first
+        with self.builder.inserting_before(head):  # the product moves down, and its faults must still come first
+            emit_guards(self.builder, head, rule_with_fused(head).guards)
         with self.builder.inserting_before(last):
-            parts = self._folded_affine() | ({"residual": self.residual} if self.residual else {}) | self.bounds
-            attrs = head.attrs | {"epilogue": tuple(parts)}
-            attrs |= {"clamp": tuple(self.clamp)} if self.clamp != _NO_CLAMP else {}
+            parts, name = self._parts(), f"native.{head.name.removeprefix('native.')}"
+            attrs = head.attrs | {"epilogue": tuple(parts)} | self._attrs()
             regions = [self._region()] if self.activation else []
             operands = [*head.operands, *parts.values()]
-            fused = self.builder.insert(
-                Operation(f"native.{head.name}", operands, [self.type], attrs, regions, head.location)
-            )
+            fused = self.builder.insert(Operation(name, operands, [self.value.type], attrs, regions, head.location))
         fused.result().name = self.value.name
         self.value.replace_uses(fused.result())
         _erase_unused(last, head)
+
+
+class _IntegerChain(_Chain):
+    """The sums of an integer product, scaled to float32, and at the end perhaps rounded to 8 bits again."""
+
+    def __init__(
+        self,
+        head: Operation,
+        builder: Builder,
+        fixed: dict[Value, None],
+        places: Mapping[Operation, int],
+        roundings: Mapping[Operation, Operation],
+    ) -> None:
+        super().__init__(head, builder, fixed, places)
+        self.roundings = roundings
+        """The last op of each, by its first."""
+        self.bias: Value | None = None
+        self.rounding: Rounding | None = None
+
+    def _is_beside(self, op: Operation) -> bool:
+        return op not in self.roundings and super()._is_beside(op)  # a rounding is taken whole or not at all
+
+    def _folds(self, name: str) -> bool:
+        """The scales of the weights and of the inputs become one."""
+        return super()._folds(name) or (name == "multiply" and len(self.affine) == 1)
+
+    def _accept_bias(self, name: str, other: Value) -> bool:
+        source = unbroadcast(other)
+        if name == "add" and source in self.fixed and self._is_by_channel(source):
+            self.bias = source
+        return self.bias is not None
+
+    def _accept_scale(self, name: str, other: Value) -> bool:
+        """It need not be fixed, since dynamic quantization finds it as the program runs."""
+        if name == "multiply" and self._is_by_channel(unbroadcast(other)):
+            self.affine.append((name, unbroadcast(other)))
+        return bool(self.affine)
+
+    def _only_user(self) -> Operation | None:
+        uses = self.value.uses
+        return uses[0].op if len(uses) == 1 and uses[0].op.parent is self.head.parent else None
+
+    def _take_all(self) -> None:
+        self._take(self._accept_bias)
+        if (user := self._only_user()) and user.name == "cast" and user.result().type == self.type:
+            self.value = user.result()
+            self._take(self._accept_scale)
+        if not self.affine:
+            self.value = self.head.result()
+            return
+        super()._take_all()
+        last = (user := self._only_user()) and self.roundings.get(user)
+        if last and (rounding := rounding_of(last)) and rounding.x is self.value:
+            self.rounding, self.value = rounding, rounding.codes
+
+    def _parts(self) -> dict[str, Value]:
+        b, parts = self.builder, super()._parts()
+        if self.bias is not None:
+            parts["bias"] = b.emit("add", b.constant(np.zeros(self._channels, I32)), self._vector(self.bias))
+        if self.rounding is not None:
+            parts["step"] = self.rounding.step or b.constant(np.ones((), F32))
+            parts["zero"] = self.rounding.zero or b.constant(np.zeros((), F32))
+        return parts
+
+    def _attrs(self) -> dict[str, object]:
+        return super()._attrs() | ({"codes": (self.rounding.lowest, self.rounding.highest)} if self.rounding else {})
 
 
 def _erase_unused(last: Operation, head: Operation) -> None:

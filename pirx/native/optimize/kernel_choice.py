@@ -22,6 +22,17 @@ def is_depthwise(op: Operation) -> bool:
     return is_one_each and filters.dtype == F32 and is_short
 
 
+def suits_integers(op: Operation) -> bool:
+    """Whether an integer kernel fits this `conv` or `matmul`, given fixed weights of 8 bits."""
+    shape = op.operands[1].tensor_type.shape
+    if op.name == "matmul":
+        return len(shape) == 2
+    if op.attrs["groups"] == 1:
+        return True
+    is_usual = shape[2:] in ((3, 3), (5, 5), (7, 7)) and op.attrs["dilations"][1] == 1 and op.attrs["strides"][1] <= 2
+    return shape[:2] == (op.attrs["groups"], 1) and is_usual
+
+
 def sums_over_images(op: Operation) -> bool:
     """Whether the window of this `conv` is larger than its result, as in the gradient of filters."""
     window, space = (dims.product(value.tensor_type.shape[2:]) for value in (op.operands[1], op.result()))

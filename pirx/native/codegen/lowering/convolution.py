@@ -55,7 +55,7 @@ def _winograd_layout(op: Operation) -> str | None:
     return "taps" if images * height * width >= groups * _TAP_GROUP_PIXELS else None
 
 
-def _geometry(g: Generator, op: Operation, shape: Shape) -> dict[str, Field]:
+def geometry(g: Generator, op: Operation, shape: Shape) -> dict[str, Field]:
     """The sizes of a `px_conv` whose input has `shape`. One spatial axis is a row."""
     result = g.shape(op.result())
     missing = 4 - len(result)
@@ -86,7 +86,7 @@ def _new_image(g: Generator, op: Operation) -> View:
 def _channels_last_fields(g: Generator, op: Operation, layout: str) -> dict[str, Field]:
     x, w = op.operands[:2]
     fused = epilogue(g, op, channels_last(len(g.shape(x))))
-    return _geometry(g, op, g.shape(x)) | {"weights": g.weight(w, layout), "epilogue": fused}
+    return geometry(g, op, g.shape(x)) | {"weights": g.weight(w, layout), "epilogue": fused}
 
 
 def _winograd(g: Generator, op: Operation, layout: str) -> Node:
@@ -130,7 +130,7 @@ def _planar(g: Generator, op: Operation) -> Node:
     nests.store(writer, inside, g.node(x), g.shape(x))
     filters, output = g.memory.dense(g.node(w), g.shape(w)), g.memory.allocate(F32, [*result[:-1], whole[-1]])
     places = {"input": image, "weights": filters, "output": output}
-    _call(g, op, "planar", _geometry(g, op, whole) | {name: nests.address(writer, at) for name, at in places.items()})
+    _call(g, op, "planar", geometry(g, op, whole) | {name: nests.address(writer, at) for name, at in places.items()})
     return output
 
 

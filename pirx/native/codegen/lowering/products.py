@@ -15,6 +15,7 @@ from pirx.native.codegen.lowering.reductions import reduced
 from pirx.native.codegen.nodes import Node, Order, Scalar, Shape, View
 from pirx.native.codegen.writer import Writer
 from pirx.native.optimize.estimates import estimate
+from pirx.native.optimize.fused_ops import epilogue_operands
 from pirx.native.optimize.kernel_choice import MIN_PACKED_COLUMNS
 
 Field: TypeAlias = "str | Sequence[Dim] | Fields"
@@ -81,16 +82,18 @@ def _activation(g: Generator, op: Operation) -> dict[str, str]:
 def epilogue(g: Generator, op: Operation, order: Order) -> Fields:
     """The `px_epilogue` of an op, fused or not, whose result lies in `order`."""
     fields = _activation(g, op) if op.regions else {}
-    roles = op.attrs.get("epilogue", ())
+    roles = epilogue_operands(op)
     if "clamp" in op.attrs or "low" in roles or "high" in roles:
         low, high = (scalars.literal(bound, F32).code for bound in op.attrs.get("clamp", (-math.inf, math.inf)))
         fields |= {"clamps": "1", "low": low, "high": high}
-    for role, value in zip(roles, op.operands[2:], strict=True):
+    for role, value in roles.items():
         if role == "residual":
             fields[role] = nests.address(g.writer, g.memory.dense(g.node(value), g.shape(value), order))
         elif role in ("low", "high"):
             fields[role] = g.scalar(value).code
-        else:
+        elif role == "scale" and value not in g.fixed:  # only the integer kernels take such a one
+            fields[role] = nests.address(g.writer, g.memory.dense(g.node(value), g.shape(value)))
+        elif role in ("scale", "shift"):
             fields[role] = g.weight(value, "by_vector")
     return fields
 

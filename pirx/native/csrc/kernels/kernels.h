@@ -48,14 +48,24 @@ enum { PX_GEMM_SCRATCH_BYTES = 256 * PX_VECTOR_BYTES * PX_PANEL_VECTORS }; /* fo
 int px_gemm_f32(px_context *context, const px_gemm *gemm);
 int px_gemm_f64(px_context *context, const px_gemm *gemm);
 
-/* c = (a - a_zero) (b - b_zeros), exactly but that sums wrap around. `a` is bytes, in loops as for px_gemm. `b` is int8,
- * packed as [panel][depth / 4][columns of the panel][4] and padded with zeros. `c` is dense. No size but the rows is 0. */
+/* What the bytes of an integer product mean. Its sums are those of (a - a_zero) (b - b_zeros), plus `bias`, exactly but
+ * that they wrap around. They are the result, unless the epilogue has a scale and so makes them float32. `gives_codes`
+ * then makes bytes of those: rint(x * (1 / step)) + c_zero, clipped. The vectors have an entry for each column. */
+typedef struct {
+    int a_is_signed, a_zero;
+    const int32_t *b_zeros, *column_sums, *bias; /* the second of b - b_zeros. The third is optional. */
+    int gives_codes;
+    float step, c_zero, c_lowest, c_highest;
+} px_codes;
+
+/* `a` is bytes, in loops as for px_gemm. `b` is int8, packed as [panel][depth / 4][columns of the panel][4] and padded
+ * with zeros. `c` is dense. No size but the rows is 0. */
 typedef struct {
     const void *a, *b;
-    int32_t *c;
+    void *c;
     int64_t rows[3], a_row_step[3], depth[3], a_depth_step[3], columns;
-    int a_is_signed, a_zero;
-    const int32_t *b_zeros, *column_sums; /* the second of b - b_zeros. Both are padded to whole vectors. */
+    px_codes codes;
+    px_epilogue epilogue;
 } px_integer_gemm;
 
 int px_multiply_integers(px_context *context, const px_integer_gemm *gemm);
@@ -95,6 +105,11 @@ int px_depthwise(px_context *context, const px_conv *conv);
 /* Some rows of the same, counted through the batch. `output` is where row `begin` goes. If `ring` is not zero, `input`
  * holds only that many rows, each at its number modulo `ring`. */
 void px_depthwise_rows(const px_conv *conv, int64_t begin, int64_t end, int64_t ring);
+
+/* px_depthwise on bytes, which `conv` points to in place of floats. The padding is `a_zero`. `weights` is int8, as
+ * [vector of channels][column of the window][rows of the window / 4][lanes][4]. The window is 3x3, 5x5 or 7x7, and along
+ * a row it has no dilation and a stride of 1 or 2. */
+int px_depthwise_integers(px_context *context, const px_conv *conv, const px_codes *codes);
 
 /* px_depthwise, with its input from `expand` and its output into `project`. Each is optional, is packed, and has a row
  * for each pixel. The pointers that would join them are not read. */
