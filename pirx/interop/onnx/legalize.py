@@ -86,7 +86,7 @@ class _Legalizer(Rebuilder):
     def rewrite(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         if op.name in WITHOUT_A_FORM:
             raise UnsupportedError(f"{op.location}: ONNX has no op for `{op.name}`: {WITHOUT_A_FORM[op.name]}")
-        if op.regions or not op.results or not operands or is_tape(op.operands[0]):
+        if op.is_foreign or op.regions or not op.results or not operands or is_tape(op.operands[0]):
             return self.copy(op, operands)
         return [self.builder.emit(op.name, *operands, **op.attrs)]
 

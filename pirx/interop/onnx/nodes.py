@@ -1,4 +1,4 @@
-"""The ONNX nodes for each primitive that `legalize` leaves, but for control flow."""
+"""The ONNX nodes for each op that `legalize` leaves, but for control flow."""
 
 from __future__ import annotations
 
@@ -157,7 +157,7 @@ def _reduction(op_type: str, since: int) -> Writer:
 
 
 def _convolution(op_type: str) -> Writer:
-    return lambda g, x, w, *, groups, **attrs: g(op_type, x.name, w.name, group=groups, **attrs)
+    return lambda g, *operands, groups, **attrs: g(op_type, *(x.name for x in operands), group=groups, **attrs)
 
 
 def _pool(op_type: str, **fixed: Any) -> Writer:
@@ -213,6 +213,9 @@ WRITERS: dict[str, Writer] = {
     "argsort": _argsort,
     "conv": _convolution("Conv"),
     "conv_transpose": _convolution("ConvTranspose"),
+    "onnx.ConvInteger": _convolution("ConvInteger"),
+    "onnx.MatMulInteger": _direct("MatMulInteger"),
+    "onnx.QuantizeLinear": _direct("QuantizeLinear"),
     "max_pool": _pool("MaxPool"),
     "avg_pool": _pool("AveragePool", count_include_pad=1),
     "softmax": _direct("Softmax"),

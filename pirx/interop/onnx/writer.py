@@ -14,6 +14,7 @@ from pirx.interop.lowerer import lower
 from pirx.interop.onnx import external, properties
 from pirx.interop.onnx.collecting import is_tape
 from pirx.interop.onnx.graph import Graph, prune, value_info
+from pirx.interop.onnx.integers import use_integer_ops
 from pirx.interop.onnx.legalize import legalize
 from pirx.interop.onnx.nodes import WRITERS, Operand
 from pirx.ir import Block, ListType, Operation, Program, Value, assign_names
@@ -42,6 +43,7 @@ def write_onnx(program: Program, path: Path, opset: int | None = None) -> None:
     names = output_names(program)
     lowered = lower(program) if any(op.is_foreign for op in program.walk()) else program
     primitives = simplify(without_python(lowered, "an ONNX model"))
+    use_integer_ops(primitives)
     legal = eliminate_dead_code(eliminate_common_subexpressions(legalize(primitives, opset)), keeps_faults=False)
     assign_names(legal)
     graph, arrays = _Writer(legal, opset).write(names)
@@ -123,7 +125,7 @@ class _Writer:
             return [g.initializer(op.attrs["name"], self.program.parameters[op.attrs["name"]])]
         if op.name not in WRITERS:
             raise UnsupportedError(f"ONNX has no op for `{op.name}`")
-        is_elementwise = op.name == "where" or isinstance(definition_of(op.name), Elementwise)
+        is_elementwise = op.name == "where" or (not op.is_foreign and isinstance(definition_of(op.name), Elementwise))
         values = _without_broadcasts(op) if is_elementwise else op.operands
         return [WRITERS[op.name](g, *(Operand(self.names[value], value) for value in values), **op.attrs)]
 
