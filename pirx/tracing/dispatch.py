@@ -18,6 +18,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from pirx.errors import PirxError, PirxWarning
 from pirx.ir import Program, Signature, Structure
 from pirx.ir.source_digests import record_sources
@@ -301,11 +303,9 @@ class Dispatcher:
             *(f"u{at}" for at in updates),
             *(f"e{at}" for at in range(len(results.extras))),
         ]
-        given = [
-            entry.source.value(list(captured.arguments.values())) if at in updates else None
-            for at, entry in enumerate(inputs)
-        ]
-        stores, in_place = store_lines(flat, dict(enumerate(updates, len(results.outputs))), passed, given, outputs)
+        arguments = list(captured.arguments.values())
+        shapes = [np.shape(entry.source.value(arguments)) for entry in inputs] if updates else []
+        stores, in_place = store_lines(flat, dict(enumerate(updates, len(results.outputs))), passed, shapes, outputs)
         flat.signature = Signature(result=None if flat.outputs else Structure("tuple"))
         runners = self._compile(flat, [entry.cls for entry in inputs], in_place)
         script.watch(watched, runners.watcher)

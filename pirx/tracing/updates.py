@@ -5,6 +5,7 @@ A write to a part gives back that part, and not the whole array. A large array's
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -56,12 +57,16 @@ def window(start: int, count: int, step: int) -> slice:
 
 
 def store_lines(
-    program: Program, updates: Mapping[int, int], passed: Sequence[str], given: Sequence[Any], names: list[str]
+    program: Program,
+    updates: Mapping[int, int],
+    passed: Sequence[str],
+    shapes: Sequence[tuple[int, ...]],
+    names: list[str],
 ) -> tuple[list[str], Program | None]:
     """The Python that stores the updates, and the program that it calls as `overwrite`.
 
     `updates` gives the position of the input that each of those outputs replaces. The inputs are the variables in
-    `passed`, which hold `given` in this call. The program's outputs are changed to suit, with `names` to match.
+    `passed`, which have `shapes` in this call. The program's outputs are changed to suit, with `names` to match.
     """
     outputs, lines, variables = list(program.outputs), [], dict(zip(program.inputs, passed, strict=True))
 
@@ -73,8 +78,8 @@ def store_lines(
     def named(value: Value) -> str:
         return str(value.known) if isinstance(value.known, int) else output(value)
 
-    large = {place: program.inputs[at] for place, at in updates.items() if np.size(given[at]) >= _LEAST_IN_PLACE}
-    in_place = split_updates(program, large) if large else None
+    large = {place: program.inputs[at] for place, at in updates.items() if math.prod(shapes[at]) >= _LEAST_IN_PLACE}
+    in_place = split_updates(program, large, dict(zip(program.inputs, shapes, strict=True))) if large else None
     needless = set(in_place.places if in_place else ())
     if in_place:  # first, since it reads the old content of other arrays
         lines.append(f"overwrite({', '.join(variables.get(value) or output(value) for value in in_place.operands)})")

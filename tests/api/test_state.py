@@ -250,6 +250,25 @@ def test_updates_of_large_arrays_agree(function, backend):
             np.testing.assert_allclose(ours, theirs, rtol=1e-12)
 
 
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_an_update_in_place_still_broadcasts_and_checks_sizes(backend):
+    def step(x, v, force):
+        v *= 0.9
+        v += force
+        x += v * force
+
+    jitted, rng = pirx.jit(step, backend=backend), np.random.default_rng(0)
+    for sizes in ((20_000,) * 3, (20_000, 20_000, 1), (20_000, 1, 1), (0, 0, 1), (5, 5, 5)):
+        ours = [rng.normal(size=size) for size in sizes]
+        theirs = copy.deepcopy(ours)
+        jitted(*ours), step(*theirs)
+        assert difference(ours, theirs) == ""
+    assert "overwrite(" in jitted._traces[-1].action
+    with pytest.raises(ValueError):
+        jitted(ours[0][:4], *ours[1:])
+    assert difference(ours, theirs) == ""
+
+
 def test_an_optimizer_writes_large_weights_in_place_and_only_after_every_check():
     def step(optimizer, weights, table, index):
         optimizer.step({name: weight * weight + weight.max() for name, weight in weights.items()})
