@@ -50,7 +50,9 @@ static PirxStatus check(const header *start, const unsigned char *buffer, size_t
     if (start->version < 1 || start->version > LATEST_VERSION)
         return px_fail(PIRX_INVALID_MODEL, "model.bin has version %" PRIu32 ", and this library reads up to version %d",
                        start->version, LATEST_VERSION);
-    if (!format_of(start)) return px_fail(PIRX_INVALID_MODEL, "model.bin belongs to another model, another target or another pirx");
+    if (!format_of(start))
+        return px_fail(PIRX_INVALID_MODEL, "model.bin belongs to another model, another target or another pirx: "
+                                           "use the one that was exported with this library");
     if (bytes - sizeof *start != start->weight_bytes)
         return px_fail(PIRX_INVALID_MODEL, "model.bin is %s: it has %zu bytes, not %" PRIu64,
                        bytes - sizeof *start < start->weight_bytes ? "truncated" : "too long", bytes,
