@@ -8,7 +8,7 @@ from __future__ import annotations
 import array
 import operator
 from collections import deque
-from collections.abc import Callable, MappingView
+from collections.abc import Callable, ItemsView, KeysView, MappingView
 from types import GeneratorType, NoneType
 from typing import Any
 
@@ -33,6 +33,13 @@ _OPAQUE: tuple[type, ...] = (
     *StepIterator.python_types,
 )
 """NumPy takes each of these for one object."""
+_COMPARABLE: tuple[Any, ...] = (
+    *(list, tuple, range, deque, dict, str),
+    (int, float, complex),
+    (set, frozenset, KeysView, ItemsView),
+    (bytes, bytearray, array.array, memoryview),
+)
+"""Python's own `==` is false between one of these and another."""
 _NO_ENTRIES: dict[Any, Any] = {}
 _VIEWS = {type(view): view for view in (_NO_ENTRIES.keys(), _NO_ENTRIES.values(), _NO_ENTRIES.items())}
 
@@ -66,6 +73,22 @@ def number_with_container(function: Callable[..., Any], a: Any, b: Any, names: t
     if is_repeat or is_elementwise or (function is operator.mod and isinstance(a, str)):
         return NotImplemented
     raise _unsupported(a, b)
+
+
+def _kinds(item: Any) -> set[Any]:
+    """Which of `_COMPARABLE` it may be. A class that compares by identity, or in Python, is a kind of its own."""
+    kinds = set()
+    for cls in python_types(item):
+        is_own = cls.__eq__ is object.__eq__ or user_method(item, "__eq__") is not None  # type: ignore[comparison-overlap]
+        listed = (kind for kind in _COMPARABLE if issubclass(cls, kind))
+        kinds.add(None if issubclass(cls, np.generic | np.ndarray) else next(listed, cls if is_own else None))
+    return kinds
+
+
+def are_never_equal(a: Any, b: Any) -> bool:
+    """Whether their classes settle `==`, once any Python code of theirs has given NotImplemented."""
+    first, second = _kinds(a), _kinds(b)
+    return None not in first | second and first.isdisjoint(second)
 
 
 def _blank(item: Any) -> Any:

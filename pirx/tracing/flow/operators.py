@@ -64,6 +64,8 @@ def _built_in(function: Callable[..., Any], *operands: Any) -> Any:
     if all(map(is_inert, operands)) and not any(isinstance(operand, np.ndarray | np.generic) for operand in operands):
         return run_natively(function, operands, {})
     if any(is_traced(operand) or is_growing(operand) for operand in operands):
+        if function in (operator.eq, operator.ne) and mixing.are_never_equal(*operands):
+            return function is operator.ne
         kinds = " and a ".join(python_types(operand)[0].__name__ for operand in operands)
         raise refusal(f"the operator `{function.__name__}` is not supported on a {kinds}")
     return run_builtin(function, *operands)

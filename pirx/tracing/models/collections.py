@@ -211,6 +211,18 @@ model(Family("method", deque), "(items := collections.deque(x), items.popleft())
 )
 
 
+@model(Family("method", range), "(range(5).count(k), range(-9, 9).index(k))")
+def _search_range(method: Any, /, *args: Any) -> Any:
+    is_search = method.__name__ in ("index", "count") and holds_traced(args)
+    return call(prelude.lists.METHODS[method.__name__], method.__self__, *args) if is_search else DECLINED
+
+
+@model(Family("method", frozenset), "frozenset({1, 2}).issuperset([k])")
+def _compare_frozenset(method: Any, /, *args: Any) -> Any:
+    is_test = method.__name__ in ("issubset", "issuperset", "isdisjoint") and not are_plain(args)
+    return call(call(getattr, call(set, method.__self__), method.__name__), *args) if is_test else DECLINED
+
+
 @model(MappingProxyType, "f({1: x})[1]", reads_contents=False)
 def _proxy(mapping: Any) -> Any:
     return new(MappingProxyType(mapping)) if isinstance(mapping, dict) else DECLINED
