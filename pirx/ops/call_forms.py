@@ -10,7 +10,7 @@ import ast
 import functools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ Take = Callable[[Any, bool], Any]
 """Makes an argument of an operand, given whether that stands for a Python number."""
 _Part = Callable[[Iterator[Any], Take], Any]
 
+_NUMBERS = {"bool": "bool[]", "int": "i64[]", "float": "f64[]", "complex": "c128[]"}
 _MAX_CHARACTERS, _MAX_DEPTH = 1 << 16, 8
 _WORDS: dict[str, Any] = {"inf": math.inf, "nan": math.nan} | {dtype.name: dtype for dtype in SHORT_NAMES}
 _KIND = re.compile(r"(\w+)\[((?:\?(?:,\?)*)?)\]")
@@ -108,15 +109,24 @@ def parse_arguments(text: str) -> Arguments:
     return Arguments(positional, named, is_number)
 
 
-def write_results(kinds: Iterable[Kind]) -> str:
-    return " ".join(f"{SHORT_NAMES[dtype]}[{','.join('?' * rank)}]" for dtype, rank in kinds)
+def write_results(kinds: Iterable[Kind], numbers: Container[int] = ()) -> str:
+    """At the places in `numbers`, the result is Python's own number."""
+    return " ".join(
+        type(dtype.type().item()).__name__ if at in numbers else f"{SHORT_NAMES[dtype]}[{','.join('?' * rank)}]"
+        for at, (dtype, rank) in enumerate(kinds)
+    )
+
+
+def python_numbers(results: str) -> list[int]:
+    """The places that `write_results` was given."""
+    return [at for at, word in enumerate(results.split()) if word in _NUMBERS]
 
 
 @functools.lru_cache(maxsize=1024)
 def parse_results(text: str) -> list[Kind]:
     kinds, dtypes = [], {name: dtype for dtype, name in SHORT_NAMES.items()}
     for word in text.split():
-        found = _KIND.fullmatch(word)
+        found = _KIND.fullmatch(_NUMBERS.get(word, word))
         if found is None or found[1] not in dtypes or word.count("?") > MAX_RANK:
             raise OperandError(f"{word!r:.80} is not a dtype and a rank, such as f64[?,?]")
         kinds.append((dtypes[found[1]], word.count("?")))

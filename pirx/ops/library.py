@@ -56,7 +56,8 @@ def sized(x: Tensor, shape: Iterable[Size | None]) -> Tensor:
 
 
 def _emit(name: str, text: str, operands: Sequence[Tensor], like: Sequence[Any]) -> list[Tensor]:
-    kinds = write_results((leaf.dtype, leaf.ndim) for leaf in map(as_tensor, like))
+    numbers = [at for at, leaf in enumerate(like) if is_weak(leaf)]
+    kinds = write_results(((leaf.dtype, leaf.ndim) for leaf in map(as_tensor, like)), numbers)
     attrs = {"function": name, "arguments": text, "results": kinds}
     op = current_builder().create("call", [operand.value for operand in operands], attrs)
     return list(map(_held_as, op.results, like))

@@ -15,8 +15,17 @@ from pirx.ir.attributes import PythonFunction
 from pirx.ir.inference import ANY, DATA_DEPENDENT, Operand, Rule
 from pirx.ir.types import Array
 from pirx.ops import allow_list
-from pirx.ops.call_forms import Arguments, Kind, leaves_of, parse_arguments, parse_results, write_results
+from pirx.ops.call_forms import (
+    Arguments,
+    Kind,
+    leaves_of,
+    parse_arguments,
+    parse_results,
+    python_numbers,
+    write_results,
+)
 from pirx.ops.primitive import Primitive, primitive, sample
+from pirx.ops.tensor import is_weak
 
 
 def _result_types(rule: Rule, operands: Sequence[Operand], arguments: str, results: str) -> tuple[TensorType, ...]:
@@ -67,8 +76,17 @@ def _are_new(results: Sequence[Array], args: Sequence[Any], kwargs: dict[str, An
     return True
 
 
-def _describe(arrays: Sequence[Array]) -> str:
-    return " ".join(f"{array.dtype}[{','.join(map(str, array.shape))}]" for array in arrays) or "nothing"
+def _as_arrays(leaves: Sequence[Any]) -> tuple[list[Array], list[int]]:
+    """And the places of Python's own numbers, which promote otherwise than NumPy's."""
+    return list(map(np.asarray, leaves)), [at for at, leaf in enumerate(leaves) if is_weak(leaf)]
+
+
+def _describe(arrays: Sequence[Array], numbers: Sequence[int] = ()) -> str:
+    words = (
+        f"Python's {array.item()}" if at in numbers else f"{array.dtype}[{','.join(map(str, array.shape))}]"
+        for at, array in enumerate(arrays)
+    )
+    return " ".join(words) or "nothing"
 
 
 def run_library(name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -84,7 +102,7 @@ def run_library(name: str, function: Callable[..., Any], args: Sequence[Any], kw
 @primitive("call")
 class Call(Primitive):
     """The results of the allow-listed NumPy or SciPy `function`. In `arguments`, each `array` or `number` is the next
-    operand. `results` has the dtype and the rank of each, which are checked.
+    operand. `results` has the dtype and the rank of each, or the class of a Python number, which are checked.
     """
 
     effect = Effect.MAY_FAULT
@@ -112,14 +130,14 @@ class Call(Primitive):
         is_trusted = function.startswith("numpy.") or isinstance(real, np.ufunc)  # SciPy has many ways to write
         take = _as_given if is_trusted and _only_reads(real, parse_arguments(arguments)) else copied
 
-        must_be_new = function not in allow_list.MAY_GIVE_AN_ARGUMENT
+        must_be_new, numbers = function not in allow_list.MAY_GIVE_AN_ARGUMENT, python_numbers(results)
 
         def run(*operands: Any) -> list[Array]:
             args, kwargs = fill(operands, take)
             result = run_library(function, real, args, kwargs)
-            arrays = [result] if type(result) is np.ndarray else [np.asarray(leaf) for leaf in leaves_of(result)]
-            if _kinds(arrays) != kinds:
-                found = _describe(arrays)
+            arrays, plain = ([result], []) if type(result) is np.ndarray else _as_arrays(leaves_of(result))
+            if _kinds(arrays) != kinds or plain != numbers:
+                found = _describe(arrays, plain)
                 message = f"{function} gives {found} for these values, but the program was traced for {results}"
                 raise fault("NotImplementedError", message)
             if must_be_new and not _are_new(arrays, args, kwargs):

@@ -189,12 +189,10 @@ def _pick(kind: str, best: Any, item: Any) -> Any:
     """`max(best, item)` or `min(best, item)`."""
     if all(is_numeric(side) and not to_traced(side).storage for side in (best, item)) and holds_traced(best, item):
         a, b = to_traced(best), to_traced(item)
-        strong = {side.dtype for side in (a, b) if not side.is_weak}
-        kinds = {kind for side in (a, b) for kind in (side.dtype.kind, side.narrowest.kind)}
-        # Two ints have no NaN to tell them apart, and `maximum` keeps sizes symbolic.
-        if kinds == {"i"} and strong <= {np.dtype(np.int64)}:
+        # Two ints of one class have no NaN to tell them apart, and `maximum` keeps sizes symbolic.
+        if {*a.python_types, *b.python_types} in ({int}, {np.int64}):
             picked = basic.elementwise("maximum" if kind == "Gt" else "minimum", a.held(), b.held())
-            return number(picked if strong else basic.as_size(picked))
+            return number(basic.as_size(picked) if a.is_weak else picked)
     return control.choose(control.truth(operators.binary(kind, item, best)), lambda: item, lambda: best)
 
 
@@ -235,7 +233,9 @@ def _in_any_order(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda items, /, *args, **kwargs: call(function, tables.in_any_order(items), *args, **kwargs)
 
 
-model(max, "f(a, b)", "f(x, key=abs)", "f(x[:0], default=a)")(functools.partial(_extreme, "Gt"))
+model(max, "f(a, b)", "f(ids[1], a > 0, 0)", "f(ids[0] - 9, k)", "f(x, key=abs)", "f(x[:0], default=a)")(
+    functools.partial(_extreme, "Gt")
+)
 model(min, "f(k, n, 3)", "f(x)")(functools.partial(_extreme, "Lt"))
 model(sum, "f(x)", "f(ids, start=k)", folds=True)(_in_any_order(prelude.sequences.total))
 model(any, "f(v > a for v in x)", folds=True)(_in_any_order(prelude.sequences.any_item))
