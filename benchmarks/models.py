@@ -73,18 +73,19 @@ def all_models(folder, paddle_models):
         networks.save(network, shape, path)
         return Model(name, path, path, [rng.standard_normal(shape, np.float32)], goal, runs_on_two_threads)
 
-    yield generated("LeNet", networks.lenet, (1, 1, 28, 28), 2.5)
-    yield generated("ResNet-18", networks.resnet18, (1, 3, 224, 224), 1.4, True)
+    yield generated("LeNet", networks.lenet, (1, 1, 28, 28), 3.0)
+    yield generated("ResNet-18", networks.resnet18, (1, 3, 224, 224), 1.7, True)
     path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     tokens = rng.integers(1000, 20_000, (1, 128))
-    yield Model("MiniLM-L6, 128 tokens", path, path, [tokens, np.ones_like(tokens), np.zeros_like(tokens)], 1.25, True)
+    yield Model("MiniLM-L6, 128 tokens", path, path, [tokens, np.ones_like(tokens), np.zeros_like(tokens)], 1.35, True)
     yield generated("MobileNetV2", networks.mobilenet_v2, (1, 3, 224, 224), 1.0)
     yield generated("MobileNetV3-Large", networks.mobilenet_v3, (1, 3, 224, 224), 1.0)
-    for kind, name, size in [("det", "detection", (640, 640)), ("rec", "recognition", (48, 320))] * bool(paddle_models):
+    readers = [("det", "detection", (640, 640), 1.0), ("rec", "recognition", (48, 320), 1.3)]
+    for kind, name, size, goal in readers * bool(paddle_models):
         path = _with_random_weights(paddle_models / f"ppocrv5_mobile_{kind}", folder / kind)
         _convert_with_paddle2onnx(path)
         image = rng.standard_normal((1, 3, *size), np.float32)
-        yield Model(f"PP-OCRv5 {name}, {size[0]} x {size[1]}", path, path.with_suffix(".onnx"), [image], 1.0)
+        yield Model(f"PP-OCRv5 {name}, {size[0]} x {size[1]}", path, path.with_suffix(".onnx"), [image], goal)
 
 
 class _OperationCounter(Observer):
