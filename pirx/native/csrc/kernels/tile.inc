@@ -16,6 +16,36 @@ typedef struct {
     uintptr_t prefetch, prefetch_step;
 } tile;
 
+PX_INLINE void add_step(vector (*sums)[PX_PANEL_VECTORS], const real *const *a, int64_t k, const real *b, const int rows,
+                        const int vectors) {
+    vector weights[PX_PANEL_VECTORS];
+    EACH_VECTOR weights[v] = load(b + v * LANES);
+    EACH_ROW {
+        vector x = splat(a[row][k]);
+        EACH_VECTOR sums[row][v] = multiply_add(x, weights[v], sums[row][v]);
+    }
+}
+
+#ifdef __wasm__
+/* A WebAssembly load adds only a constant to its address, so moving the pointers costs as much as the arithmetic. Here
+ * they move once in several steps. With a way out after each, the engine does not put all the loads first and spill. */
+PX_INLINE void add_dense_steps(vector (*sums)[PX_PANEL_VECTORS], const real *const *starts, int64_t k, const real *b,
+                               size_t count, const int rows, const int vectors) {
+    enum { STEPS = 8 };
+    const real *a[8];
+    EACH_ROW a[row] = starts[row] + k;
+    for (;; count -= STEPS, b += STEPS * vectors * LANES) {
+        __asm__("" : "+r"(b)); /* or the compiler rewrites the addresses, and no longer folds the constants */
+        EACH_ROW __asm__("" : "+r"(a[row]));
+        UNROLLED for (size_t step = 0; step < STEPS; step++) {
+            if (count <= step) return;
+            add_step(sums, a, step, b + step * vectors * LANES, rows, vectors);
+        }
+        EACH_ROW a[row] += STEPS;
+    }
+}
+#endif
+
 PX_INLINE void multiply_tile(const px_panel *panel, tile *at, int64_t skipped, const int rows, const int vectors) {
     vector sums[8][PX_PANEL_VECTORS];
     EACH_SUM sums[row][v] = splat(0);
@@ -27,19 +57,21 @@ PX_INLINE void multiply_tile(const px_panel *panel, tile *at, int64_t skipped, c
     for (int64_t segment = 0; segment < panel->segments; segment++) {
         int64_t k = panel->offsets[segment] + skipped;
         if (panel->b_offsets) b = panel->b + panel->b_offsets[segment];
+#ifdef __wasm__
+        if (rows == 4 && vectors == PX_PANEL_VECTORS && a_step == 1 && b_step == PANEL) {
+            add_dense_steps(sums, a, k, b, (size_t)panel->length, rows, vectors);
+            b += panel->length * PANEL;
+            continue;
+        }
+#endif
         for (int64_t left = panel->length; left > 0; left--, k += a_step, b += b_step) {
-            vector weights[PX_PANEL_VECTORS];
-            EACH_VECTOR weights[v] = load(b + v * LANES);
             if (rows == 1) { /* bound by memory, so fetch what this very tile needs next */
                 EACH_VECTOR
                     if (v * PX_VECTOR_BYTES % 64 == 0) PREFETCH((uintptr_t)(b + v * LANES) + STREAM_AHEAD_BYTES);
             } else if (vectors == PX_PANEL_VECTORS) {
                 PREFETCH(prefetch += prefetch_step);
             }
-            EACH_ROW {
-                vector x = splat(a[row][k]);
-                EACH_VECTOR sums[row][v] = multiply_add(x, weights[v], sums[row][v]);
-            }
+            add_step(sums, a, k, b, rows, vectors);
         }
     }
     at->prefetch = prefetch;
