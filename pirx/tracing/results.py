@@ -27,7 +27,9 @@ from pirx.tracing.environment.state import Change, Drawn
 from pirx.tracing.values.items import Choice, Group, ItemType, Leaf, shared_out
 from pirx.tracing.values.lifting import is_numeric, load, python_types, to_tensor, to_traced
 from pirx.tracing.values.list_state import state_of
+from pirx.tracing.values.prelude.times import Times
 from pirx.tracing.values.storage import OVERLAP, Storage
+from pirx.tracing.values.time_values import as_times
 from pirx.tracing.values.traced import PYTHON_TYPES, Traced
 
 _NO_ITEM = Leaf(BOOL, (), False, BOOL, BOOL)
@@ -42,6 +44,10 @@ def _cannot_return(result: Any) -> Exception:
 
 
 def _level(result: Any) -> tuple[Structure, list[Any]]:
+    if isinstance(result, Times):
+        raise refusal(
+            f"the function returns {result.dtype}, and a program has only numbers", "Return `.view(np.int64)`."
+        )
     if isinstance(result, StandIn):
         raise refusal(
             f"the function returns a {result.stands_for.__name__} whose contents depend on the inputs",
@@ -193,6 +199,9 @@ class Results:
             ]
             structure = LEAF if item == LEAF else Structure("rows", (item,))
             return structure, f"{self._constant(structure)}.build(iter(({', '.join(columns)},)))"
+        if environment().is_guarded and isinstance(timed := as_times(result), Times):
+            structure, code = self.add(timed.ticks)
+            return structure, f"{code}.view({self._constant(timed.dtype)})"
         if is_numeric(result):
             return LEAF, self._number(result)
         if result is None or isinstance(result, str):

@@ -16,11 +16,11 @@ from tests.support.twins import difference
 REASONS = {
     "it reads or writes a file or a foreign buffer": """from_dlpack frombuffer fromfile fromregex genfromtxt load
         loadtxt save savetxt savez savez_compressed""",
-    "it takes or gives text": """array2string array_repr array_str base_repr binary_repr einsum_path
+    "it takes or gives text": """array2string array_repr array_str base_repr binary_repr datetime_as_string einsum_path
         format_float_positional format_float_scientific fromstring mintypecode typename""",
-    "it is for dates, which a program cannot hold": """busday_count busday_offset datetime_as_string datetime_data
-        is_busday isnat""",
-    "it is about dtypes, so pass it `x.dtype`": "can_cast common_type isdtype issubdtype min_scalar_type promote_types",
+    "it needs a calendar of business days": "busday_count busday_offset is_busday",
+    "it is about dtypes, so pass it `x.dtype`": """can_cast common_type datetime_data isdtype issubdtype min_scalar_type
+        promote_types""",
     "it is about the layout of memory": "isfortran may_share_memory nested_iters require shares_memory",
     "it is about NumPy's own settings": """get_include get_printoptions getbufsize geterr geterrcall info printoptions
         set_printoptions setbufsize seterr seterrcall show_config show_runtime test""",
@@ -32,8 +32,7 @@ REASONS = {
 
 
 def is_supported(function):
-    is_for_dates = isinstance(function, np.ufunc) and all(loop[0] in "mM" for loop in function.types)
-    return not is_for_dates and (find(function) is not None or function in MODELS)
+    return find(function) is not None or function in MODELS
 
 
 def test_each_public_function_is_supported_or_has_a_reason():

@@ -13,13 +13,15 @@ from pirx.ir.structure import LEAF, split
 from pirx.ir.types import Array
 from pirx.tracing.core.containers import can_remake, contents_of
 from pirx.tracing.core.refusals import refusal
-from pirx.tracing.core.trace import current
+from pirx.tracing.core.trace import call, current
 from pirx.tracing.environment.inputs import can_be_input
 from pirx.tracing.environment.reads import COLLECTIONS, environment
 from pirx.tracing.environment.sources import EQUALS, LENGTH, TYPE, Pinned, Source, as_column
 from pirx.tracing.values.lifting import require_plain_array
 from pirx.tracing.values.list_state import ListState
 from pirx.tracing.values.prelude.records import Records
+from pirx.tracing.values.prelude.times import timed
+from pirx.tracing.values.time_values import is_real_time
 
 MAX_TREE_ITEMS = 256
 
@@ -43,7 +45,7 @@ def _leaves(item: Any) -> list[Any] | None:
     for item in pending:
         if level := _level(item):
             pending += level[1]
-        elif can_be_input(item):
+        elif can_be_input(item) or is_real_time(item):
             leaves.append(item)
         elif item is not None and type(item) is not str:
             return None
@@ -56,6 +58,9 @@ def _copied(item: Any, source: Source, path: str, key: Hashable) -> tuple[Struct
     outer = environment()
     if item is None or type(item) is str:
         return Structure("constant", label=item), outer.read(source, item, path)
+    if is_real_time(item):
+        _, ticks = _copied(item.view(np.int64), outer.ticks_at(source, item, path), path, key)
+        return LEAF, outer.stands_for(call(timed, ticks, item.dtype), item, source)
     level = _level(item)
     if level is None:
         traced = outer.inputs.traced_for(
@@ -117,7 +122,7 @@ def _by_field(array: Array, source: Source, path: str) -> tuple[Structure, Any]:
 
 def _has_plain_fields(item: Any) -> bool:
     names = item.dtype.names if type(item) is np.ndarray and item.ndim else None
-    return bool(names) and all(can_be_input(item[name]) and item[name].ndim == item.ndim for name in names or ())
+    return bool(names) and all(_leaves(item[name]) and item[name].ndim == item.ndim for name in names or ())
 
 
 def take_argument(position: int, name: str, item: Any, is_fixed: bool) -> tuple[Structure | None, Any]:

@@ -68,8 +68,10 @@ from pirx.tracing.environment.sources import (
 )
 from pirx.tracing.environment.state import State
 from pirx.tracing.values.lifting import load
+from pirx.tracing.values.prelude.times import timed
 from pirx.tracing.values.slots import Variable
 from pirx.tracing.values.storage import Storage
+from pirx.tracing.values.time_values import is_real_time
 from pirx.tracing.values.traced import Traced
 
 IMMUTABLES = (
@@ -220,6 +222,11 @@ class Environment:
             self.guard(source, LENGTH, len(value), path)
             items = [self.read(source.item(at), item, joined(path, at)) for at, item in enumerate(value)]
             return self.stands_for(tuple.__new__(type(value), items), value, source) if value else value
+        if is_real_time(value) and source in self._varying:
+            ticks = self.ticks_at(source, value, path)
+            self._varying.add(ticks)
+            held = self.read(ticks, value.view(np.int64), path)
+            return self.stands_for(call(timed, held, value.dtype), value, source) if type(held) is Traced else MISSING
         if not can_be_input(value) or not (isinstance(value, float | complex | np.inexact) or source in self._varying):
             return MISSING
         key, is_array = self.inputs.key_for(path), isinstance(value, np.ndarray)
@@ -231,6 +238,12 @@ class Environment:
         if traced.storage:
             self.arrays[source] = value
         return self.stands_for(traced, value, source)
+
+    def ticks_at(self, source: Source, value: Any, path: str) -> Source:
+        """For dates or durations, the source of the ints that hold them."""
+        self.guard(source, TYPE, type(value), path)
+        self.guard(source.attribute("dtype"), EQUALS, value.dtype, path)
+        return source.then("{0}.view({1})", np.int64)
 
     def _is_given_up(self, key: Hashable) -> bool:
         plan = current().plan

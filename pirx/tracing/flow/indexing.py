@@ -46,6 +46,7 @@ from pirx.tracing.values.lifting import (
     to_traced,
 )
 from pirx.tracing.values.list_state import state_of, type_of_items
+from pirx.tracing.values.time_values import as_times, is_real_time
 from pirx.tracing.values.traced import Traced, number
 
 _INDEX_TRICKS = {id(getattr(np, name)): name for name in ("r_", "c_", "mgrid", "ogrid")}
@@ -139,6 +140,8 @@ def get_item(container: Any, key: Any) -> Any:
     current().outer.expose(key)
     if not isinstance(container, dict) and user_method(key, "__index__") and not user_method(container, "__getitem__"):
         key = call(operator.index, key)
+    if is_real_time(container) and holds_traced(key):
+        container = as_times(container)
     if isinstance(container, Traced | Value) or (isinstance(container, np.ndarray) and holds_traced(container, key)):
         return subscripts.get_item(to_traced(container) if is_traced(container) else container, key)
     if method := user_method(container, "__getitem__"):

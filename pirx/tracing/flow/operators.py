@@ -31,6 +31,9 @@ from pirx.tracing.values.lifting import (
     python_types,
     to_traced,
 )
+from pirx.tracing.values.prelude import times
+from pirx.tracing.values.prelude.times import Times
+from pirx.tracing.values.time_values import call_on_times, is_real_time
 from pirx.tracing.values.traced import Traced, number, python_bool
 
 #: From the name of a node in Python's syntax tree to the name of its special method.
@@ -53,6 +56,8 @@ def unary(kind: str, operand: Any) -> Any:
     if may_be_sentinel(operand):
         return on_each(functools.partial(unary, kind), operand)
     operand = present(operand)
+    if isinstance(operand, Times):
+        return call_on_times(_FUNCTIONS[kind], [operand], {})
     if is_traced(operand) and is_numeric(operand):
         return arrays.operate(_FUNCTIONS[kind], operand)
     method = user_method(operand, f"__{SPECIAL_NAMES[kind]}__")
@@ -108,6 +113,10 @@ def _method_names(name: str) -> tuple[str, str]:
     return f"__{name}__", f"__{_MIRRORED.get(name, f'r{name}')}__"
 
 
+def _is_on_times(a: Any, b: Any) -> bool:
+    return isinstance(a, Times) or isinstance(b, Times) or ((is_real_time(a) or is_real_time(b)) and holds_traced(a, b))
+
+
 def binary(kind: str, a: Any, b: Any) -> Any:
     function, name = _FUNCTIONS[kind], SPECIAL_NAMES[kind]
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
@@ -121,6 +130,8 @@ def binary(kind: str, a: Any, b: Any) -> Any:
     if is_among_labels(b):
         return on_each_label(functools.partial(binary, kind, a), b)
     a, b = present(a), present(b)
+    if _is_on_times(a, b):
+        return call_on_times(function, (a, b), {})
     if (result := mixing.number_with_container(function, a, b, _method_names(name))) is not NotImplemented:
         return result
     return mixing.with_stand_in(function, a, b, lambda: _by_their_classes(kind, a, b))
@@ -205,6 +216,8 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
         target if may_be_sentinel(target) or is_among_labels(target) else present(target),
         f"__i{SPECIAL_NAMES[kind]}__",
     )
+    if isinstance(target, Times) and target.stands_for is np.ndarray:
+        return call(times.update, times.UFUNCS[_FUNCTIONS[kind]], target, operand)
     if not hasattr(target, name) and not user_method(target, name):
         return binary(kind, target, operand)
     current().outer.expose(operand if not user_method(target, name) else None)

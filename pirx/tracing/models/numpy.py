@@ -12,7 +12,7 @@ import numpy as np
 
 from pirx.errors import UnsupportedError
 from pirx.ir.types import ALL_DTYPES, Array
-from pirx.ops import allow_list
+from pirx.ops import allow_list, basic
 from pirx.ops.composites.arguments import xp
 from pirx.ops.dispatch import METHODS, PROPERTIES, Composite, as_library_call
 from pirx.ops.library import PORTABLE, call_in_place_of
@@ -39,7 +39,9 @@ from pirx.tracing.values.iterators import TracedRange
 from pirx.tracing.values.lifting import NUMBERS, holds_traced, is_numeric, is_real_target, is_traced, present, to_traced
 from pirx.tracing.values.list_state import state_of
 from pirx.tracing.values.numbers import as_python_number, to_float, to_index
+from pirx.tracing.values.prelude import times
 from pirx.tracing.values.slots import variables_of
+from pirx.tracing.values.time_values import call_on_times, holds_time, is_time_dtype
 from pirx.tracing.values.traced import Hook, Traced
 
 for _module in ("numeric", "fromnumeric", "shape_base", "function_base", "einsumfunc", "numerictypes", "getlimits"):
@@ -51,7 +53,11 @@ for _module in ("scimath", "shape_base", "stride_tricks", "twodim_base", "type_c
 for _module in ("linalg", "fft", "polynomial", "dtypes", "broadcast", "finfo", "iinfo", "poly1d", "ndarray", "dtype"):
     pure(f"numpy.{_module}")
 pure("numpy", " ".join(cls.__name__ for cls in np.sctypeDict.values()))
-pure("numpy", "asfortranarray can_cast frombuffer lexsort min_scalar_type packbits promote_types putmask result_type")
+pure(
+    "numpy",
+    "asfortranarray can_cast frombuffer lexsort min_scalar_type packbits promote_types putmask result_type",
+)
+pure("numpy", "datetime_data")
 pure("numpy", "unpackbits unravel_index ravel_multi_index shares_memory may_share_memory ndindex ndenumerate")
 for _module in ("special", "linalg", "fft", "signal", "ndimage", "spatial", "interpolate", "integrate", "optimize"):
     pure(f"scipy.{_module}")
@@ -188,8 +194,18 @@ def _call_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is np.clip and any(isinstance(bound, Maybe) for bound in args[1:]):  # a bound may be None
         return on_each(functools.partial(call, function, args[0], **kwargs), *args[1:])
     if composite and _needs_tracer(function, composite.aliasing, args, kwargs):
-        return call_numpy(function, args, kwargs)
+        return (call_on_times if holds_time(args, kwargs) else call_numpy)(function, args, kwargs)
     return fold(function, args, kwargs)
+
+
+def _from_count(cls: type, count: Any, unit: Any = None, /) -> Any:
+    if not isinstance(count, Traced) or count.ndim or not isinstance(unit, str):
+        return DECLINED
+    return call(times.from_numbers, "astype", Traced(basic.strong(count.read())), cls(0, unit).dtype)
+
+
+for _cls in (np.datetime64, np.timedelta64):
+    model(_cls, "(f(k, 'D') - f(n, 'h')).astype(int)", folds=True)(functools.partial(_from_count, _cls))
 
 
 @model(Family("call", Hook), "eval_free(x)")
@@ -205,6 +221,7 @@ def _call_from_hook(hook: Hook, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _describe(name: str, a: Any, *axis: Any, **named: Any) -> Any:
+    a = a.ticks if isinstance(a, times.Times) else a
     return DECLINED if axis or named else getattr(to_traced(tables.array_like(a)), name)
 
 
@@ -235,6 +252,8 @@ def _call_array_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner, name = method.__self__, method.__name__
     if hasattr(operator, name) and name.startswith("__"):
         return call(getattr(operator, name), owner, *args)
+    if name in ("astype", "view") and len(args) == 1 and not kwargs and is_time_dtype(args[0]) and is_traced(owner):
+        return call(times.from_numbers, name, owner, args[0])
     if name in METHODS and _needs_tracer(None, METHODS[name].aliasing, (owner, *args), kwargs):
         return _call_method(name, owner, *args, **kwargs)
     if name in PROPERTIES and isinstance(owner, Traced):
