@@ -16,6 +16,7 @@ import numpy as np
 
 from pirx.errors import MissingDependencyError, OperandError
 from pirx.ops.generators import pure_form
+from pirx.ops.splines import PURE_FORMS
 
 _TRANSFORMS = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 _NAMES = {
@@ -111,7 +112,7 @@ def name_of(function: Any) -> str | None:
 
 def require_allowed(dotted: str) -> None:
     module, _, name = dotted.rpartition(".")
-    if name in LISTED.get(module, ()) or pure_form(dotted):
+    if name in LISTED.get(module, ()) or dotted in PURE_FORMS or pure_form(dotted):
         return
     is_public = module in WITH_UFUNCS and not name.startswith("_")
     if not is_public or not isinstance(vars(_imported(module, dotted)).get(name), np.ufunc):
@@ -122,7 +123,9 @@ def require_allowed(dotted: str) -> None:
 def resolve(dotted: str) -> Callable[..., Any]:
     require_allowed(dotted)
     module, _, name = dotted.rpartition(".")
-    function: Callable[..., Any] | None = pure_form(dotted) or getattr(_imported(module, dotted), name, None)
+    function: Callable[..., Any] | None = (
+        PURE_FORMS.get(dotted) or pure_form(dotted) or getattr(_imported(module, dotted), name, None)
+    )
     if function is None:
         raise MissingDependencyError(f"the program calls `{dotted}`, which the installed version lacks")
     return function

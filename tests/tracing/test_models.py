@@ -17,6 +17,7 @@ pirx.jit(len), pirx.grad(len), pirx.with_derivative(len, len), pirx.callback  # 
 
 _SOURCE = """
 import collections, dataclasses, functools, logging, operator, random, numpy as np, pirx
+from scipy import interpolate
 from types import SimpleNamespace
 
 @dataclasses.dataclass
@@ -31,6 +32,11 @@ def describe(value):
 describe.register(np.ndarray, lambda value: 2)
 jitted, eval_free = pirx.jit(np.tanh, backend="numpy"), eval("lambda v: np.float64(2) * v")
 program = pirx.trace(np.tanh, pirx.Spec(["n"], "float64"))
+knots = np.arange(4.0)
+splines = {{name: getattr(interpolate, name)(knots, knots**2) for name in "CubicSpline PchipInterpolator interp1d".split()}}
+splines["Akima1DInterpolator"] = interpolate.Akima1DInterpolator(knots, knots**2)
+splines["CubicHermiteSpline"] = interpolate.CubicHermiteSpline(knots, knots**2, knots)
+splines["PPoly"] = interpolate.PPoly(np.eye(3), knots)
 
 def function(x, m, ids, a, b, k, n):
     return {}

@@ -13,6 +13,7 @@ from pirx.tracing.models import (
     operator,
     output,
     random,
+    splines,
 )
 from pirx.tracing.models.prelude import heaps, libraries
 
@@ -31,4 +32,5 @@ __all__ = [
     "operator",
     "output",
     "random",
+    "splines",
 ]

@@ -100,7 +100,7 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         if unsettled is not None:
             return unsettled
     if composite.calls_library and not environment().is_guarded:
-        _prefer_snapshot(args, kwargs)
+        prefer_snapshot(args, kwargs)
     run = functools.partial(call_composite, name, args=args, kwargs=kwargs, is_ufunc=isinstance(function, np.ufunc))
     try:
         return run(_quickest(function, composite, args))
@@ -110,7 +110,7 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         return run(dataclasses.replace(library_call, aliasing=composite.aliasing))
 
 
-def _prefer_snapshot(args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+def prefer_snapshot(args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     """What a library computes from outer arrays alone is a constant, which unlike a call can be exported."""
     items = [item for item in reachable(args, kwargs, into_objects=False) if is_traced(item)]
     tensors = [to_traced(item).held() for item in items if is_numeric(item)]
