@@ -146,6 +146,16 @@ def test_one_of_a_stack_of_weights_is_packed_but_a_bad_index_still_faults():
         assert_agrees(program, [x]).run(x)
 
 
+@pytest.mark.parametrize("padding", [0, 1])
+def test_a_relu_moves_past_a_max_pool_with_no_padding(padding):
+    program = build(lambda x: ops.max_pool(np.maximum(x, 0), 2, padding=padding), "f32[n,3,8,w]")
+    assert optimize(program).outputs[0].op.name == ("max_pool" if padding else "maximum")
+    x = np.random.default_rng(0).choice(np.float32([-np.inf, -1, -1, -1, -0.0, -0.0, 0, 2, np.nan]), (9, 3, 8, 37))
+    found, wanted = (pirx.Session(program, backend).run(x) for backend in ("native", "numpy"))
+    np.testing.assert_array_equal(found, wanted)
+    assert not np.signbit(found[found == 0]).any()
+
+
 def test_the_interpreter_gives_each_fused_op_the_meaning_of_what_it_replaced():
     def network(x, filters, scale, matrix, bound):
         image = np.tanh(np.maximum(ops.conv(x, filters, padding=1) * scale[:, None, None] + x, 0))

@@ -76,7 +76,27 @@ def fuse_epilogues(program: Program) -> None:
             _Chain(op, builder, fixed, places).fuse()
         elif op.name in ("native.integer_matmul", "native.integer_conv") and op.result().tensor_type.size != 0:
             _IntegerChain(op, builder, fixed, places, roundings).fuse()
+    for op in places:
+        if op.name == "max_pool":
+            _pool_before_relu(op, builder)
     remove_dead_code(program)
+
+
+def _pool_before_relu(pool: Operation, builder: Builder) -> None:
+    """A ReLU that no kernel took in has fewer elements to do after a maximum of windows, and gives the same."""
+    relu = pool.operands[0].produced_by("maximum")
+    if relu is None or len(relu.result().uses) != 1 or relu.parent is not pool.parent or any(pool.attrs["pads"]):
+        return
+    x, bound = relu.operands
+    if (
+        x.type == relu.result().type
+        and x.tensor_type.dtype == F32
+        and not bound.tensor_type.rank
+        and number_of(bound) == 0
+    ):
+        builder.location = pool.location
+        with builder.inserting_before(pool):
+            pool.result().replace_uses(builder.emit("maximum", builder.emit("max_pool", x, **pool.attrs), bound))
 
 
 def _is_fusable(op: Operation, fixed: Mapping[Value, object]) -> bool:
