@@ -1,4 +1,4 @@
-"""SciPy's splines as pure functions, which a `call` op can name: from a constructor's arguments to polynomial pieces."""
+"""SciPy's splines as pure functions for a `call` op: from a constructor's arguments to polynomial pieces."""
 
 from __future__ import annotations
 

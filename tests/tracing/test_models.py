@@ -33,8 +33,8 @@ describe.register(np.ndarray, lambda value: 2)
 jitted, eval_free = pirx.jit(np.tanh, backend="numpy"), eval("lambda v: np.float64(2) * v")
 program = pirx.trace(np.tanh, pirx.Spec(["n"], "float64"))
 knots = np.arange(4.0)
-splines = {{name: getattr(interpolate, name)(knots, knots**2) for name in "CubicSpline PchipInterpolator interp1d".split()}}
-splines["Akima1DInterpolator"] = interpolate.Akima1DInterpolator(knots, knots**2)
+names = "Akima1DInterpolator", "CubicSpline", "PchipInterpolator", "interp1d"
+splines = {{name: getattr(interpolate, name)(knots, knots**2) for name in names}}
 splines["CubicHermiteSpline"] = interpolate.CubicHermiteSpline(knots, knots**2, knots)
 splines["PPoly"] = interpolate.PPoly(np.eye(3), knots)
 
