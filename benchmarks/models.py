@@ -50,7 +50,7 @@ def _with_random_weights(source, folder):
         return rng.standard_normal(shape) / math.sqrt(shape[0] if len(shape) == 2 else math.prod(shape[1:]))
 
     arrays = {name: random(type_.shape).astype(type_.dtype) for name, type_ in types.items()}
-    path.with_suffix(".pdiparams").write_bytes(encode_weights(arrays, types))
+    path.with_suffix(".pdiparams").write_bytes(b"".join(encode_weights(arrays, types)))
     return path
 
 

@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from io import FileIO
+from io import BufferedReader, BytesIO, FileIO
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 import msgspec
 
@@ -138,6 +138,17 @@ def _content(file: FileIO, path: Path) -> bytes:
     checked_start(file, path)
     file.seek(0)
     return file.readall()
+
+
+@contextmanager
+def opened_to_seek(path: Path) -> Iterator[tuple[BinaryIO, int]]:
+    """A file that may be too large to hold twice, at its start, and its size."""
+    with opened(path) as raw:
+        file = BufferedReader(raw) if raw.seekable() else BytesIO(raw.readall())
+        _check_arrived(file.read(_HEADER_BYTES), path)
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        yield file, size
 
 
 def read_bytes(path: Path) -> bytes:

@@ -8,5 +8,7 @@ CODE_OF_DTYPE = {dtype: code for code, dtype in DTYPE_OF_CODE.items()}
 BFLOAT16 = 16
 HELD_AS = DTYPE_OF_CODE | {BFLOAT16: DTYPES["f32"]}
 """The dtype in which pirx holds each type that it reads."""
+STORED_AS = DTYPE_OF_CODE | {BFLOAT16: DTYPES["u16"]}
+"""The dtype of each type's bytes in a file."""
 NIBBLES = {21: DTYPES["u8"], 22: DTYPES["i8"]}
 """The 4-bit integers, and what holds them where they are only dequantized."""

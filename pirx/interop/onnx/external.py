@@ -15,7 +15,8 @@ import onnx
 
 from pirx.errors import FileFormatError, LimitError, MissingFileError
 from pirx.interop import bfloat16
-from pirx.interop.onnx.dtypes import BFLOAT16, CODE_OF_DTYPE, DTYPE_OF_CODE
+from pirx.interop.onnx import streaming
+from pirx.interop.onnx.dtypes import BFLOAT16, CODE_OF_DTYPE, STORED_AS
 from pirx.ir.limits import MAX_EXPANSION, allowance
 from pirx.ir.types import Array
 from pirx.serialize import drafts, files
@@ -33,7 +34,9 @@ def _store_of(target: Path) -> Path | None:
 class ExternalData:
     """Reads from the model's folder alone. If the model is a symlink, its target's folder or store counts too."""
 
-    def __init__(self, model: Path) -> None:
+    def __init__(self, model: Path, held: dict[str, bytes]) -> None:
+        self.held = held
+        """By location, what has been read from the model's own file."""
         self.folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
         self.store = _store_of(Path(os.path.realpath(model)))
         self.sizes: dict[Path, int] = {}
@@ -55,9 +58,14 @@ class ExternalData:
 
     def read(self, tensor: onnx.TensorProto) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        path, is_bfloat16 = self._find(entries.get("location", "")), tensor.data_type == BFLOAT16
-        dtype = bfloat16.BITS if is_bfloat16 else DTYPE_OF_CODE[tensor.data_type]
-        offset, length = int(entries.get("offset", 0)), math.prod(tensor.dims) * dtype.itemsize
+        location, dtype = entries.get("location", ""), STORED_AS[tensor.data_type]
+        length = math.prod(tensor.dims) * dtype.itemsize
+        data = self.held.pop(location) if location in self.held else self._bytes_of(tensor, entries, length)
+        flat = np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False)
+        return (bfloat16.widened(flat) if tensor.data_type == BFLOAT16 else flat).reshape(tensor.dims)
+
+    def _bytes_of(self, tensor: onnx.TensorProto, entries: Mapping[str, str], length: int) -> bytes:
+        path, offset = self._find(entries.get("location", "")), int(entries.get("offset", 0))
         if offset < 0 or int(entries.get("length", length)) not in (0, length):
             raise FileFormatError(f"the offset or the length of tensor {tensor.name!r} does not fit its shape")
         with files.reporting("read", path), path.open("rb") as file:
@@ -80,12 +88,11 @@ class ExternalData:
                     raise FileFormatError(f"{path} does not match its checksum: it {cause}")
                 self.checked.add((path, checksum))
             file.seek(offset)
-            flat = np.frombuffer(file.read(length), dtype.newbyteorder("<"))
-        return (bfloat16.widened(flat) if is_bfloat16 else flat.astype(dtype, copy=False)).reshape(tensor.dims)
+            return file.read(length)
 
 
-def save(model: onnx.ModelProto, apart: Mapping[str, Array], path: Path) -> None:
-    """Write `model`, with the arrays of `apart` as initializers in a file beside it.
+def save(model: onnx.ModelProto, inline: Mapping[str, Array], apart: Mapping[str, Array], path: Path) -> None:
+    """Write `model` with these initializers, those of `apart` in a file beside it.
 
     That file is named after its content. So the old model keeps its data until one rename replaces the model.
     """
@@ -103,7 +110,8 @@ def save(model: onnx.ModelProto, apart: Mapping[str, Array], path: Path) -> None
                     entries = {"location": name, "offset": offset, "length": array.nbytes, "checksum": checksum}
                     for entry, value in entries.items():
                         tensor.external_data.add(key=entry, value=str(value))
-            draft.write(model.SerializeToString())
+            with draft.open() as file:
+                file.writelines(streaming.pieces(model, inline))
             with drafts.renames_locked():
                 is_new = apart and not home.with_name(name).exists()
                 if apart:

@@ -18,7 +18,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTen
 from pirx.errors import FileFormatError, LimitError, MissingFileError, PirxError, UnsupportedError
 from pirx.interop.inputs import open_sizes, symbols_of
 from pirx.interop.lowerer import OPSET
-from pirx.interop.onnx import properties
+from pirx.interop.onnx import properties, streaming
 from pirx.interop.onnx.dtypes import HELD_AS, NIBBLES
 from pirx.interop.onnx.external import ExternalData
 from pirx.interop.onnx.inlining import FunctionKey, check_growth, function_key
@@ -43,7 +43,7 @@ from pirx.ir.attributes import frozen
 from pirx.ir.limits import MAX_EXPANSION, MAX_OPS, MAX_RANK, allowance
 from pirx.ir.program import gc_paused
 from pirx.ir.types import Array, is_symbol_name, type_of
-from pirx.serialize.files import ONNX_START, kind_of, read_bytes, reporting
+from pirx.serialize.files import ONNX_START, kind_of, opened_to_seek, reporting
 
 UNDECLARED = OpaqueType("?")
 _STRING = TensorProto.STRING
@@ -69,19 +69,20 @@ def _stamp(path: Path) -> tuple[int, int, int]:
 
 
 def _read_file(path: Path) -> Program:
-    data = read_bytes(path)
-    size, kind = len(data), None if data.startswith(ONNX_START) else kind_of(data)
-    try:
-        model = onnx.load_model_from_string(data)
-    except DecodeError:
-        model = onnx.ModelProto()
-    del data  # before the weights are copied
+    with opened_to_seek(path) as (file, size):
+        start = file.read(64)
+        file.seek(0)
+        try:
+            model, held = streaming.read_model(file, size)
+        except (DecodeError, ValueError):
+            model, held = onnx.ModelProto(), {}
+    kind = None if start.startswith(ONNX_START) else kind_of(start)
     if not model.HasField("graph") or not model.opset_import:
         raise FileFormatError(f"{path} {kind or 'is truncated or damaged, or is not an ONNX model'}")
     try:
         with gc_paused():
             check_growth(model, size)
-            return _read_model(model, ExternalData(path), size)
+            return _read_model(model, ExternalData(path, held), size)
     except PirxError as error:
         raise type(error)(f"{path}: {error}") from None
     except (ValueError, TypeError, LookupError, RuntimeError, DecodeError, onnx.checker.ValidationError) as error:

@@ -64,9 +64,7 @@ def _has_labels(program: Program) -> bool:
 def _save(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> None:
     is_external = sum(array.nbytes for array in arrays.values()) > MAX_INLINE_BYTES
     apart = {name: array for name, array in arrays.items() if is_external and array.nbytes > 1024}
-    inline = (onnx.numpy_helper.from_array(np.asarray(a), name) for name, a in arrays.items() if name not in apart)
-    model.graph.initializer.extend(inline)
-    external.save(model, apart, path)
+    external.save(model, {name: np.asarray(a) for name, a in arrays.items() if name not in apart}, apart, path)
 
 
 class _Writer:

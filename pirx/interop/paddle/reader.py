@@ -44,11 +44,11 @@ def read_paddle(data: bytes, path: Path) -> Program | None:
 def attach_weights(program: Program, path: Path, data: bytes) -> None:
     """Give `program`, which was read as `data` from `path`, the weights beside that file, if there are any."""
     types = weights.stored_types(program)
-    home, stored = pair.home_of(path), pair.read_weights(path, data) if types else None
+    home, stored = pair.home_of(path), pair.read_weights(path, data, types) if types else None
     if types and path.is_file() and read_bytes(path) != data:
         raise FileFormatError(f"{path} was replaced while its weights were read")
     if stored is not None:
-        program.parameters = weights.decode_weights(stored, types, home)
+        program.parameters = stored
     elif types:
         for op in filter(weights.is_stored, program.walk()):
             op.location = dataclasses.replace(op.location, path=str(home))  # for the error, if the model is run

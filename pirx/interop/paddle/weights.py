@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator, Mapping
+from typing import BinaryIO
 
 import numpy as np
 
 from pirx.errors import ArgumentError, FileFormatError
 from pirx.interop import bfloat16
 from pirx.interop.paddle.encoding import RESULT_MARKS, is_bfloat16
+from pirx.interop.wire import varint
 from pirx.ir import Program, TensorType, Type
 from pirx.ir.core import Operation
 from pirx.ir.types import DTYPES, Array, type_of
@@ -52,52 +54,46 @@ def _varints(data: bytes) -> Iterator[int]:
             number = shift = 0
 
 
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-
-
-def _read_record(data: bytes, start: int) -> tuple[Array, int]:
-    if len(data) - start < _HEADER.size:
+def _read_record(file: BinaryIO, size: int) -> Array:
+    if len(header := file.read(_HEADER.size)) < _HEADER.size:
         raise ValueError("the file is truncated")
-    version, levels, tensor_version, length = _HEADER.unpack_from(data, start)
-    start += _HEADER.size
+    version, levels, tensor_version, length = _HEADER.unpack(header)
     if version or levels or tensor_version or not 2 <= length <= 256:
         raise ValueError("its record is damaged, or is not a plain tensor")
-    if len(data) - start < length:
+    if len(description := file.read(length)) < length:
         raise ValueError("the file is truncated")
-    field, code, *rest = [*_varints(data[start : start + length]), 0]
+    field, code, *rest = [*_varints(description), 0]
     shape = rest[2:-1] if rest[:1] == [0x12] else rest[1::2]  # sizes are packed, or each follows a field number
     if field != 0x08 or code not in (*CODES, BFLOAT16):
         raise ValueError(f"its record is damaged, or has the unsupported dtype code {code}")
-    dtype, start = bfloat16.BITS if code == BFLOAT16 else DTYPES[CODES[code]], start + length
-    end = start + math.prod(shape) * dtype.itemsize
-    if end > len(data):
-        raise ValueError(f"the file is truncated: {end - len(data)} of its bytes are missing")
-    flat = np.frombuffer(memoryview(data)[start:end], dtype.newbyteorder("<"))
-    return (bfloat16.widened(flat) if code == BFLOAT16 else flat.astype(dtype)).reshape(shape), end
+    dtype = bfloat16.BITS if code == BFLOAT16 else DTYPES[CODES[code]]
+    if (missing := file.tell() + math.prod(shape) * dtype.itemsize - size) > 0:
+        raise ValueError(f"the file is truncated: {missing} of its bytes are missing")
+    flat = np.empty(math.prod(shape), dtype.newbyteorder("<"))
+    if file.readinto(flat) < flat.nbytes:  # type: ignore[attr-defined]
+        raise ValueError("the file shrank while it was read")
+    return (bfloat16.widened(flat) if code == BFLOAT16 else flat.astype(dtype, copy=False)).reshape(shape)
 
 
-def decode_weights(data: bytes, types: Mapping[str, Type], source: object) -> dict[str, Array]:
-    if kind := kind_of(data):  # a record starts with zeros, unlike any of those
+def decode_weights(file: BinaryIO, size: int, types: Mapping[str, Type], source: object) -> dict[str, Array]:
+    if kind := kind_of(file.read(64)):  # a record starts with zeros, unlike any of those
         raise FileFormatError(f"{source} {kind}. It is not the .pdiparams of an exported model")
-    arrays, position = {}, 0
+    file.seek(0)
+    arrays = {}
     for name, declared in types.items():
         try:
-            arrays[name], position = _read_record(data, position)
+            arrays[name] = _read_record(file, size)
             if not _fits(arrays[name], declared):
                 raise ValueError(f"it holds {type_of(arrays[name])} where the program declares {declared}")
         except ValueError as error:
             raise FileFormatError(f"{source}: cannot read the weights of parameter {name!r}: {error}") from None
-    if position < len(data):
+    if file.tell() < size:
         last = f"the last parameter, {name!r}" if types else "a program with no parameters"
-        raise FileFormatError(
-            f"{source}: {len(data) - position} bytes follow {last}; these are another model's weights"
-        )
+        raise FileFormatError(f"{source}: {size - file.tell()} bytes follow {last}; these are another model's weights")
     return arrays
 
 
-def encode_weights(arrays: Mapping[str, Array], types: Mapping[str, Type]) -> bytes:
-    parts = []
+def encode_weights(arrays: Mapping[str, Array], types: Mapping[str, Type]) -> Iterator[bytes | memoryview]:
     for name, declared in types.items():
         if name not in arrays:
             raise ArgumentError(f"parameter {name!r} has no value, though others have")
@@ -106,8 +102,7 @@ def encode_weights(arrays: Mapping[str, Array], types: Mapping[str, Type]) -> by
             raise ArgumentError(f"parameter {name!r} is {array.dtype}{list(array.shape)}, but is declared {declared}")
         code = BFLOAT16 if is_bfloat16(declared) else _DTYPE_CODES[array.dtype]
         array = bfloat16.narrowed(array) if code == BFLOAT16 else array
-        sizes = (b"\x10" + _varint(size) for size in array.shape)
-        description = b"".join([b"\x08", _varint(code), *sizes])
-        parts += [_HEADER.pack(0, 0, 0, len(description)), description]
-        parts.append(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
-    return b"".join(parts)
+        sizes = (b"\x10" + varint(size) for size in array.shape)
+        description = b"".join([b"\x08", varint(code), *sizes])
+        yield _HEADER.pack(0, 0, 0, len(description)) + description
+        yield np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data
