@@ -53,6 +53,7 @@ def main(gigabytes=2.0):
             "convert external.onnx model.json",
             "convert model.json back.onnx",
             "convert back.onnx back.json",
+            "convert model.json package --to lite",
         ):
             report(name, layers, command)
         for command in ("run back.onnx", "run model.json"):

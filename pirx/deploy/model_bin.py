@@ -6,6 +6,7 @@ Version 1 is the table itself. Version 2 leaves some of it to a loader. A librar
 from __future__ import annotations
 
 import hashlib
+import io
 import itertools
 import struct
 import zlib
@@ -81,12 +82,19 @@ def _table(translation: Translation, steps: Steps, state: Mapping[str, Array]) -
     return Table(Format(1, offsets[-1], identity), offsets[:-1])
 
 
-def file_content(format_: Format, arrays: Sequence[Array]) -> bytes:
-    payload = np.zeros(format_.size, np.uint8)
-    for offset, array in zip(_offsets(array.nbytes for array in arrays), arrays, strict=False):
-        payload[offset : offset + array.nbytes] = array.reshape(-1).view(np.uint8)
-    checksum = zlib.crc32(payload.data)
-    return _HEADER.pack(b"PIRXLITE", format_.version, checksum, format_.size, format_.identity) + payload.data
+def file_content(format_: Format, arrays: list[Array]) -> bytes:
+    """It empties `arrays` as it goes, so that their memory is free for the file."""
+    file, checksum = io.BytesIO(), 0
+    file.seek(_HEADER.size)
+    arrays.reverse()
+    while arrays:
+        data = arrays.pop().reshape(-1).view(np.uint8).data
+        for part in (data, bytes(-len(data) % _ALIGNMENT)):
+            file.write(part)
+            checksum = zlib.crc32(part, checksum)
+    file.seek(0)
+    file.write(_HEADER.pack(b"PIRXLITE", format_.version, checksum, format_.size, format_.identity))
+    return file.getvalue()
 
 
 def store(translations: Sequence[Translation], program: Program) -> tuple[bytes, list[Table]]:
@@ -110,15 +118,15 @@ def store(translations: Sequence[Translation], program: Program) -> tuple[bytes,
     constants = [loader.weights.prepare({}) for loader in loaders]
     arrays += itertools.chain(*constants)
     offsets = _offsets(array.nbytes for array in arrays)
-    places = dict(zip(stored, zip(offsets, arrays, strict=False), strict=False))
+    places = {key: (offset, x.nbytes, x.size) for key, offset, x in zip(stored, offsets, arrays, strict=False)}
     copied = [(entry, *places[plan.entries[entry]]) for entry in kept]
-    inputs = [(offset, array.size) for offset, array in map(places.__getitem__, sources)]
+    inputs = [(offset, count) for offset, _, count in map(places.__getitem__, sources)]
     code = [*(table.format.identity for table in tables), *(loader.source for loader in loaders)]
     identity = _identity(*code, offsets, inputs, [place[:2] for place in copied], derivation.entries)
     format_, constant_offsets = Format(2, offsets[-1], identity), iter(offsets[len(stored) :])
 
     def with_loader(table: Table, steps: Steps, loader: Translation, own: Sequence[Array]) -> Table:
-        copies = [(offset, table.offsets[entry], array.nbytes) for entry, offset, array in copied]
+        copies = [(offset, table.offsets[entry], size) for entry, offset, size, _ in copied]
         outputs = [(table.offsets[entry], steps.entry_bytes(entry)) for entry in derivation.entries]
         weights = list(itertools.islice(constant_offsets, len(own)))
         return replace(table, loader=Loader(format_, loader, copies, inputs, weights, outputs))

@@ -127,12 +127,12 @@ class Program:
 
     def __copy__(self) -> Program:
         other = Program()
-        other.__setstate__(self.__getstate__())
+        other.__setstate__(self.__getstate__(as_text=False))
         other.signature = self.signature  # with the records' own classes
         return other
 
-    def __getstate__(self) -> dict[str, Any]:
-        rows = to_rows(self._block, self.outputs)
+    def __getstate__(self, as_text: bool = True) -> dict[str, Any]:
+        rows = to_rows(self._block, self.outputs, as_text)
         plain = {key: item for key, item in self.__dict__.items() if key not in ("_block", "_return")}
         return plain | {"rows": rows, "signature": self.signature.to_data()}
 

@@ -136,6 +136,8 @@ static inline void px_parallel(px_context *context, px_task task, const void *ar
         task(arguments, 0, count, 0);
 }
 
+void px_share(px_context *context, px_task task, const void *arguments, int64_t count, int64_t work); /* as a call */
+
 /* At the end of each turn of a loop. Loop nests and kernels take their work from `budget` too. */
 #define PX_POLL(context, budget) \
     if (PX_UNLIKELY(--budget < 0)) { \
