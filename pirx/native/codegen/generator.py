@@ -110,8 +110,11 @@ class Generator:
     def own(self, value: Value, order: Order | None = None) -> View:
         return self.memory.own(value, self.node(value), order)
 
-    def to_write(self, op: Operation) -> View:
-        """The first operand, as memory that `op` may change: the list's own, for an item that goes right back."""
+    def to_write(self, op: Operation, part: Callable[[View], Node]) -> View:
+        """The first operand, as memory that `op` may change: the list's own, for an item that goes right back.
+
+        The second operand goes to a `part` of it, and stays an expression if it reads just the element that it replaces.
+        """
         x, store, memory = op.operands[0], self.following, self.memory
         read = unchecked(x).produced_by("list_get")
         if read and store and store.name == "list_set" and store.operands == (*read.operands, op.result()):
@@ -120,6 +123,11 @@ class Generator:
             if are_last and isinstance(node, View) and memory.share_only(items, x):
                 self.done_early = store
                 return node
+        whole, update = self.node(x), op.operands[1]
+        if isinstance(whole, View) and whole.buffer and update in memory.spent and self.shape(update):
+            target = part(whole)
+            if isinstance(target, View) and nodes.reads_only_in_step(self.node(update), target, self.shape(update)):
+                return memory.own(x, whole, readers=[update])
         return self.own(x)
 
     # Results

@@ -41,7 +41,7 @@ def single_readers(block: Block, is_deferred: Callable[[Operation], bool]) -> se
     for op in reversed(block.ops):
         if len(op.results) != 1:
             continue
-        users = {use.op for use in op.result().uses}
+        users = {use.op for use in op.result().uses if use.op.name != "dim"}  # a size needs no elements
         found = {readers.get(user.result(), user) if is_deferred(user) else user for user in users}
         if len(found) == 1 and all(user.parent is block or user.name == "return" for user in users):
             readers[op.result()] = found.pop()

@@ -164,15 +164,15 @@ class Memory:
         self.writer.require_success(f"px_list_copy({slots}, {value.type.rank}, {dtype.itemsize})")
         return self.list_in(slot, dtype)
 
-    def make_sole_holder(self, value: Value, order: Order | None = None) -> bool:
-        """If `value` fills a slot, in `order` if one is given, move every other reader of that slot elsewhere."""
+    def make_sole_holder(self, value: Value, order: Order | None = None, readers: Sequence[Value] = ()) -> bool:
+        """If `value` fills a slot, in `order` if one is given, move all but `readers` of that slot elsewhere."""
         node, shape = self.nodes.get(value), shape_of(value.type)
         if not isinstance(node, View) or node.buffer is None or node.buffer.slot is None:
             return False
         order = nodes.natural_order(node, shape) if order is None else order
         if node.offset != 0 or not node.buffer.fills_slot or not nodes.is_dense(node, shape, order):
             return False
-        return self._evict(node.buffer.slot, [value])
+        return self._evict(node.buffer.slot, [value, *readers])
 
     def share_only(self, items: Value, item: Value) -> bool:
         """If `item` still lies in the list `items`, move every other reader of that list elsewhere."""
@@ -187,13 +187,13 @@ class Memory:
             self.hold(other, self._copy(other, self.nodes[other], None))
         return True
 
-    def take_over(self, value: Value, order: Order | None = None) -> bool:
+    def take_over(self, value: Value, order: Order | None = None, readers: Sequence[Value] = ()) -> bool:
         """Whether the current op may now write over its operand `value`."""
-        return value in self.spent and self.make_sole_holder(value, order)
+        return value in self.spent and self.make_sole_holder(value, order, readers)
 
-    def own(self, value: Value, node: Node, order: Order | None = None) -> View:
-        """The operand `value`, which is `node`, as a whole slot that nothing else reads: a copy, if need be."""
-        if self.take_over(value, order):
+    def own(self, value: Value, node: Node, order: Order | None = None, readers: Sequence[Value] = ()) -> View:
+        """The operand `value`, which is `node`, as a whole slot that only `readers` read too: a copy, if need be."""
+        if self.take_over(value, order, readers):
             assert isinstance(node, View)
             shape = shape_of(value.type)
             return View(node.buffer, nodes.dense_strides(shape, order or nodes.natural_order(node, shape)))

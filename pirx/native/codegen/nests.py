@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from pirx.ir import Dim, dims
@@ -139,6 +139,19 @@ class Nest:
             place = self.place(target)
         self.line(assignment(target.dtype, place, code))
 
+    def hoisted(self, axis: int, *roots: Node, written: Container[int | None] = ()) -> list[Node]:
+        """`roots` for a loop along `axis`. What is the same on each turn, and is not `written`, is worked out now."""
+        varying: set[Node] = set()
+        for node in nodes.walk(*roots):
+            is_written = isinstance(node, View | Pick) and node.buffer is not None and node.buffer.slot in written
+            moves = isinstance(node, View) and node.strides[axis] != 0
+            if is_written or moves or not varying.isdisjoint(nodes.children(node)):
+                varying.add(node)
+        fixed = (child for node in nodes.walk(*roots) if node in varying for child in nodes.children(node))
+        wanted = dict.fromkeys(node for node in fixed if node not in varying and not isinstance(node, Scalar))
+        values = {node: local(node.dtype, self.value(node)) for node in wanted}
+        return [nodes.replaced(root, values) for root in roots]
+
     def by_strides(self, node: Node, axis: int, write: Callable[[Node, bool], None]) -> None:
         """Have `write` write the loops for `node`, whose innermost is along `axis`, vectorized or not.
 
@@ -233,17 +246,54 @@ def store(
             writer.line(assignment(to.dtype, place, code))
         return
     loops = nodes.merge_loops(shape, order, nodes.views(target, node))
+    if isinstance(target, View) and (flat := as_one_run(writer, loops, target, node)):
+        condition, (to, element) = flat
+        assert isinstance(to, View)
+        with writer.block(f"if ({condition})"):
+            _store_in_loops(writer, to, element, [Loop(dims.product(shape), loops[-1].axis)], overlaps)
+        with writer.block("else"):
+            _store_in_loops(writer, target, node, loops, overlaps)
+    else:
+        _store_in_loops(writer, target, node, loops, overlaps)
+
+
+def as_one_run(writer: Writer, loops: Sequence[Loop], *roots: Node) -> tuple[str, list[Node]] | None:
+    """Sizes that may be broadcast at run time keep loops from merging, though they seldom are.
+
+    If all of `loops` would then be one, this is the C that tests for it, and `roots` for a loop along the last's axis.
+    """
+    views = nodes.views(*roots)
+    if len(loops) < 2 or not any(is_usually_one(view.strides[loops[-1].axis]) for view in views):
+        return None
+    steps = nodes.dense_strides([loop.size for loop in loops])
+    moving = [view for view in views if any(view.strides[loop.axis] != 0 for loop in loops)]
+    pairs = [(view.strides[loop.axis], step) for view in moving for loop, step in zip(loops, steps, strict=True)]
+    if any(view.offset != 0 for view in moving) or any(estimate(a) != estimate(b) for a, b in pairs):
+        return None
+    tests = dict.fromkeys(f"{writer.size(a)} == {writer.size(b)}" for a, b in pairs if a != b)
+    runs = {
+        view: View(view.buffer, tuple(int(at == loops[-1].axis) for at in range(len(view.strides)))) for view in moving
+    }
+    return " && ".join(tests), [nodes.replaced(root, runs) for root in roots]
+
+
+def _store_in_loops(writer: Writer, target: View | Pick, node: Node, loops: Sequence[Loop], overlaps: bool) -> None:
     indices = [view for view in nodes.views(target) if view.buffer is not None and view is not target]
     is_independent = bool(loops) and all(view.strides[loops[-1].axis] == 0 for view in indices)
     if is_independent and isinstance(target, Pick):  # repeated indices may also come from a broadcast
         is_independent = any(view.strides[loops[-1].axis] != 0 for view in nodes.views(target))
-    nest = Nest(writer)
+    nest, written = Nest(writer), [target.buffer.slot] if target.buffer else []
 
     def write(element: Node, is_vectorized: bool) -> None:
         pragma = "PX_SIMD" * is_vectorized
         if overlaps or not _transposes(element, loops):
-            with nest.loops(loops, is_outermost=True, pragma=pragma):
-                nest.assign(target, element)
+            with nest.loops(loops[:-1], is_outermost=True):
+                to: Node = target
+                if len(loops) > 1:
+                    to, element = nest.hoisted(loops[-1].axis, target, element, written=written)
+                assert isinstance(to, View | Pick)
+                with nest.loops(loops[-1:], is_outermost=len(loops) == 1, pragma=pragma):
+                    nest.assign(to, element)
             return
         length = nest.size(loops[-1].size)  # in strips, so that each cache line that is read serves several rows
         with (
@@ -258,7 +308,7 @@ def store(
         nest.by_strides(node, loops[-1].axis, write)
     else:
         write(node, False)
-    nest.call(loops, dims.product(shape), is_parallel=not overlaps)
+    nest.call(loops, dims.product(loop.size for loop in loops), is_parallel=not overlaps)
 
 
 def local(dtype: DType, code: str) -> Scalar:

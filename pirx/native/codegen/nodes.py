@@ -7,7 +7,7 @@ slices, broadcasts and most reshapes cost nothing: they only change the leaves' 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -108,15 +108,36 @@ def slots(root: Node) -> set[int]:
     return {buffer.slot for buffer in buffers if buffer is not None and buffer.slot is not None}
 
 
+def reads_only_in_step(root: Node, target: View, shape: Shape) -> bool:
+    """Whether each element of `root` reads nothing in the slot of `target` but the same element of `target`."""
+
+    def is_in_step(node: View | Pick) -> bool:
+        if not isinstance(node, View) or node.offset != target.offset:
+            return False
+        return all(a == b or size == 1 for a, b, size in zip(node.strides, target.strides, shape, strict=True))
+
+    written = slots(target)
+    reads = (
+        node for node in walk(root) if isinstance(node, View | Pick) and node.buffer and node.buffer.slot in written
+    )
+    return all(map(is_in_step, reads))
+
+
 def map_views(root: Node, change: Callable[[View], View]) -> Node:
+    return replaced(root, {view: change(view) for view in views(root)})
+
+
+def replaced(root: Node, replacements: Mapping[Any, Node]) -> Node:
     changed: dict[Node, Node] = {}
     for node in walk(root):
-        if isinstance(node, Apply):
+        if node in replacements:
+            changed[node] = replacements[node]
+        elif isinstance(node, Apply):
             changed[node] = Apply(node.dtype, node.template, tuple(changed[arg] for arg in node.args))
         elif isinstance(node, Pick):
             changed[node] = Pick(node.buffer, changed[node.position])
         else:
-            changed[node] = change(node) if isinstance(node, View) else node
+            changed[node] = node
     return changed[root]
 
 

@@ -72,13 +72,14 @@ _COMPARISONS = {
 _SHARED = {name: f"{{0}} {sign} {{1}}" for name, sign in _COMPARISONS.items()} | {
     "floor_divide": "px_floor_divide_$T({0}, {1})",
     "remainder": "px_remainder_$T({0}, {1})",
+    "fmod": "px_fmod_$T({0}, {1})",
 }
 _BITWISE = {f"{{}}_{name}": f"{{0}} {sign} {{1}}" for name, sign in (("and", "&"), ("or", "|"), ("xor", "^"))}
 _BOOL = _SHARED | {name.format("logical"): code for name, code in _BITWISE.items()} | {"logical_not": "!{0}"}
 _INTEGER = (
     _SHARED
     | {name.format("bitwise"): code for name, code in _BITWISE.items()}
-    | {name: f"px_{name}_$T({{0}}, {{1}})" for name in ("add", "subtract", "multiply", "fmod", "power")}
+    | {name: f"px_{name}_$T({{0}}, {{1}})" for name in ("add", "subtract", "multiply", "power")}
     | {name: f"px_{name}_$T({{0}}, {{1}})" for name in ("left_shift", "right_shift")}
     | {
         "minimum": "{0} < {1} ? {0} : {1}",
@@ -95,7 +96,7 @@ _FLOAT = (
     | {name: f"__builtin_{name}$F({{0}})" for name in _LIBRARY.split()}
     | {name: f"px_{name}_$T({{0}})" for name in ("exp", "log", "tanh")}
     | {f"arc{name}": f"__builtin_a{name}$F({{0}})" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
-    | {name: f"__builtin_{name}$F({{0}}, {{1}})" for name in ("fmod", "hypot", "copysign", "nextafter")}
+    | {name: f"__builtin_{name}$F({{0}}, {{1}})" for name in ("hypot", "copysign", "nextafter")}
     | {
         "add": "{0} + {1}",
         "subtract": "{0} - {1}",

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -233,6 +233,13 @@ class Writer:
         sizes = [Scalar(I64, self.checked_size(size)) for size in shape]
         message = f"an array of shape ({', '.join(['{}'] * len(shape))}) is too big"
         self.fault_if(f"px_too_big({len(shape)}, (i64[]){{{self.sizes(shape)}}})", "MemoryError", message, *sizes)
+
+    def once(self, key: Hashable, write: Callable[[], Scalar]) -> Scalar:
+        """What `write` gives, unless this block or one around it has that already."""
+        if key not in self._known:
+            self._known[key] = write()
+        result: Scalar = self._known[key]
+        return result
 
     def _is_new(self, fact: Hashable) -> bool:
         is_new = fact not in self._known

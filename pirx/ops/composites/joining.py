@@ -218,7 +218,9 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
     counts = basic.broadcast_to(cast(counts, I64), [a.shape[axis]])
     require(counts >= 0, "repeats may not contain negative values.")
     require(xp.sum(counts, dtype=F64) < 2.0**62, "the repeated array is too big")
-    return pick(a, xp.searchsorted(xp.cumsum(counts), basic.iota(xp.sum(counts)), "right"), axis)
+    total = as_size(xp.sum(counts))
+    ends = apply("scatter", basic.full([total + 1], 0, I64), cast(1, I64), xp.cumsum(counts), axis=0, mode="add")
+    return pick(a, xp.cumsum(basic.take_window(ends, {0: (0, total, 1)})), axis)
 
 
 @implements(np.delete)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import ArgumentError, UnsupportedError
-from pirx.ir.types import BOOL, I64
+from pirx.ir.types import BOOL, F32
 from pirx.ops import basic
 from pirx.ops.basic import cast
 from pirx.ops.composites.arguments import (
@@ -38,7 +38,7 @@ def matmul(x1: Any, x2: Any, *, dtype: Any = None) -> Tensor:
     if not a.ndim or not b.ndim:
         raise ArgumentError("matmul: an operand has no dimensions; use `*` for a scalar")
     if a.dtype == BOOL:
-        return cast(matmul(cast(a, I64), cast(b, I64)), BOOL)
+        return cast(matmul(cast(a, F32), cast(b, F32)), BOOL)  # floats have the quick kernels, and a sum stays above 0
     left, right = basic.expand_dims(a, [0] * (a.ndim == 1)), basic.expand_dims(b, [1] * (b.ndim == 1))
     if right.ndim > 2:
         batch = basic.broadcast_shapes(left.shape[:-2], right.shape[:-2])

@@ -33,11 +33,11 @@ from pirx.ops.composites.arguments import (
 from pirx.ops.composites.complex_math import squared_size
 from pirx.ops.composites.rearranging import running
 from pirx.ops.composites.subscripts import as_index, as_item, as_stored, update
-from pirx.ops.control import counted_loop
+from pirx.ops.control import counted_loop, loop
 from pirx.ops.dispatch import FUNCTIONS, implements
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor, is_weak
 
-_F16, _U8 = DTYPES["f16"], DTYPES["u8"]
+_F16 = DTYPES["f16"]
 #: A ufunc's primitives: to reduce numbers, to reduce bools, and to accumulate.
 _PRIMITIVES: dict[np.ufunc, tuple[str, str, str]] = {
     np.add: ("reduce_sum", "reduce_any", "cumsum"),
@@ -49,7 +49,8 @@ _PRIMITIVES: dict[np.ufunc, tuple[str, str, str]] = {
 }
 
 
-_IN_TURN = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logical_xor, np.logaddexp, np.fmax, np.fmin, np.subtract)
+_IN_ANY_ORDER = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logical_xor, np.fmax, np.fmin)
+_IN_TURN = (*_IN_ANY_ORDER, np.logaddexp, np.subtract)
 
 
 def _total_dtype(ufunc: np.ufunc, own: DType, dtype: Any) -> DType:
@@ -88,7 +89,9 @@ def reduce(
         x = basic.pad(x, dict.fromkeys(axes, (0, 1)), start)
     on_numbers, on_bools, _ = _PRIMITIVES[ufunc]
     if x.dtype == BOOL and not on_bools:
-        total = cast(basic.reduce(on_numbers, cast(x, _U8), axes, keepdims), BOOL)
+        for position in axes:
+            basic.require(x.shape[position] > 0, f"{on_numbers.removeprefix('reduce_')} of an empty array has no value")
+        total = basic.reduce("reduce_any" if ufunc is np.maximum else "reduce_all", x, axes, keepdims)
     else:
         total = basic.reduce(on_bools if x.dtype == BOOL else on_numbers, x, axes, keepdims)
     return total if start is None else FUNCTIONS[ufunc].function(total, start)
@@ -104,14 +107,29 @@ def _in_turn(ufunc: np.ufunc, a: Any, axis: Any) -> Tensor:
     """`accumulate`, for a ufunc with no primitive for it."""
     a, combine = as_array(a), FUNCTIONS[ufunc].function
     x = cast(a, ufunc.accumulate(np.ones(1, a.dtype)).dtype)
+    if ufunc is np.logical_xor:
+        return cast(apply("cumsum", cast(x, I64), axis=axis_of(axis, x.ndim)) & 1, BOOL)
     return running(combine, x, axis_of(axis, x.ndim))
+
+
+def _in_halves(ufunc: np.ufunc, a: Tensor, axis: int) -> Tensor:
+    """`a` with one half folded onto the other until one element at most is left along `axis`."""
+
+    def fold(x: Tensor) -> list[Tensor]:
+        size, half = x.shape[axis], x.shape[axis] // 2
+        folded = FUNCTIONS[ufunc].function(part(x, axis, 0, half), part(x, axis, half, half))
+        return [cast(size > 2, BOOL), apply("concatenate", folded, part(x, axis, 2 * half, size - 2 * half), axis=axis)]
+
+    is_long, x = fold(cast(a, ufunc.accumulate(np.ones(1, a.dtype)).dtype))
+    result: Tensor = loop(is_long, [x], fold)[0]
+    return result
 
 
 def _last_in_turn(ufunc: np.ufunc, a: Any, axis: Any, *, keepdims: bool = False) -> Tensor:
     x, position = along(with_rank(a, "subtract.reduce", 0, 1) if ufunc is np.subtract and axis is None else a, axis)
     if ufunc.identity is None:
         basic.require(x.shape[position] > 0, f"zero-size array to reduction operation {ufunc.__name__}")
-    totals = _in_turn(ufunc, x, position)
+    totals = (_in_halves if ufunc in _IN_ANY_ORDER else _in_turn)(ufunc, x, position)
     start = 0 if ufunc.identity is None else ufunc.reduce(np.zeros(0, totals.dtype))
     total = pick(basic.pad(totals, {position: (1, 0)}, start), -1, position)
     return basic.expand_dims(total, reduced_axes(as_array(a), axis)) if keepdims else total

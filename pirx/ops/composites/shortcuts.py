@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pirx.ops import allow_list
-from pirx.ops.composites.arguments import as_array
+from pirx.ops.composites.arguments import as_array, is_sequence
 from pirx.ops.dispatch import FUNCTIONS
 from pirx.ops.library import PORTABLE, Portable
 
@@ -36,6 +36,11 @@ def _isin(element: Any, test_elements: Any, *args: Any, **kwargs: Any) -> Any:
     return as_array(element).dtype.kind == "f" or as_array(element).size * as_array(test_elements).size <= 4096
 
 
+def _histogram(a: Any, bins: Any = 10, *args: Any, **kwargs: Any) -> Any:
+    """For given edges, NumPy sorts the data."""
+    return not is_sequence(bins) or as_array(a).size <= 1024
+
+
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     return not as_array(obj).ndim or as_array(arr).size <= 4096
 
@@ -49,8 +54,16 @@ def register_shortcuts() -> None:
     _register("linalg.matrix_power", lambda a, n: int(n) >= 0 or as_array(a).shape[-1] <= 8)
     _register("linalg.norm linalg.matrix_norm", _norm)
     _register("sort partition argpartition interp", _few_elements(128))
-    _register("median nanmedian quantile nanquantile percentile nanpercentile", _few_elements(512))
-    _register("unique histogram histogram_bin_edges", _few_elements(1024))
+    _register("median nanmedian quantile nanquantile percentile nanpercentile", _few_elements(256))
+    _register("unique", _few_elements(256))
+    _register("histogram", _histogram)
+    _register("setdiff1d vander", _few_elements(256))
+    _register(
+        "insert",
+        lambda arr, obj, values, axis=None: not as_array(obj).ndim or as_array(arr).size + as_array(values).size <= 256,
+    )
+    for name in ("scipy.special.erfc", "scipy.special.ndtr"):
+        PORTABLE[name] = Portable(FUNCTIONS[name].function, _few_elements(8))
     _register("cov corrcoef bincount nanmax nanmin", _few_elements(1 << 14))
     _register("convolve correlate", lambda a, v, mode="": as_array(a).size * as_array(v).size <= 1024)
     _register("isin", _isin)

@@ -111,9 +111,12 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     for position, spacing in zip(axes, spacings * len(axes), strict=False):
         size = f.shape[position]
         require(size >= 2, "a numerical gradient needs at least 2 elements, not {}", size)
-        after, before = xp.minimum(basic.iota(size) + 1, size - 1), xp.maximum(basic.iota(size) - 1, 0)
-        width = basic.expand_dims(cast(after - before, f.dtype), range(1, f.ndim - position))
-        results.append(cast((pick(f, after, position) - pick(f, before, position)) / (width * spacing), f.dtype))
+        pieces = [  # a difference to one side at each end, and to both between them
+            (part(f, position, start + width, count) - part(f, position, start, count))
+            / (cast(width, f.dtype) * spacing)
+            for start, count, width in ((0, 1, 1), (0, size - 2, 2), (size - 2, 1, 1))
+        ]
+        results.append(basic.ensure_shape(cast(xp.concatenate(pieces, position), f.dtype), f.shape))
     return results[0] if len(results) == 1 else tuple(results)
 
 

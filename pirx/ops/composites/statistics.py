@@ -176,15 +176,26 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
     a, count = flat(as_array(a)), as_size(bins)
     require(count >= 1, "`bins` must be positive")
     if range is None:
-        ends = xp.sort(as_float(a))
-        ends = xp.concatenate([ends, basic.take_window(cast([0, 1], ends.dtype), {0: (0, 2 * (a.size == 0), 1)})])
-        range = ends[0], ends[-1]
+        values = as_float(a)
+        ends = basic.cast([0, 1], values.dtype)
+        range = branch(a.size > 0, lambda: [xp.min(values), xp.max(values)], lambda: [ends[0], ends[1]])
     low, high = map(as_tensor, range)
     require(xp.isfinite(low) & xp.isfinite(high) & (low <= high), "the range [{}, {}] is not valid", low, high)
     dtype, margin = result_type(low, high, as_float(a)), select(low == high, 0.5, 0.0)
     edges = xp.linspace(low - margin, high + margin, count + 1, dtype=dtype)
     require(edges[:-1] < edges[1:], "too many bins for the range of the data: {} cannot be told apart", count)
     return edges
+
+
+def _even_slots(a: Tensor, edges: Tensor) -> Tensor:
+    """One more than the bin of each element, as NumPy finds it: by a guess from its value, which may be one off."""
+    x, first, last, count = cast(a, edges.dtype), edges[0], edges[-1], basic.as_size(edges.size - 1)
+    is_inside = (x >= first) & (x <= last)
+    share = select(is_inside, (cast(x, F64) - cast(first, F64)) / (cast(last, F64) - cast(first, F64)), 0)
+    guess = xp.maximum(xp.minimum(cast(share * count, I64), count - 1), 0)
+    is_past = (x >= pick(edges[1:], guess, 0)) & (guess < count - 1)
+    found = guess + 1 - cast(x < pick(edges, guess, 0), I64) + cast(is_past, I64)
+    return xp.maximum(xp.minimum(select(is_inside, found, 0), count), 0)
 
 
 @implements(np.histogram)
@@ -194,6 +205,12 @@ def histogram(
     a, edges = as_array(a), histogram_bin_edges(a, bins, range)
     added = cast(1, I64) if weights is None else flat(basic.ensure_shape(as_array(weights), a.shape))
     # The first and the last slot take what lies outside the edges.
-    slots = xp.searchsorted(edges, flat(a), "right") - (flat(a) == edges[-1])
-    totals = apply("scatter", basic.full([edges.size + 1], 0, added.dtype), added, slots, axis=0, mode="add")[1:-1]
+    slots = (
+        xp.searchsorted(edges, flat(a), "right") - (flat(a) == edges[-1])
+        if is_sequence(bins)
+        else _even_slots(flat(a), edges)
+    )
+    wide = cast(added, F64) if added.dtype.kind == "f" else added
+    totals = apply("scatter", basic.full([edges.size + 1], 0, wide.dtype), wide, slots, axis=0, mode="add")
+    totals = cast(totals[1:-1], added.dtype)
     return totals / cast(xp.diff(edges), F64) / xp.sum(totals) if density else totals, edges

@@ -79,7 +79,13 @@ def unravel(positions: Tensor, shape: Sequence[Size]) -> list[Tensor]:
 
 
 def true_positions(mask: Tensor) -> list[Tensor]:
-    return unravel(apply("nonzero", flat(mask)), mask.shape)
+    """As `unravel` would give them, but by dividing floats, which vectorizes. Positions are far too small to round."""
+    positions, indices = apply("nonzero", flat(mask)), []
+    for size in reversed(mask.shape[1:]):
+        quotients = basic.cast(basic.cast(positions, F64) / basic.cast(size, F64), I64)
+        indices.append(positions - quotients * size)
+        positions = quotients
+    return [positions, *reversed(indices)]
 
 
 def _entries(index: Any) -> list[Any]:
@@ -156,7 +162,10 @@ def _plan(x: Tensor, entries: Sequence[Any]) -> _Plan:
                 plan.indices[len(plan.shape)] = entry
         elif isinstance(entry, Tensor):
             is_mask = entry.dtype == BOOL
-            found = true_positions(_checked_mask(entry, sizes) if entry.ndim else flat(entry)) if is_mask else [entry]
+            mask = _checked_mask(entry, sizes) if is_mask and entry.ndim else entry
+            if is_mask and not is_cut:  # its axes merge, which spares a division for each position
+                mask, sizes = flat(mask), [product(sizes)]
+            found = true_positions(mask if mask.ndim else flat(mask)) if is_mask else [entry]
             plan.indices.update(enumerate(found, len(plan.shape)))
         plan.shape += sizes
         axis += count

@@ -64,11 +64,17 @@ def _kinds(arrays: Sequence[Array]) -> list[Kind]:
     return [(array.dtype, array.ndim) for array in arrays]
 
 
-def _are_new(results: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+def _are_new(results: Sequence[Array], given: Sequence[Any]) -> bool:
     """The traced code may write to a result, and counts on that to change nothing else."""
-    if len(results) == len(args) == 1 and not kwargs and results[0].base is None and type(args[0]) is np.ndarray:
-        return results[0] is not args[0]  # the short way, for the usual case
-    others = [item for item in leaves_of([args, kwargs]) if isinstance(item, np.ndarray)]
+    others = [item for item in given if isinstance(item, np.ndarray)]
+    owners = [id(item if item.base is None else item.base) for item in others]
+    for result in results:  # the short way, for results that each have memory of their own
+        owner = result if result.base is None else result.base
+        if id(owner) in owners or type(owner) is not np.ndarray or not owner.flags.owndata:
+            break
+        owners.append(id(owner))
+    else:
+        return True
     for result in results:
         if any(np.may_share_memory(result, other) and np.shares_memory(result, other) for other in others):
             return False
@@ -126,21 +132,22 @@ class Call(Primitive):
     @functools.lru_cache(maxsize=1024)
     def bound(*, function: str, arguments: str, results: str) -> Callable[..., list[Array]]:
         """The kernel for these attributes, with all that depends on them alone worked out."""
-        real, fill, kinds = allow_list.resolve(function), parse_arguments(arguments).filled, parse_results(results)
+        real, form, kinds = allow_list.resolve(function), parse_arguments(arguments), parse_results(results)
         is_trusted = function.startswith("numpy.") or isinstance(real, np.ufunc)  # SciPy has many ways to write
-        take = _as_given if is_trusted and _only_reads(real, parse_arguments(arguments)) else copied
-
+        take = _as_given if is_trusted and _only_reads(real, form) else copied
         must_be_new, numbers = function not in allow_list.MAY_GIVE_AN_ARGUMENT, python_numbers(results)
+        is_operands_alone = set(arguments.split(", ")) <= {"array", "number"}
 
         def run(*operands: Any) -> list[Array]:
-            args, kwargs = fill(operands, take)
+            given = list(map(take, operands, form.is_number))
+            args, kwargs = (given, {}) if is_operands_alone else form.filled(given, lambda item, _: item)
             result = run_library(function, real, args, kwargs)
             arrays, plain = ([result], []) if type(result) is np.ndarray else _as_arrays(leaves_of(result))
             if _kinds(arrays) != kinds or plain != numbers:
                 found = _describe(arrays, plain)
                 message = f"{function} gives {found} for these values, but the program was traced for {results}"
                 raise fault("NotImplementedError", message)
-            if must_be_new and not _are_new(arrays, args, kwargs):
+            if must_be_new and not _are_new(arrays, given):
                 raise fault("NotImplementedError", f"{function} gives an array that it was given, or one array twice")
             return arrays
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pirx.ir import Operation, TensorType, Value, dims
-from pirx.ir.types import F32, I64, INDEX
+from pirx.ir.types import F32, F64, I64, INDEX
 from pirx.native.codegen import nests, nodes, scalars
 from pirx.native.codegen.generator import Generator, lowers
 from pirx.native.codegen.lowering.numpy_loops import by_numpy_loop, suits_numpy_loop
@@ -64,10 +64,10 @@ def _sines(g: Generator, op: Operation) -> Node:
     """By a kernel, since a loop that holds the branch for large angles would not vectorize."""
     writer, node, shape = g.writer, g.node(op.operands[0]), g.shape(op.result())
     order = nodes.natural_order(node, shape)
-    x, y = g.memory.dense(node, shape, order), g.memory.allocate(F32, shape, order)
+    x, y = g.memory.dense(node, shape, order), g.memory.allocate(node.dtype, shape, order)
     arguments = f"{nests.address(writer, x)}, {nests.address(writer, y)}, {writer.size(dims.product(shape))}"
     writer.files["sine.c"] = None
-    writer.line(f"px_sine_f32(context, {arguments}, {int(op.name == 'cos')});")
+    writer.line(f"px_sine_{scalars.held_type(node.dtype)}(context, {arguments}, {int(op.name == 'cos')});")
     writer.charge(dims.product(shape))
     return y
 
@@ -97,7 +97,7 @@ def elementwise(g: Generator, op: Operation) -> Node:
     if op.name == "cast" and op.result().type == INDEX and op.operands[0].tensor_type.dtype.kind == "f":
         return _as_integer(g, op.operands[0])
     result = op.result().tensor_type
-    if op.name in ("sin", "cos") and result.dtype == F32 and estimate(result.size) >= _MIN_VECTOR_SINES:
+    if op.name in ("sin", "cos") and result.dtype in (F32, F64) and estimate(result.size) >= _MIN_VECTOR_SINES:
         return _sines(g, op)
     if suits_numpy_loop(g, op):
         return by_numpy_loop(g, op)

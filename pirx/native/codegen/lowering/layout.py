@@ -97,7 +97,7 @@ def slice_(g: Generator, op: Operation) -> Node:
 @lowers("update_slice")
 def update_slice(g: Generator, op: Operation) -> Node:
     x, update = op.operands[:2]
-    target, shape = g.to_write(op), list(g.shape(x))
+    target, shape = g.to_write(op, lambda whole: _window(g, op, 2, whole)), list(g.shape(x))
     for axis, count in zip(op.attrs["axes"], op.operands[3::3], strict=True):
         shape[axis] = g.dim(count)
     nests.store(g.writer, _window(g, op, 2, target), g.node(update), g.shape(update) or shape)

@@ -16,7 +16,7 @@ _IN_FLOAT32 = frozenset(
 )
 _NAMES = {
     F32: _IN_FLOAT32,
-    F64: _IN_FLOAT32 | {"sin", "cos", "sinh", "cosh", "exp2", "expm1", "log2", "log10", "log1p"},
+    F64: _IN_FLOAT32 | {"sinh", "cosh", "exp2", "expm1", "log2", "log10", "log1p"},
 }
 
 

@@ -12,7 +12,7 @@ from pirx.native.codegen import nests, nodes, scalars
 from pirx.native.codegen.generator import Generator, lowers
 from pirx.native.codegen.lowering.arithmetic import apply_elementwise
 from pirx.native.codegen.lowering.reductions import reduced
-from pirx.native.codegen.nodes import Node, Order, Scalar, Shape, View
+from pirx.native.codegen.nodes import Apply, Node, Order, Scalar, Shape, View
 from pirx.native.codegen.writer import Writer
 from pirx.native.optimize.estimates import estimate
 from pirx.native.optimize.fused_ops import epilogue_operands
@@ -21,7 +21,7 @@ from pirx.native.optimize.kernel_choice import MIN_PACKED_COLUMNS
 Field: TypeAlias = "str | Sequence[Dim] | Fields"
 Fields: TypeAlias = Mapping[str, Field]
 _ACTIVATION_PARAMETERS = "float *data, i64 rows, i64 length, i64 step, const float *scalars"
-_MAX_UNROLLED_PRODUCTS = 64
+_MAX_UNROLLED_PRODUCTS, _MAX_UNROLLED_DOT = 64, 9
 
 
 class Packed(NamedTuple):
@@ -149,13 +149,27 @@ def multiply(
     g.writer.charge(dims.product(shape) * columns)
 
 
-def _as_sums(g: Generator, a: Value, b: Value, result: Shape) -> Node:
+def _as_sums(g: Generator, left: Node, right: Node, op: Operation) -> Node:
     """The product as a reduction, which serves every dtype and unrolls when it is tiny."""
-    rank, is_batched = len(result), len(g.shape(b)) > 2
-    left = nodes.rearranged(g.in_memory(a), [*range(rank), None])
-    leading = [*range(rank - 2)] if is_batched else [None] * (rank - 2)
-    right = nodes.rearranged(g.in_memory(b), [*leading, None, len(g.shape(b)) - 2, len(g.shape(b)) - 1])
-    return reduced(g, "add", scalars.elementwise("multiply", left, right), [*g.shape(a), result[-1]], [rank - 1])
+    (a, b), result = map(g.shape, op.operands[:2]), g.shape(op.result())
+    rank = len(result)
+    leading = [*range(rank - 2)] if len(b) > 2 else [None] * (rank - 2)
+    left = nodes.rearrange(left, [*range(rank), None])
+    right = nodes.rearrange(right, [*leading, None, len(b) - 2, len(b) - 1])
+    return reduced(g, "add", scalars.elementwise("multiply", left, right), [*a, result[-1]], [rank - 1])
+
+
+def _dot(g: Generator, op: Operation) -> Node:
+    """One row by one column. The kernel has no vectors for a step such as -1, where a generated loop has."""
+    writer, (x, y), count = g.writer, map(g.in_memory, op.operands[:2]), g.shape(op.operands[0])[-1]
+    steps = x.strides[-1], y.strides[-2]
+    if dims.less_equal(count, _MAX_UNROLLED_DOT) or any(step in (-1, 2) for step in steps):
+        return _as_sums(g, x, y, op)
+    c_type = scalars.held_type(x.dtype)
+    writer.files[f"reduce_{c_type}.c"] = None
+    writer.charge(count)
+    runs = (f"{nests.address(writer, view)}, {writer.size(step)}" for view, step in zip((x, y), steps, strict=True))
+    return writer.variable(x.dtype, f"px_dot_{c_type}({', '.join(runs)}, {writer.size(count)})")
 
 
 def in_float(g: Generator, value: Value) -> View:
@@ -177,9 +191,17 @@ def matmul(g: Generator, op: Operation) -> Node:
     result, shape = op.result().tensor_type, g.shape(left)
     rank, columns = result.rank, result.shape[-1]
     is_tiny = dims.less_equal(dims.product(shape) * columns, _MAX_UNROLLED_PRODUCTS) and result.dtype in (F32, F64)
+    is_plain = result.dtype in (F32, F64) and not op.is_foreign
+    if is_plain and result.size == 1:
+        return _dot(g, op)
     is_dot = result.shape[-2:] == (1, 1) and result.dtype in (F32, F64)
     if result.dtype.kind != "f" or is_dot or (is_tiny and not op.is_foreign):
-        return _as_sums(g, left, right, result.shape)
+        return _as_sums(g, g.in_memory(left), g.in_memory(right), op)
+    # A matrix that meets a vector is read once, so one that is still an expression need not be written out.
+    if is_plain and columns == 1 and isinstance(g.node(left), Apply) and not g.writer.loop_depth:
+        return _as_sums(g, g.node(left), g.in_memory(right), op)
+    if is_plain and rank == 2 and shape[0] == 1 and isinstance(g.node(right), Apply) and not g.writer.loop_depth:
+        return _as_sums(g, g.in_memory(left), g.node(right), op)
     a, batch = in_float(g, left), rank - 2 if len(g.shape(right)) > 2 else 0
     is_packed = right in g.fixed and not batch and a.dtype == result.dtype and estimate(columns) >= MIN_PACKED_COLUMNS
     b = _packed(g, right) if is_packed else in_float(g, right)

@@ -23,9 +23,9 @@ _COMBINERS = {
     "reduce_all": "logical_and",
 }
 _RUN_KERNELS = {"add": "px_sum", "maximum": "px_largest", "minimum": "px_smallest"}
-_SIMD_OPERATORS = {"add": "+", "maximum": "max", "minimum": "min", "logical_or": "|", "logical_and": "&"}
+_SIMD_OPERATORS = {"add": "+", "maximum": "max", "minimum": "min"}
 _BLOCK = 512
-_SHORT_RUN = 64
+_FEW, _SHORT_RUN = 8, 64
 U64 = DTYPES["u64"]
 
 
@@ -84,18 +84,41 @@ class _Reduction:
             if node.dtype.kind == "f" and self.combiner in _RUN_KERNELS and reduced:
                 with nest.loops(reduced[:-1]):
                     self._add_run(reduced[-1])
+            elif self.combiner in ("logical_or", "logical_and") and reduced:
+                with nest.loops(reduced[:-1]):
+                    self._test_run(reduced[-1])
             else:
                 sign = _SIMD_OPERATORS.get(self.combiner)
                 with nest.loops(reduced, pragma=f'_Pragma("omp simd reduction({sign}:total)")' if sign else ""):
                     self._add("total", node)
             nest.assign(self.target, cast(local(self.dtype, "total"), self.target.dtype))
 
+    def _test_run(self, loop: Loop) -> None:
+        """`any` and `all` stop at the first block that decides them."""
+        nest, sign = self.nest, "!" * (self.combiner == "logical_and")
+        width = min(view.dtype.itemsize for view in nodes.views(self.node)) if nodes.views(self.node) else 1
+        with _blocks(nest, loop):
+            nest.line(f"if ({sign}total) break;")
+            nest.line(f"u{8 * min(width, 8)} decides = 0;")
+            header = '_Pragma("omp simd reduction(|:decides)") for (i64 k = 0; k < count; k++)'
+            with nest.block(header), nest.counting((loop.axis, "(j + k)")):
+                nest.line(f"decides |= {sign}{nest.value(self.node)};")
+            nest.line(f"total = {sign}decides{' != 0' * (not sign)};")
+
     def _add_run(self, loop: Loop) -> None:
         nest, node, c_type = self.nest, self.node, held_type(self.node.dtype)
         kernel = f"{_RUN_KERNELS[self.combiner]}_{c_type}"
         nest.writer.files[f"reduce_{c_type}.c"] = None
+        if nest.counters and not isinstance(loop.size, int):  # a call for each would cost more than a short one
+            with nest.block(f"if ({nest.size(loop.size)} < {_FEW})"):
+                nest.line(f"{c_type} few = {_identity(self.combiner, node.dtype).code};")
+                with nest.loops([loop]):
+                    nest.line(f"few = {nest.value(elementwise(self.combiner, local(node.dtype, 'few'), node))};")
+                self._add("total", local(node.dtype, "few"))
+            nest.line("else")
         if isinstance(node, View) and node.strides[loop.axis] == 1:
-            self._add("total", local(node.dtype, f"{kernel}(&{nest.place(node)}, {nest.size(loop.size)})"))
+            with nest.block(""):
+                self._add("total", local(node.dtype, f"{kernel}(&{nest.place(node)}, {nest.size(loop.size)})"))
             return
         with _blocks(nest, loop) as each:
             nest.line(f"_Alignas(PX_ALIGNMENT) {c_type} run[{_BLOCK}];")
@@ -144,13 +167,18 @@ def reduced(g: Generator, combiner: str, node: Node, shape: Shape, axes: Sequenc
     outer = _loops_around(node, target, shape, axes)
     inner = nodes.merge_loops(shape, [axis for axis in order if axis in axes], nodes.views(node))
     nest = Nest(g.writer)
-    reduction = _Reduction(nest, combiner, node, target)
-    if outer and inner and order.index(outer[-1].axis) > order.index(inner[-1].axis):
-        if len(outer) == 1 and dims.less_equal(outer[0].size, _SHORT_RUN):
-            outer.insert(0, Loop(1, outer[0].axis))  # one task takes all columns, so their totals stay in registers
-        reduction.down_columns(outer, inner)
+    is_down = bool(outer and inner) and order.index(outer[-1].axis) > order.index(inner[-1].axis)
+    if is_down and len(outer) == 1 and dims.less_equal(outer[0].size, _SHORT_RUN):
+        outer.insert(0, Loop(1, outer[0].axis))  # one task takes all columns, so their totals stay in registers
+
+    def write(element: Node, is_vectorized: bool) -> None:
+        reduction = _Reduction(nest, combiner, element, target)
+        (reduction.down_columns if is_down else reduction.along_rows)(outer, inner)
+
+    if inner:
+        nest.by_strides(node, (outer if is_down else inner)[-1].axis, write)
     else:
-        reduction.along_rows(outer, inner)
+        write(node, True)
     nest.call(outer, dims.product(shape[axis] for axis in kept) * (dims.product(shape[axis] for axis in axes) + 1))
     return result
 
@@ -192,10 +220,11 @@ def find_extreme(g: Generator, op: Operation) -> Node:
             nest.line("i64 found = 0;")
             if isinstance(node, View) and node.dtype in (F32, F64) and node.strides[axis] == 1:
                 g.writer.files[f"reduce_{c_type}.c"] = None
-                run, kernel = f"&{nest.place(node)}, {length}", "px_largest" if is_max else "px_smallest"
-                nest.line(f"if ({length} > {_SHORT_RUN}) found = px_find_{c_type}({run}, {kernel}_{c_type}({run}));")
+                found = f"px_find_extreme_{c_type}(&{nest.place(node)}, {length}, {int(is_max)})"
+                nest.line(f"if ({length} > {_SHORT_RUN}) found = {found};")
                 nest.line("else")
-            with nest.block(f"for (i64 at = 1; at < {length}; at++)"):
+            is_open = f" && best != {int(is_max)}" if node.dtype == BOOL else ""
+            with nest.block(f"for (i64 at = 1; at < {length}{is_open}; at++)"):
                 consider("best", "found")
             nest.assign(target, local(I64, "found"))
     nest.call(outer, dims.product(shape))

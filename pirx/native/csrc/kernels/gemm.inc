@@ -63,6 +63,11 @@ PX_INLINE void transpose(vector *x) {
 
 static void pack(const px_gemm *gemm, const real *b, int64_t depth, int64_t columns, real *to) {
     const int64_t width = px_round_up(columns, LANES), down = gemm->b_depth_step, across = gemm->b_column_step;
+    if (across == 1 && columns == PANEL) { /* row by row, so that each page is visited once */
+        for (int64_t k = 0; k < depth; k++)
+            UNROLLED for (int v = 0; v < PX_PANEL_VECTORS; v++) store(to + k * PANEL + v * LANES, load(b + k * down + v * LANES));
+        return;
+    }
     for (int64_t column = 0; column < columns; column += LANES) {
         const int count = (int)px_min(LANES, columns - column);
         const real *from = b + column * across;
@@ -312,12 +317,34 @@ static void multiply_thin(const void *arguments, int64_t begin, int64_t end, int
     }
 }
 
-static int is_thin(const plan *job) {
+/* Each result by itself, for products so small or narrow that a panel would be mostly empty. A unit is one matrix. */
+static void multiply_by_elements(const void *arguments, int64_t begin, int64_t end, int worker) {
+    const plan *job = arguments;
+    const px_gemm *gemm = job->gemm;
+    const int64_t a_step = gemm->a_depth_step[2], b_step = gemm->b_depth_step, depth = job->depth;
+    (void)worker;
+    for (int64_t number = begin; number < end; number++) {
+        const matrices item = batch_item(gemm, number);
+        for (int64_t i = 0; i < job->rows; i++)
+            for (int64_t j = 0; j < gemm->columns; j++) {
+                const real *a = item.a + i * gemm->a_row_step[2], *b = item.b + j * gemm->b_column_step;
+                double sums[4] = {0};
+                int64_t k = 0;
+                for (; k + 4 <= depth; k += 4)
+                    UNROLLED for (int n = 0; n < 4; n++) sums[n] += a[(k + n) * a_step] * b[(k + n) * b_step];
+                UNROLLED for (int n = 0; n < 3; n++)
+                    if (k + n < depth) sums[n] += a[(k + n) * a_step] * b[(k + n) * b_step];
+                ((real *)gemm->c)[item.position + i * gemm->c_row_step + j] = (real)(sums[0] + sums[1] + sums[2] + sums[3]);
+            }
+    }
+}
+
+/* Whether both operands are plain matrices, and nothing follows their product. */
+static int is_plain(const plan *job) {
     const px_gemm *gemm = job->gemm;
     const px_epilogue *epilogue = &gemm->epilogue;
     if (epilogue->scale || epilogue->shift || epilogue->residual || epilogue->clamps || epilogue->activation) return 0;
-    return !gemm->packed && job->rows == gemm->rows[2] && job->depth == gemm->depth[2] && gemm->a_depth_step[2] == 1 &&
-           gemm->b_depth_step == 1 && px_min(job->rows, gemm->columns) < 4;
+    return !gemm->packed && job->rows == gemm->rows[2] && job->depth == gemm->depth[2];
 }
 
 int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
@@ -331,7 +358,13 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
     const int64_t batch = gemm->batch[0] * gemm->batch[1], results = batch * job.rows * gemm->columns;
     if (!results) return 1;
     const int64_t work = px_min(results, 1 << 30) * px_min(job.depth, 1 << 30) / LANES;
-    if (is_thin(&job)) {
+    const int runs_along_depth = gemm->a_depth_step[2] == 1 && gemm->b_depth_step == 1;
+    const int64_t each = job.rows * gemm->columns;
+    if (is_plain(&job) && ((each <= 16 && job.depth <= 4) || (each <= 4 && !runs_along_depth))) {
+        px_parallel(context, multiply_by_elements, &job, batch, work * LANES);
+        return 1;
+    }
+    if (is_plain(&job) && runs_along_depth && px_min(job.rows, gemm->columns) < 4) {
         px_parallel(context, multiply_thin, &job, batch * px_ceil_divide(px_max(job.rows, gemm->columns), 4), work);
         return 1;
     }
@@ -349,7 +382,7 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
     /* Small weights stay in the cache, so a few rows at a time meet them all. Large ones pass by many rows once. */
     const int is_small =
         is_ready(gemm) && job.rows > 96 && job.depth * gemm->columns <= SMALL_WEIGHTS_BYTES / (int)sizeof(real);
-    int64_t most_rows = px_max(144, A_BLOCK_BYTES / (int)sizeof(real) / px_max(job.depth, PANEL));
+    int64_t most_rows = px_max(gemm->packed ? 144 : 384, A_BLOCK_BYTES / (int)sizeof(real) / px_max(job.depth, PANEL));
     if (is_small) {
         job.panels_per_unit = job.panels;
         most_rows = 24 * px_max(1, 4096 / 24 / (gemm->columns + gemm->depth[2]));

@@ -128,9 +128,13 @@ double px_sum_f64(const double *x, int64_t count);
 double px_largest_f64(const double *x, int64_t count);
 double px_smallest_f64(const double *x, int64_t count);
 
-/* The position of the first element that is `wanted` or a NaN. There must be one. */
-int64_t px_find_f32(const float *x, int64_t count, float wanted);
-int64_t px_find_f64(const double *x, int64_t count, double wanted);
+/* The sum of the products of two runs, whose elements lie their steps apart. */
+float px_dot_f32(const float *x, int64_t x_step, const float *y, int64_t y_step, int64_t count);
+double px_dot_f64(const double *x, int64_t x_step, const double *y, int64_t y_step, int64_t count);
+
+/* The position of the first NaN, or else of the first extreme. `count` is 1 or more. */
+int64_t px_find_extreme_f32(const float *x, int64_t count, int is_largest);
+int64_t px_find_extreme_f64(const double *x, int64_t count, int is_largest);
 
 /* Along each contiguous row. `y` may be `x`. */
 void px_softmax_f32(px_context *context, const float *x, float *y, int64_t rows, int64_t length);
@@ -139,6 +143,13 @@ void px_layer_norm_f32(px_context *context, const float *x, float *y, int64_t ro
 
 /* `y` does not overlap `x`. */
 void px_sine_f32(px_context *context, const float *x, float *y, int64_t count, int is_cosine);
+void px_sine_f64(px_context *context, const double *x, double *y, int64_t count, int is_cosine);
+
+/* Writes the positions at which `mask` holds, and gives their number. `positions` has room for `length`. */
+int64_t px_nonzero(const uint8_t *mask, int64_t length, int64_t *positions);
+
+/* The place of the first index that is out of range even if it counts from the end, or -1. */
+int64_t px_first_outside(const int64_t *indices, int64_t count, int64_t size);
 
 /* The stable ascending order of each row of `keys`, written over them. */
 int px_argsort(px_context *context, uint64_t *keys, int64_t rows, int64_t length);

@@ -1,20 +1,34 @@
 /* Generated code turns every dtype into unsigned keys of the same order, so one sort serves them all. */
 #include "kernels.h"
 
-enum { INSERTION_RUN = 16, RADIX_LENGTH = 512 };
+/* A short run is sorted by counting, with vectors and no branch, how many of its keys come before each. */
+enum { SHORT_RUN = PX_VECTOR_BYTES, RANKED = PX_VECTOR_BYTES / 8, RADIX_LENGTH = 512 };
+typedef int64_t words __attribute__((vector_size(PX_VECTOR_BYTES)));
 
 typedef struct {
     uint64_t key, index;
 } item;
 
-static item *merge_sort(item *from, item *to, int64_t length) {
-    for (int64_t i = 1; i < length; i++) {
-        item next = from[i];
-        int64_t j = i;
-        for (; j % INSERTION_RUN && from[j - 1].key > next.key; j--) from[j] = from[j - 1];
-        from[j] = next;
+static void sort_short_run(const uint64_t *keys, int64_t first, int64_t count, item *to) {
+    int64_t ordered[SHORT_RUN + RANKED]; /* signed, since not every processor compares unsigned vectors */
+    words lanes = {0};
+    for (int lane = 0; lane < RANKED; lane++) lanes[lane] = lane, ordered[count + lane] = 0;
+    for (int64_t i = 0; i < count; i++) ordered[i] = (int64_t)(keys[first + i] ^ UINT64_C(1) << 63);
+    for (int64_t start = 0; start < count; start += RANKED) {
+        const int64_t end = px_min(start + RANKED, count);
+        words own, ranks = (words){0} + start;
+        __builtin_memcpy(&own, ordered + start, sizeof own);
+        for (int64_t j = 0; j < start; j++) ranks += own < ordered[j]; /* true is -1 */
+        for (int64_t j = start; j < end; j++) ranks -= (own > ordered[j]) | ((own == ordered[j]) & (lanes > j - start));
+        for (int64_t j = end; j < count; j++) ranks -= own > ordered[j];
+        for (int64_t i = start; i < end; i++) to[first + ranks[i - start]] = (item){keys[first + i], (uint64_t)(first + i)};
     }
-    for (int64_t run = INSERTION_RUN; run < length; run *= 2) {
+}
+
+static item *merge_sort(const uint64_t *keys, item *from, item *to, int64_t length) {
+    for (int64_t first = 0; first < length; first += SHORT_RUN)
+        sort_short_run(keys, first, px_min(SHORT_RUN, length - first), from);
+    for (int64_t run = SHORT_RUN; run < length; run *= 2) {
         for (int64_t start = 0; start < length; start += 2 * run) {
             int64_t middle = px_min(start + run, length), end = px_min(start + 2 * run, length);
             int64_t left = start, right = middle, out = start;
@@ -34,7 +48,8 @@ static item *merge_sort(item *from, item *to, int64_t length) {
     return from;
 }
 
-static item *radix_sort(item *from, item *to, int64_t length) {
+static item *radix_sort(const uint64_t *keys, item *from, item *to, int64_t length) {
+    for (int64_t i = 0; i < length; i++) from[i] = (item){keys[i], (uint64_t)i};
     uint64_t differing = 0;
     for (int64_t i = 1; i < length; i++) differing |= from[i].key ^ from[0].key;
     for (int shift = 0; shift < 64; shift += 8) {
@@ -55,8 +70,7 @@ int px_argsort(px_context *context, uint64_t *keys, int64_t rows, int64_t length
     item *items = px_reserve(&context->scratch, 2 * length * (int64_t)sizeof(item), 0);
     if (!items) return 0;
     for (; rows > 0 && length; rows--, keys += length) {
-        for (int64_t i = 0; i < length; i++) items[i] = (item){keys[i], (uint64_t)i};
-        const item *sorted = (length < RADIX_LENGTH ? merge_sort : radix_sort)(items, items + length, length);
+        const item *sorted = (length < RADIX_LENGTH ? merge_sort : radix_sort)(keys, items, items + length, length);
         for (int64_t i = 0; i < length; i++) keys[i] = sorted[i].index;
     }
     return 1;

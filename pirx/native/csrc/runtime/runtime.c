@@ -88,24 +88,6 @@ int px_too_big(int rank, const int64_t *shape) {
     return count > INT64_C(1) << (empty ? 59 : 40);
 }
 
-int64_t px_wrap_all(int64_t *indices, int64_t count, int64_t size) {
-    for (int64_t place = 0; place < count; place++) {
-        if ((uint64_t)indices[place] < (uint64_t)size) continue;
-        if (indices[place] >= 0 || indices[place] < -size) return place;
-        indices[place] += size;
-    }
-    return -1;
-}
-
-int64_t px_nonzero(const uint8_t *mask, int64_t length, int64_t *positions) {
-    int64_t count = 0;
-    for (int64_t index = 0; index < length; index++) {
-        positions[count] = index;
-        count += mask[index] != 0;
-    }
-    return count;
-}
-
 static int64_t item_bytes(const int64_t *shape, int rank, int size) {
     int64_t bytes = size;
     for (int axis = 0; axis < rank; axis++) bytes *= shape[axis];

@@ -171,12 +171,6 @@ typedef union {
     double d;
 } px_word;
 
-/* Count each negative index from the end. Gives the place of the first that is out of range, or -1. */
-int64_t px_wrap_all(int64_t *indices, int64_t count, int64_t size);
-
-/* Write the positions at which `mask` holds, and give their number. */
-int64_t px_nonzero(const uint8_t *mask, int64_t length, int64_t *positions);
-
 /* Lists. An item is `size` bytes times the product of its `rank` sizes. */
 PX_INLINE const int64_t *px_list_entry(const px_slot *list, int rank, int64_t index) {
     return list->entries + index * (rank + 1);

@@ -208,6 +208,20 @@ PX_INLINE int px_power_overflow(i64 a, i64 b, i64 *result) {
     return 0;
 }
 
+/* The C library's `fmod` goes bit by bit. With a quotient that is right or one too large, a fused step is exact too. */
+PX_INLINE f64 px_fmod_f64(f64 a, f64 b) {
+#if defined(__FMA__) || defined(__aarch64__)
+    const f64 size = __builtin_fabs(b), quotient = __builtin_fabs(a) / size;
+    if (quotient < 0x1p52 && size < __builtin_inf()) {
+        const f64 rest = __builtin_fma(-__builtin_trunc(quotient), size, __builtin_fabs(a));
+        return __builtin_copysign(rest < 0 ? rest + size : rest, a);
+    }
+#endif
+    return __builtin_fmod(a, b);
+}
+
+PX_INLINE f32 px_fmod_f32(f32 a, f32 b) { return (f32)px_fmod_f64(a, b); }
+
 /* `F` is the suffix of the C library's functions. A sort key orders as its number does, with NaN last.
  * Of 0.0 and -0.0, an extreme is the second, as in NumPy's x86-64 builds. */
 #define PX_FLOAT(T, F, U) \
@@ -220,12 +234,12 @@ PX_INLINE int px_power_overflow(i64 a, i64 b, i64 *result) {
         return a != a ? a : smaller; \
     } \
     PX_INLINE T px_remainder_##T(T a, T b) { \
-        const T rest = __builtin_fmod##F(a, b); \
+        const T rest = px_fmod_##T(a, b); \
         return rest == 0 ? __builtin_copysign##F(0, b) : (b < 0) != (rest < 0) ? rest + b : rest; \
     } \
     PX_INLINE T px_floor_divide_##T(T a, T b) { \
         if (b == 0) return a / b; \
-        const T rest = __builtin_fmod##F(a, b), quotient = (a - rest) / b - (rest != 0 && (b < 0) != (rest < 0)); \
+        const T rest = px_fmod_##T(a, b), quotient = (a - rest) / b - (rest != 0 && (b < 0) != (rest < 0)); \
         if (quotient == 0) return __builtin_copysign##F(0, a / b); \
         const T whole = __builtin_floor##F(quotient); \
         return quotient - whole > (T)0.5 ? whole + 1 : whole; \
@@ -240,5 +254,11 @@ PX_FLOAT(f64, , u64)
 
 /* A position that may count from the end. It is in range if the result, as unsigned, is below `size`. */
 PX_INLINE i64 px_wrap(i64 index, i64 size) { return index < 0 ? index + size : index; }
+
+/* The same for an index that has passed its check. It stays in range even if another thread has changed it since. */
+PX_INLINE i64 px_wrap_checked(i64 index, i64 size) {
+    const u64 position = (u64)px_wrap(index, size), last = (u64)size - 1;
+    return (i64)(position < last ? position : last);
+}
 
 #endif
