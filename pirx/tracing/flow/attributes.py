@@ -176,6 +176,8 @@ def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
     if isinstance(owner, Traced | np.ndarray):
         if name in ("real", "imag") and given and owner.dtype.kind == "c":
             return call(operator.setitem, get_attribute(owner, name), ..., value)  # type: ignore[no-any-return]
+        if name == "shape" and given and isinstance(owner, Traced) and owner.is_contiguous and owner.is_private:
+            return owner.become_view(lambda former: call(get_attribute(former, "reshape"), value))
         if name != "stop_gradient":
             raise refusal(f"an array's `.{name}` is assigned", "Make a new array, with `reshape` or `astype`.")
         owner.stop_gradient = value  # type: ignore[union-attr]

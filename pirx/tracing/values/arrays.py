@@ -74,10 +74,18 @@ def on_plain_arrays(composite: Composite, operands: Sequence[Any]) -> Any:
         if type(item) is not Traced or item.form != "array" or item.is_number is not None or item.if_empty:
             return None
     try:
-        return wrap(composite.function(*[item.held() for item in operands]))
+        return in_order_of(operands, wrap(composite.function(*[item.held() for item in operands])))
     except UnsupportedError:
         current().outer.make_constant(item.held() for item in operands)
         raise
+
+
+def in_order_of(operands: Sequence[Any], result: Any) -> Any:
+    """`result`, which NumPy lays out like its `operands`, and so in C order if they all are."""
+    arrays = (to_traced(item) for item in operands if isinstance(item, Traced | np.ndarray))
+    if isinstance(result, Traced) and result.storage and not result.is_contiguous:
+        result.is_contiguous = all(array.is_contiguous or array.held().ndim < 2 for array in arrays)
+    return result
 
 
 def evaluate(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -170,8 +178,8 @@ def call_composite(
         _overlapping(wrapped[1:] if isinstance(wrapped, tuple) else wrapped, [*args[1:], kwargs.get("bins")])
     if isinstance(wrapped, Traced):
         wrapped.python_kinds = kinds
-        wrapped.is_contiguous |= name in _MAKERS and _order(args, kwargs) is None
-    return wrapped
+        wrapped.is_contiguous |= name in (*_MAKERS, "mgrid") and _order(args, kwargs) is None
+    return in_order_of(args, wrapped) if name == "operator" else wrapped
 
 
 def _axes_of_one(x: Tensor) -> tuple[int, ...]:

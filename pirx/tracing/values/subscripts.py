@@ -15,7 +15,7 @@ from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.core.markers import is_growing
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.values import lists, numbers, overlap
-from pirx.tracing.values.arrays import evaluate, operate, updated, wrap
+from pirx.tracing.values.arrays import evaluate, in_order_of, operate, updated, wrap
 from pirx.tracing.values.lifting import is_traced, present, reshaping, to_tensor, to_tensors, to_traced
 from pirx.tracing.values.prelude import vectors
 from pirx.tracing.values.traced import Lens, Traced
@@ -61,7 +61,7 @@ def get_item(array: Any, key: Any) -> Any:
     result = evaluate(_subscript, (array, parts), {})
     is_copied = array.storage is None or (array.lens is not None and array.lens.is_flat)
     if is_copied or not all(map(_is_basic, parts)) or not (result.ndim or any(p is ... for p in parts)):
-        return wrap(result)
+        return in_order_of(parts, wrap(result)) if array.held().ndim == len(parts) == 1 else wrap(result)
     integers = parts if all(map(_is_integer, parts)) else ()
     if integers and isinstance(result.content, Value) and result.content.op:
         current().bookkeeping.add(result.content.op)  # `a[i][j]` does not need `a[i]`

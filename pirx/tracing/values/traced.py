@@ -76,6 +76,7 @@ class Traced:
         "_tensor",
         "birth",
         "form",
+        "has_views",
         "if_empty",
         "is_contiguous",
         "is_number",
@@ -91,6 +92,7 @@ class Traced:
         self.parent: Traced | None = None
         self.lens: Lens | None = None
         self._read_at: tuple[Any, ...] = ()
+        self.has_views = False
         self.is_contiguous = False
         """Whether NumPy's array is sure to be in C order, which decides whether a reshape is a view."""
         self.python_kinds: Kinds = _NO_KINDS
@@ -111,7 +113,25 @@ class Traced:
         view = Traced(basic.strong(tensor), self.storage)
         view.parent, view.lens, view.birth = self, lens, current().region
         view._read_at = self.held(), view.birth, view._tensor
+        self.has_views = True
         return view
+
+    def become_view(self, make: Callable[[Traced], Traced]) -> None:
+        """Turn into the view that `make` gives of what this is now, as when `.shape` is assigned."""
+        former = Traced(self._tensor, self.storage)
+        for name in self.__slots__:
+            setattr(former, name, getattr(self, name))
+        view = make(former)
+        for name in self.__slots__:
+            setattr(self, name, getattr(view, name))
+
+    @property
+    def is_private(self) -> bool:
+        """Whether this array was made in the present region, and nothing else in the trace counts on its shape."""
+        storage, region = self.storage, current().region
+        if storage is None or storage.is_outer or storage.origin or storage.links() or self.has_views:
+            return False
+        return self.birth is region and storage.birth is region and not region.depth
 
     def held(self) -> Tensor:
         """The present content, as it is stored."""
