@@ -1,4 +1,4 @@
-"""The test samples of every supported NumPy function, under `jit`, beside NumPy: time at three sizes, and peak memory."""
+"""The samples of every supported NumPy function, under `jit`, beside NumPy: time at three sizes, and peak memory."""
 
 import ctypes
 import functools

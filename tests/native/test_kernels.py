@@ -6,20 +6,11 @@ import numpy as np
 import pytest
 
 import pirx
-from pirx.native.target import host_target, supported_targets
 from pirx.ops.tensor import apply
 from pirx.runtime.introspection import compilation_stages
 from tests.support.native import assert_agrees, build
 
 ops = pirx.ops
-
-
-OTHER_ISAS = [pytest.param(each.name, marks=pytest.mark.slow) for each in supported_targets() if each != host_target()]
-
-
-@pytest.fixture(params=[host_target().name, *OTHER_ISAS])
-def isa(request, monkeypatch):
-    monkeypatch.setenv("PIRX_ISA", request.param)
 
 
 def normal(*shape, dtype="float32"):
@@ -304,10 +295,11 @@ def test_sines_keep_their_digits_near_a_zero_and_in_any_layout(isa):
 
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a wider float to compare with")
-@pytest.mark.parametrize(("name", "ulps"), [("exp", 1.5), ("log", 1.5), ("tanh", 3)])
+@pytest.mark.parametrize(("name", "ulps"), [("exp", 1.5), ("log", 1.5), ("tanh", 3), ("sin", 1), ("cos", 1)])
 def test_float64_functions_are_within_their_bounds(isa, name, ulps):
     rng = np.random.default_rng(0)
     spread = [rng.uniform(-reach, reach, 200_000) for reach in (2, 25, 750)]
+    spread.append(np.arange(0, 700_000, 3) * (np.pi / 2))  # where a sine or a cosine nearly vanishes
     x = np.concatenate([*spread, rng.integers(0, 2**64, 200_000, np.uint64).view(float), [0, -0.0, np.inf, -np.inf]])
     actual = pirx.Session(build(lambda x: apply(name, x), "f64[n]"), "native").run(x)
     with np.errstate(all="ignore"):

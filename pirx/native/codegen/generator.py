@@ -113,7 +113,7 @@ class Generator:
     def to_write(self, op: Operation, part: Callable[[View], Node]) -> View:
         """The first operand, as memory that `op` may change: the list's own, for an item that goes right back.
 
-        The second operand goes to a `part` of it, and stays an expression if it reads just the element that it replaces.
+        The second operand goes to a `part` of it, and stays an expression if it reads just the element it replaces.
         """
         x, store, memory = op.operands[0], self.following, self.memory
         read = unchecked(x).produced_by("list_get")

@@ -1,0 +1,88 @@
+"""The kernels and the short cuts of reductions, dots and sorts, at the lengths where they change their way."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import pirx
+from tests.support.native import assert_agrees
+from tests.support.numerics import agrees, normal
+
+LENGTHS = [0, 1, 3, 7, 8, 9, 33, 64, 65, 511, 513, 2100, 9000]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_dots_and_extremes_of_any_length_and_step(isa, dtype):
+    def measure(x):
+        row, column = x[0, 1:], x.reshape(-1, 3)[1:, 2]
+        return row @ x[1, 1:], row @ column, row[::-1] @ row, x[2].argmax(), x[2].argmin(), x[2].max()
+
+    rng, cases = np.random.default_rng(0), []
+    for length, special in itertools.product(LENGTHS, [0, 9, -np.inf, np.nan]):
+        x = rng.integers(-5, 5, (3, length + 1)).astype(dtype)
+        x[2, rng.integers(0, length + 1, 2)] = special
+        cases.append([x])
+    assert_agrees(pirx.trace(measure, pirx.Spec((3, "n"), dtype)), *cases)
+
+
+def test_any_and_all_find_a_lone_element_anywhere():
+    def decide(x):
+        return x.any(1), (~x).all(1), (x * 1.0 > 0).any(), x.argmax(1), (~x).argmin(1), x.max(1), (~x).min()
+
+    cases = [[np.eye(3, n, k, bool)] for n in LENGTHS for k in (0, n // 2, n - 2, n)]
+    assert_agrees(pirx.trace(decide, pirx.Spec(("m", "n"), "bool")), *cases)
+
+
+def test_short_runs_are_sorted_stably(isa):
+    def order(i, x):
+        return np.argsort(i, kind="stable"), np.argsort(x, kind="stable")
+
+    rng, values = np.random.default_rng(0), [np.nan, -np.inf, -0.0, 0.0, 1, np.inf]
+    cases = ([rng.choice([-(2**63), -1, 0, 2**63 - 1], (2, n)), rng.choice(values, n)] for n in range(0, 140, 3))
+    assert_agrees(pirx.trace(order, pirx.Spec((2, "n"), "int64"), pirx.Spec(("n",), "float64")), *cases)
+
+
+def test_operands_that_are_broadcast_only_at_run_time():
+    def combine(a, b):
+        return a * 2 + b, (a * b).sum(1), (a - b).sum(0), np.max(a + b, 1, initial=-1), (a * b) @ np.ones(1).repeat(7)
+
+    shapes = [(5, 7), (1, 7), (5, 1), (1, 1)]
+    pairs = [pair for pair in itertools.product(shapes, shapes) if 7 in (pair[0][1], pair[1][1])] + [((0, 7), (1, 7))]
+    agrees(combine, *((normal(*a), normal(*b, seed=1)) for a, b in pairs), backends=["native"])
+
+
+def test_tiny_and_narrow_products():
+    sizes = itertools.product([0, 2], [1, 2, 4, 5], [0, 1, 4, 5, 70], [1, 2, 4])
+    calls = [(normal(batch, m, k), normal(batch, k, n)) for batch, m, k, n in sizes]
+    agrees(lambda a, b: (a @ b, b.mT @ a.mT, a.sum(0)[:1] @ (b.sum(0) * 2)), *calls, backends=["native"])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_remainders_are_exact(dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    special = np.array([0, -0.0, 1, -3, 0.1, np.inf, np.nan, limits.max, limits.smallest_subnormal], dtype)
+    b = (rng.normal(size=40_000) * 2.0 ** rng.integers(-30, 30, 40_000)).astype(dtype)
+    near = b * rng.integers(0, 2 ** rng.integers(1, 56, b.size)).astype(dtype)
+    a = np.concatenate([near, np.nextafter(near, 0), rng.permutation(b), special.repeat(len(special))])
+    b = np.concatenate([b, b, b, np.tile(special, len(special))])
+
+    def divide(a, b):
+        return np.fmod(a, b), a % b, a // b
+
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(pirx.jit(divide, backend="native")(a, b), divide(a, b), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+            np.testing.assert_array_equal(np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_a_value_on_the_edge_of_a_bin_is_counted_where_numpy_counts_it(dtype):
+    def count(x, bins):
+        return np.histogram(x, bins), np.histogram(x, bins, (-0.7, 30.1), weights=x)[0]
+
+    calls = []
+    for bins in (1, 7, 100):
+        edges = np.concatenate([np.linspace(-0.7, 30.1, bins + 1), np.linspace(-9, 91, bins + 1)]).astype(dtype)
+        calls.append((np.concatenate([edges, np.nextafter(edges, 0), np.nextafter(edges, 90)]).astype(dtype), bins))
+    agrees(count, *calls, (np.zeros(0, dtype), 3), (np.ones(5, dtype), 3), backends=["native"])
