@@ -1,11 +1,11 @@
 """Scalar loops beside numba, and loops over small arrays beside NumPy. Each contender runs the same function."""
 
-import statistics
-
 import numpy as np
 
 import pirx
-from benchmarks.timing import Row, race
+from benchmarks.timing import Row, mean_row, race
+
+_NUMBA = "numba, `boundscheck=True`"
 
 
 def edit_distance(a, b):
@@ -19,6 +19,92 @@ def edit_distance(a, b):
             cost = 0 if a[i - 1] == b[j - 1] else 1
             table[i, j] = min(table[i - 1, j] + 1, table[i, j - 1] + 1, table[i - 1, j - 1] + cost)
     return table[len(a), len(b)]
+
+
+def edit_distance_in_one_row(a, b):
+    row = np.arange(len(b) + 1)
+    for i in range(1, len(a) + 1):
+        diagonal, row[0] = row[0], i
+        for j in range(1, len(b) + 1):
+            above = row[j]
+            row[j] = min(diagonal + (a[i - 1] != b[j - 1]), min(above, row[j - 1]) + 1)
+            diagonal = above
+    return row[len(b)]
+
+
+def longest_common_subsequence(a, b):
+    table = np.zeros((len(a) + 1, len(b) + 1), np.int32)
+    for i in range(1, len(a) + 1):
+        for j in range(1, len(b) + 1):
+            if a[i - 1] == b[j - 1]:
+                table[i, j] = table[i - 1, j - 1] + 1
+            else:
+                table[i, j] = max(table[i - 1, j], table[i, j - 1])
+    return table[len(a), len(b)]
+
+
+def insertion_sort(values):
+    x = values.copy()
+    for i in range(1, len(x)):
+        key, j = x[i], i - 1
+        while j >= 0 and x[j] > key:
+            x[j + 1] = x[j]
+            j -= 1
+        x[j + 1] = key
+    return x
+
+
+def mandelbrot(reals, imaginaries, limit):
+    counts = np.zeros((len(imaginaries), len(reals)), np.int64)
+    for i in range(len(imaginaries)):
+        for j in range(len(reals)):
+            x, y, turns = 0.0, 0.0, 0
+            while x * x + y * y <= 4 and turns < limit:
+                x, y = x * x - y * y + reals[j], 2 * x * y + imaginaries[i]
+                turns += 1
+            counts[i, j] = turns
+    return counts
+
+
+def knapsack(weights, values, capacity):
+    best = np.zeros(capacity + 1, np.int64)
+    for item in range(len(weights)):
+        for room in range(capacity, weights[item] - 1, -1):
+            best[room] = max(best[room], best[room - weights[item]] + values[item])
+    return best[capacity]
+
+
+def sieve(count):
+    is_prime = np.ones(count, np.bool_)
+    for number in range(2, count):
+        if is_prime[number]:
+            for multiple in range(number * number, count, number):
+                is_prime[multiple] = False
+    return is_prime
+
+
+def diffuse(grid, steps):
+    now, later = grid.copy(), grid.copy()
+    for _ in range(steps):
+        for i in range(1, now.shape[0] - 1):
+            for j in range(1, now.shape[1] - 1):
+                later[i, j] = 0.25 * (now[i - 1, j] + now[i + 1, j] + now[i, j - 1] + now[i, j + 1])
+        now, later = later, now
+    return now
+
+
+def binary_search(table, keys):
+    found = np.zeros(len(keys), np.int64)
+    for i in range(len(keys)):
+        low, high = 0, len(table)
+        while low < high:
+            middle = (low + high) // 2
+            if table[middle] < keys[i]:
+                low = middle + 1
+            else:
+                high = middle
+        found[i] = low
+    return found
 
 
 def viterbi(transition, emission, observed):
@@ -142,28 +228,39 @@ def _floats(array):
     return np.asarray(array, np.float32)
 
 
+def scalar_cases():
+    rng = np.random.default_rng(0)
+    chances = _floats(np.log(rng.random((32, 32)))), _floats(np.log(rng.random((32, 50))))
+    two, texts = [("n",), ("m",)], list(rng.integers(0, 4, (2, 1000)))
+    observed, items = rng.integers(0, 50, 2000), rng.integers(1, 100, (2, 200))
+    plane = [np.linspace(-2, 0.5, 200), np.linspace(-1.2, 1.2, 200), np.int64(100)]
+    return [
+        ("Edit distance, 1,000 x 1,000", edit_distance, two, texts),
+        ("The same in one row", edit_distance_in_one_row, two, texts),
+        ("Longest common subsequence, 1,000 x 1,000", longest_common_subsequence, two, texts),
+        ("Viterbi, 32 states, 2,000 steps", viterbi, [("s", "s"), ("s", "v"), ("t",)], [*chances, observed]),
+        ("Histogram of 1,000,000", histogram, [("n",), ()], [_floats(rng.random(10**6)), np.int64(256)]),
+        ("Collatz to 30,000", collatz, [()], [np.int64(30_000)]),
+        ("Insertion sort of 3,000", insertion_sort, [("n",)], [rng.random(3000)]),
+        ("Mandelbrot, 200 x 200", mandelbrot, [*two, ()], plane),
+        ("Knapsack, 200 items, capacity 5,000", knapsack, [*two, ()], [*items, np.int64(5000)]),
+        ("Sieve to 1,000,000", sieve, [()], [np.int64(10**6)]),
+        ("Diffusion, 200 x 200, 20 steps", diffuse, [("n", "m"), ()], [rng.random((200, 200)), np.int64(20)]),
+        ("20,000 binary searches", binary_search, two, [np.sort(rng.random(10_000)), rng.random(20_000)]),
+    ]
+
+
 def scalar_loops():
     import numba
 
-    rng = np.random.default_rng(0)
-    chances = _floats(np.log(rng.random((32, 32)))), _floats(np.log(rng.random((32, 50))))
-    cases = [
-        ("Edit distance, 1,000 x 1,000", edit_distance, [("n",), ("m",)], list(rng.integers(0, 4, (2, 1000)))),
-        (
-            "Viterbi, 32 states, 2,000 steps",
-            viterbi,
-            [("s", "s"), ("s", "v"), ("t",)],
-            [*chances, rng.integers(0, 50, 2000)],
-        ),
-        ("Histogram of 1,000,000", histogram, [("n",), ()], [_floats(rng.random(10**6)), np.int64(256)]),
-        ("Collatz to 30,000", collatz, [()], [np.int64(30_000)]),
-    ]
-    for work, function, shapes, arguments in cases:
+    rows = []
+    for work, function, shapes, arguments in scalar_cases():
         ours = _compiled(function, shapes, arguments)
         peers = [numba.njit(function, boundscheck=checks) for checks in (True, False)]
         np.testing.assert_array_equal(ours(), peers[0](*arguments))
-        times = race(ours, *(lambda peer=peer, arguments=arguments: peer(*arguments) for peer in peers), seconds=2)
-        yield Row(work, "numba, `boundscheck=True`", *times[:2], 1.0, f"{times[2] / times[0]:.2f} without its checks")
+        times = race(ours, *(lambda peer=peer, arguments=arguments: peer(*arguments) for peer in peers), seconds=1)
+        rows.append(Row(work, _NUMBA, *times[:2], 0.9, f"{times[2] / times[0]:.2f} without its checks"))
+    return [*rows, mean_row("Scalar loops, geometric mean", rows, 1.2)]
 
 
 def array_loops():
@@ -183,6 +280,4 @@ def array_loops():
         ours = _compiled(function, shapes, arguments)
         np.testing.assert_allclose(ours(), function(*arguments), atol=1e-3)
         rows.append(Row(work, "NumPy", *race(ours, lambda f=function, given=arguments: f(*given), seconds=1)))
-    yield from rows
-    means = (statistics.geometric_mean(getattr(row, side) for row in rows) for side in ("ours", "theirs"))
-    yield Row("Small-array loops, geometric mean", "NumPy", *means, 5.0)
+    return [*rows, mean_row("Small-array loops, geometric mean", rows, 5.0)]

@@ -11,12 +11,13 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import pirx
-from benchmarks import calls, chart, files, loops, models, scaling, shipping, stateful, training
+from benchmarks import calls, chart, files, functions, loops, models, npbench, scaling, shipping, stateful, training
 from benchmarks.timing import duration, table
 from pirx.native.build.toolchain import usable_cores
 from pirx.runtime.native import host_compiler
 
 PARTS = ("models", "decoding", "quantized", "web", "loops", "calls", "state", "training", "files", "scaling")
+PARTS += ("functions", "npbench", "npbench-threads")
 
 
 def setting():
@@ -36,11 +37,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--paddle-models", type=Path, help="a folder with ppocrv5_mobile_{det,rec}/model.json")
+    parser.add_argument("--npbench", type=Path, help="a checkout of NPBench; without it, those parts are left out")
     parser.add_argument("--chart", type=Path, help="where to write the chart, as SVG")
     arguments = parser.parse_args()
     parts, rows, others = arguments.parts or PARTS, [], []
     if unknown := set(parts) - set(PARTS):
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
+    if not arguments.npbench and any(part.startswith("npbench") for part in arguments.parts):
+        parser.error("give a checkout of github.com/spcl/npbench as --npbench")
     # pip gave the peers their bytecode. An editable install has none where PYTHONDONTWRITEBYTECODE is set.
     compileall.compile_dir(Path(pirx.__file__).parent, quiet=1)
     print(setting(), end="\n\n", flush=True)
@@ -65,6 +69,13 @@ def main():
             rows += training.measure()
         if "files" in parts:
             rows += [*files.programs(folder), *files.start_up(folder)]
+        tabled = {"functions": lambda: functions.measure(folder)}
+        if arguments.npbench:
+            tabled["npbench"] = lambda: npbench.one_thread(arguments.npbench, folder)
+            tabled["npbench-threads"] = lambda: npbench.two_threads(arguments.npbench)
+        for summary, details in (measure() for part, measure in tabled.items() if part in parts):
+            rows += summary
+            others.append(details)
         if "scaling" in parts:
             others.append(scaling.measure(folder))
     header = ["Work", "Peer", "pirx", "Peer's time", "Ratio", "Goal", "Note"]

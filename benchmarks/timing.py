@@ -22,6 +22,11 @@ class Row:
         return self.theirs / self.ours
 
 
+def mean_row(work, rows, goal=None, note="", average=statistics.geometric_mean):
+    means = (average([getattr(row, side) for row in rows]) for side in ("ours", "theirs"))
+    return Row(work, rows[0].peer, *means, goal, note)
+
+
 def race(*contenders, seconds=3.0, least_rounds=5, pause=0.0):
     """The median time of one call of each. They take turns, so that a slow spell of the machine hits them alike.
 

@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
 
 import pirx
 from pirx.native.codegen.translation import translate
@@ -226,7 +227,10 @@ SHORTCUTS = {
     "quantile nanquantile": lambda a: (np.quantile(a, [0.1, 0.5], 1), np.nanquantile(a, 0.3)),
     "percentile nanpercentile": lambda a: (np.percentile(a, 10), np.nanpercentile(a, (5, 50), method="lower")),
     "unique isin": lambda a: (np.unique(a.round(), True, True), np.isin(a.astype(int), a.astype(int)[0])),
-    "histogram histogram_bin_edges": lambda a: (np.histogram(a, len(a)), np.histogram_bin_edges(a, 3, (0, 1))),
+    "histogram": lambda a: (np.histogram(a, len(a)), np.histogram(a, [-1, 0, 0.5, 9])),
+    "setdiff1d vander": lambda a: (np.setdiff1d(a.round(), a[0].round()), np.vander(a.ravel(), 3)),
+    "insert": lambda a: (np.insert(a, [0, -1], 7, 1), np.insert(a, 1, a[0], 0)),
+    "erfc ndtr": lambda a: (special.erfc(a), special.ndtr(a[0, 0])),
     "cov corrcoef": lambda a: (np.cov(a, ddof=0), np.corrcoef(a[0], a[1])),
     "bincount nanmax nanmin": lambda a: (np.bincount(np.ravel(a > 0), minlength=3), np.nanmax(a), np.nanmin(a, 0)),
     "convolve correlate": lambda a: (np.convolve(a.ravel(), a[0], "same"), np.correlate(a[0], a.ravel())),

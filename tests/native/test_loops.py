@@ -22,6 +22,8 @@ def test_the_benchmarks_loops_give_what_python_does():
     chances = [rng.random(shape, np.float32) for shape in ((4, 4), (4, 3))]
     for function, arguments in [
         (loops.edit_distance, list(rng.integers(0, 3, (2, 12)))),
+        (loops.edit_distance_in_one_row, list(rng.integers(0, 3, (2, 12)))),
+        (loops.longest_common_subsequence, list(rng.integers(0, 3, (2, 12)))),
         (loops.viterbi, [*chances, rng.integers(0, 3, 40)]),
         (loops.histogram, [rng.standard_normal(99, np.float32), np.int64(7)]),
         (loops.collatz, [np.int64(40)]),

@@ -108,7 +108,10 @@ class Nest:
         terms = [name if stride == 1 else f"{name} * {self.size(stride)}" for name, stride in steps]
         if view.buffer is None:
             return " + ".join([self.size(view.offset), *terms])
-        return f"{self._argument(f'{stored_type(view.dtype)} *', address(self.writer, view))}[{' + '.join(terms) or 0}]"
+        return f"{self.address(view)}[{' + '.join(terms) or 0}]"
+
+    def address(self, view: View) -> str:
+        return self._argument(f"{stored_type(view.dtype)} *", address(self.writer, view))
 
     def _leaf(self, item: Scalar | View | Buffer) -> str:
         if isinstance(item, View):
@@ -171,7 +174,7 @@ class Nest:
         with self.block("else"):
             write(node, False)
 
-    def finish(self, parameters: str) -> tuple[str, str]:
+    def finish(self, parameters: str = _TASK_PARAMETERS) -> tuple[str, str]:
         """The name of the function, and what to pass as its parameter `arguments`."""
         unpacking, words = [], []
         for index, ((c_type, code), name) in enumerate(self._arguments.items()):
@@ -183,7 +186,7 @@ class Nest:
 
     def call(self, outer: Sequence[Loop], work: Dim, is_parallel: bool = True) -> None:
         """Run the nest, whose outermost loops are `outer`. If those turns are independent, threads may share them."""
-        writer, (function, arguments) = self.writer, self.finish(_TASK_PARAMETERS)
+        writer, (function, arguments) = self.writer, self.finish()
         count = writer.size(outer[0].size if outer else 1)
         writer.charge(work)
         is_small = isinstance(work, int) and work < 1 << 16

@@ -12,10 +12,24 @@ from pirx.ir.types import F32, F64, I64
 from pirx.ops import basic
 from pirx.ops.arithmetic import result_type
 from pirx.ops.basic import as_size, cast, require, select
-from pirx.ops.composites.arguments import as_array, as_float, axes_of, flat, is_sequence, one_of, pick, product, xp
-from pirx.ops.control import branch
+from pirx.ops.composites.arguments import (
+    as_array,
+    as_float,
+    axes_of,
+    flat,
+    is_sequence,
+    one_of,
+    part,
+    pick,
+    product,
+    smaller,
+    xp,
+)
+from pirx.ops.control import branch, counted_loop
 from pirx.ops.dispatch import implements
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor
+
+_BLOCK = 2048  # of a histogram's elements, so that what is worked out for them stays in the cache
 
 
 def _ordered(a: Tensor, axes: list[int]) -> tuple[Tensor, Size]:
@@ -204,13 +218,16 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     a, edges = as_array(a), histogram_bin_edges(a, bins, range)
     added = cast(1, I64) if weights is None else flat(basic.ensure_shape(as_array(weights), a.shape))
-    # The first and the last slot take what lies outside the edges.
-    slots = (
-        xp.searchsorted(edges, flat(a), "right") - (flat(a) == edges[-1])
-        if is_sequence(bins)
-        else _even_slots(flat(a), edges)
-    )
-    wide = cast(added, F64) if added.dtype.kind == "f" else added
-    totals = apply("scatter", basic.full([edges.size + 1], 0, wide.dtype), wide, slots, axis=0, mode="add")
-    totals = cast(totals[1:-1], added.dtype)
+    values, wide = flat(a), cast(added, F64) if added.dtype.kind == "f" else added
+
+    def add_block(number: Tensor, totals: Tensor) -> list[Tensor]:
+        """The first and the last slot take what lies outside the edges."""
+        start = as_size(number * _BLOCK)
+        count = smaller(values.size - start, _BLOCK)
+        x, amounts = part(values, 0, start, count), part(wide, 0, start, count) if wide.ndim else wide
+        slots = xp.searchsorted(edges, x, "right") - (x == edges[-1]) if is_sequence(bins) else _even_slots(x, edges)
+        return [apply("scatter", totals, amounts, slots, axis=0, mode="add")]
+
+    blocks = (values.size + _BLOCK - 1) // _BLOCK
+    totals = cast(counted_loop(blocks, [basic.full([edges.size + 1], 0, wide.dtype)], add_block)[0][1:-1], added.dtype)
     return totals / cast(xp.diff(edges), F64) / xp.sum(totals) if density else totals, edges

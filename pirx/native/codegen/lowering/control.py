@@ -10,6 +10,8 @@ from pirx.ir.types import BOOL, I64, shape_of
 from pirx.native.codegen import nodes
 from pirx.native.codegen.generator import Generator, lowers
 from pirx.native.codegen.lowering.bursts import Burst, plan_burst
+from pirx.native.codegen.lowering.forwarding import forward_stores
+from pirx.native.codegen.lowering.lanes import run_in_lanes
 from pirx.native.codegen.lowering.ranges import Ranges
 from pirx.native.codegen.memory import slot_code, slot_of
 from pirx.native.codegen.nodes import Buffer, Node, Order, Scalar, View
@@ -184,6 +186,11 @@ def loop(g: Generator, op: Operation) -> None:
 
     is_innermost = all(inner.name != "while" for inner in body.walk())
     carried = [home.scalar.code if home.scalar else "" for home in homes]
+    plain = {  # the variables, and the pointers to row-major arrays of sizes that stay the same
+        arg: code or pointer
+        for arg, home, code, pointer in zip(body.args, homes, carried, pointers, strict=True)
+        if code or (pointer and not home.sizes and list(home.order or ()) == sorted(home.order or ()))
+    }
 
     def write_turn(needless: Container[tuple[Operation, int]]) -> None:
         outer, g.needless = g.needless, needless
@@ -194,6 +201,8 @@ def loop(g: Generator, op: Operation) -> None:
             writer.location = op.location
             writer.line(f"{go.code} = {_predicate(g, terminator.operands[0]).code};")
             delivered = _deliver(g, terminator.operands[1:], homes)
+        for earlier, latest in dict.fromkeys(g.forwarded.values()):
+            writer.line(f"{earlier.code} = {latest.code};")
         for view, home, pointer in zip(delivered, homes, pointers, strict=True):
             if pointer and view and view.buffer and view.buffer.pointer != pointer:
                 writer.line(f"{pointer} = (void *){slot_code(home.slot)}->data;")
@@ -202,6 +211,8 @@ def loop(g: Generator, op: Operation) -> None:
     def write_loop(needless: frozenset[tuple[Operation, int]], turns: str, burst: Burst | None) -> None:
         """If `turns` bounds the loop and each is quick, it need not look for an interrupt itself."""
         charges = writer.charges
+        if needless and is_innermost:
+            g.forwarded = forward_stores(g, body, needless, plain)
         is_short = turns and is_innermost and sum(1 for _ in body.walk()) <= _MAX_UNROLLED_OPS
         if burst:
             with writer.block(f"while ({go.code} && !PX_UNLIKELY({burst.is_too_large(g, carried)}))"):
@@ -213,10 +224,13 @@ def loop(g: Generator, op: Operation) -> None:
             write_turn(needless)
             if not turns or not is_innermost or writer.charges > charges:
                 writer.line("PX_POLL(context, budget);")
+        g.forwarded = {}
         if turns:
             writer.line(f"budget -= {turns};")
 
     writer.loop_depth += 1
+    settled = zip(body.args, homes, pointers, strict=True)
+    run_in_lanes(g, op, go.code, {arg: home.node(g, arg, pointer) for arg, home, pointer in settled if not home.sizes})
     burst = None
     if Ranges.suits(op):
         ranges = Ranges(g, op, carried)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pirx.ir import Block, Operation, Value, dims
 from pirx.ir.types import BOOL, INDEX
 from pirx.native.codegen.generator import Generator
+from pirx.native.optimize.index_forms import indices_of
 from pirx.ops.primitives.elementwise import ELEMENTWISE
 
 _ARITHMETIC = ("add", "subtract", "multiply")
@@ -22,15 +23,11 @@ _MAX_OPS_FOR_BRANCHES = 150
 _MAX_CONJUNCTS = 16
 
 
-def _indices(op: Operation) -> tuple[Value, ...]:
-    return op.operands[1 + (op.name == "scatter") :] if op.name in ("gather", "scatter") else ()
-
-
 def _is_scalar_work(op: Operation) -> bool:
     if op.name in ELEMENTWISE or op.name.startswith("checked_"):
         return not op.result().tensor_type.rank
     if op.name in ("gather", "scatter"):
-        return not any(index.tensor_type.rank for index in _indices(op))
+        return not any(index.tensor_type.rank for index in indices_of(op))
     return op.name in ("if", "yield", "check", "constant", "dim")
 
 
@@ -151,7 +148,7 @@ class Ranges:
             if is_needed and all(ranges := [self._range(value) for value in op.operands]):
                 self._define(op.result(), f"px_range_{name}({ranges[0]}, {ranges[1]}, &{self._condition})")
                 self._needless.add((op, 0))
-        for axis, index in enumerate(_indices(op), op.attrs.get("axis", 0)):
+        for axis, index in enumerate(indices_of(op), op.attrs.get("axis", 0)):
             size = self.g.shape(op.operands[0])[axis]
             counts_from_end = index.known is not None and dims.less_equal(index.known, -1)
             if (
@@ -165,7 +162,7 @@ class Ranges:
     def _leads_to_index(self, value: Value, depth: int = 6) -> bool:
         """Arithmetic that may wrap around, as a hash does, should not fail the test for nothing."""
         return depth > 0 and any(
-            value in _indices(op)
+            value in indices_of(op)
             or op.name.startswith("checked_")
             or (op.name in _ARITHMETIC and self._leads_to_index(op.result(), depth - 1))
             for op, _ in value.uses[:8]

@@ -184,6 +184,14 @@ PX_INLINE px_range px_range_multiply(px_range a, px_range b, int *is_safe) {
     return (px_range){px_min(px_min(p, q), px_min(r, s)), px_max(px_max(p, q), px_max(r, s))};
 }
 
+/* Independent turns run in groups of PX_LANES. A group gives up after so many turns of its inner loops, or when idle lanes
+ * have used up the credit. The first few groups show whether the rest are worth threads. */
+enum { PX_LANES = 16, PX_LEAST_BUSY = 4, PX_LANE_CREDIT = 2048, PX_MOST_LANE_TURNS = 1 << 18 };
+enum { PX_FIRST_GROUPS = 4, PX_MOST_GROUPS = 64 };
+
+/* Not zero if `a` needs more than `bits` and a sign. It vectorizes, where a test for overflow does not. */
+PX_INLINE u64 px_excess(i64 a, int bits) { return ((u64)a + (UINT64_C(1) << bits)) >> (bits + 1); }
+
 /* A choice that is as likely to go one way as the other, so that a branch would often be mispredicted. */
 #define PX_EITHER(condition, a, b) (__builtin_expect_with_probability(condition, 1, 0.5) ? (a) : (b))
 
