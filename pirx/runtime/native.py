@@ -8,7 +8,6 @@ import importlib
 import math
 import os
 import struct
-import traceback
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,20 +16,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pirx.errors import CompileError, RunError
+from pirx.errors import CompileError
 from pirx.ir import ListType, Location, Program, Value
 from pirx.ir.attributes import frozen
 from pirx.ir.program import result_structure
 from pirx.ir.structure import LEAF
-from pirx.ir.types import I64, Array, DType
+from pirx.ir.types import I64, Array
 from pirx.native.build.toolchain import Compiler, find_compiler, usable_cores
 from pirx.native.codegen.translation import ENTRY
-from pirx.native.codegen.writer import MAX_FAULT_VALUES, HostCall, Site
+from pirx.native.codegen.writer import MAX_FAULT_VALUES, Site
 from pirx.native.target import host_target
-from pirx.ops.call_forms import parse_results
-from pirx.ops.primitive import definition_of
-from pirx.ops.primitives.calls import Call
 from pirx.progress import showing
+from pirx.runtime.host_calls import CallSite, TensorKind, call_sites, numpy_loops, tensor_kinds
 from pirx.runtime.plans import cached_plan, make_plan
 
 Host = tuple[Compiler, ctypes.PyDLL]
@@ -46,47 +43,16 @@ _PYTHON_FUNCTIONS = (
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyArray_Scalar": 60}
 
 
-class _TensorKind(ctypes.Structure):
-    _fields_ = (
-        ("dtype", ctypes.py_object),
-        ("scalar_type", ctypes.py_object),
-        ("exact_type", ctypes.c_void_p),
-        ("rank", ctypes.c_int64),
-        ("item_bytes", ctypes.c_int64),
-        ("kind", ctypes.c_int64),
-    )
-
-
-class _CallSite(ctypes.Structure):
-    _fields_ = (
-        ("function", ctypes.py_object),
-        ("operands", ctypes.POINTER(_TensorKind)),
-        ("results", ctypes.POINTER(_TensorKind)),
-        ("operand_count", ctypes.c_int64),
-        ("result_count", ctypes.c_int64),
-    )
-
-
-class _Ufunc(ctypes.Structure):
-    """The start of NumPy's `PyUFuncObject`, after the header of any object."""
-
-    _fields_ = (
-        ("counts_and_identity", ctypes.c_int * 4),
-        ("functions", ctypes.POINTER(ctypes.c_void_p)),
-        ("data", ctypes.POINTER(ctypes.c_void_p)),
-    )
-
-
 class _Model(ctypes.Structure):
     _fields_ = (
         ("program", ctypes.c_void_p),
-        ("inputs", ctypes.POINTER(_TensorKind)),
-        ("outputs", ctypes.POINTER(_TensorKind)),
+        ("inputs", ctypes.POINTER(TensorKind)),
+        ("outputs", ctypes.POINTER(TensorKind)),
         ("raise_fault", ctypes.py_object),
         ("threads", ctypes.c_int64),
         ("returns_one", ctypes.c_int64),
         ("nanoseconds", ctypes.POINTER(ctypes.c_int64)),
-        ("sites", ctypes.POINTER(_CallSite)),
+        ("sites", ctypes.POINTER(CallSite)),
         ("loops", ctypes.POINTER(ctypes.c_void_p)),
         ("idle", ctypes.c_void_p),
     )
@@ -136,57 +102,6 @@ def watcher(rows: Sequence[tuple[Any, str, Any]], absent: Any) -> Callable[[], b
     return is_unchanged
 
 
-def _kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
-    kinds = (
-        _TensorKind(np.dtype(dtype.str), dtype.type, None, rank, dtype.itemsize, ord(dtype.kind))
-        for dtype, rank in tensors
-    )
-    return (_TensorKind * len(tensors))(*kinds)
-
-
-def _run_for_c(kernel: Callable[..., list[Array]], location: Location, *operands: Array) -> tuple[Array, ...]:
-    """`operands` are views of memory that a failed run frees, so no traceback may keep them."""
-    try:
-        return tuple([np.asarray(array, order="C") for array in kernel(*operands)])
-    except BaseException as error:
-        del operands
-        for frame, _ in list(traceback.walk_tb(error.__traceback__))[1:]:
-            if frame.f_globals.get("__name__", "").startswith(("pirx.", "numpy.")):
-                frame.clear()
-        if isinstance(error, RunError) and location:
-            error.args = (f"{location}: {error}",)
-        raise
-
-
-def _call_sites(calls: Sequence[HostCall]) -> Any:
-    sites = []
-    for call in calls:
-        operands = _kinds([(np.dtype(name), rank) for name, rank in call.operands])
-        results = _kinds(parse_results(call.attrs["results"]))
-        if call.name == "call":
-            kernel = np.errstate(all="ignore")(Call.bound(**call.attrs))
-        else:
-            kernel = functools.partial(definition_of(call.name).kernel, **call.attrs)
-        sites.append(
-            _CallSite(
-                functools.partial(_run_for_c, kernel, call.location), operands, results, len(operands), len(results)
-            )
-        )
-    return (_CallSite * len(sites))(*sites)
-
-
-def _numpy_loops(wanted: Sequence[tuple[str, str]]) -> Any:
-    words: list[int | None] = []
-    for name, letter in wanted:
-        ufunc = getattr(np, name)
-        fields, at = (
-            _Ufunc.from_address(id(ufunc) + object.__basicsize__),
-            ufunc.types.index(f"{letter * ufunc.nin}->{letter}"),
-        )
-        words += fields.functions[at], fields.data[at] if fields.data else None
-    return (ctypes.c_void_p * len(words))(*words)
-
-
 def _raise_fault(sites: Sequence[Site], site: int, values: int) -> NoReturn:
     raise sites[site].error(list((ctypes.c_int64 * MAX_FAULT_VALUES).from_address(values)))
 
@@ -216,14 +131,14 @@ class Executable:
         self._nanoseconds = (ctypes.c_int64 * len(self._profiled))()
         self._model = _Model(
             ctypes.addressof(ctypes.c_char.in_dll(library, ENTRY)),
-            _kinds(translation.inputs),
-            _kinds(translation.outputs),
+            tensor_kinds(translation.inputs),
+            tensor_kinds(translation.outputs),
             functools.partial(_raise_fault, translation.sites),
             min(threads or usable_cores(), 256),
             result_structure(program) == LEAF and len(translation.outputs) == 1,
             self._nanoseconds,
-            _call_sites(translation.host_calls),
-            _numpy_loops(translation.numpy_loops),
+            call_sites(translation.host_calls),
+            numpy_loops(translation.numpy_loops),
         )
         # A run in progress keeps `self` alive through its Session. At exit, a daemon thread may still be in one.
         weakref.finalize(self, self._host.px_python_release, ctypes.byref(self._model)).atexit = False
@@ -246,7 +161,7 @@ class Executable:
 
     def exact_function(self, classes: Sequence[type]) -> Callable[..., Any]:
         """As `function`, but it takes each input only as an object of exactly its class. `self` must outlive it."""
-        inputs = _kinds(self._input_kinds)
+        inputs = tensor_kinds(self._input_kinds)
         for kind, cls in zip(inputs, classes, strict=True):
             kind.exact_type = id(cls)
         addresses, *rest = self._binding

@@ -133,9 +133,10 @@ def independent_turns(loop: Operation) -> Turns | None:
     if test is None or len(ops) > _MAX_OPS or all(op.name != "while" for op in ops) or not all(map(_fits_a_lane, ops)):
         return None
     arrays = {arg: arg for arg in body.args if arg.tensor_type.rank}
-    counter, *others = [arg for arg in body.args if arg not in arrays] or [None]
-    if counter is None or counter.type != INDEX or others or not 0 < len(arrays) <= _MAX_ARRAYS:
+    numbers = [arg for arg in body.args if arg not in arrays]
+    if [number.type for number in numbers] != [INDEX] or not 0 < len(arrays) <= _MAX_ARRAYS:
         return None
+    (counter,) = numbers
     forms, (following, limit), carried = IndexForms(body), test.operands, list(arrays)
     if following is not body.yielded[1 + counter.index] or forms.of(following) != forms.of(counter) + 1:
         return None
