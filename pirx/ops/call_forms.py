@@ -43,6 +43,18 @@ class Arguments(NamedTuple):
         args = [part(remaining, take) for part in self.positional]
         return args, {key: part(remaining, take) for key, part in self.named.items()} if self.named else {}
 
+    def after_operands(self) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        """The other arguments, if the operands come first and the others hold nothing that can change."""
+        marks: list[list[None]] = [[] for _ in self.is_number]
+        args, kwargs = self.filled(marks, lambda mark, _: mark)
+        rest = tuple(args[len(marks) :])
+        try:
+            hash((rest, *kwargs.values()))  # which fails on a list, such as a mark
+        except TypeError:
+            return None
+        is_first = len(args) >= len(marks) and all(arg is mark for arg, mark in zip(args, marks, strict=False))
+        return (rest, kwargs) if is_first else None
+
 
 def write_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[str, list[Tensor]]:
     """The text, and the operands."""

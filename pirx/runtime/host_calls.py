@@ -58,10 +58,13 @@ def tensor_kinds(tensors: Sequence[tuple[DType, int]]) -> Any:
     return (TensorKind * len(tensors))(*kinds)
 
 
+_in_c_order = functools.partial(np.asarray, order="C")
+
+
 def _run_for_c(kernel: Callable[..., list[Array]], location: Location, *operands: Array) -> tuple[Array, ...]:
     """`operands` are views of memory that a failed run frees, so no traceback may keep them."""
     try:
-        return tuple([np.asarray(array, order="C") for array in kernel(*operands)])
+        return tuple(map(_in_c_order, kernel(*operands)))
     except BaseException as error:
         del operands
         for frame, _ in list(traceback.walk_tb(error.__traceback__))[1:]:
@@ -78,7 +81,8 @@ def call_sites(calls: Sequence[HostCall]) -> Any:
         operands = tensor_kinds([(np.dtype(name), rank) for name, rank in call.operands])
         results = tensor_kinds(parse_results(call.attrs["results"]))
         if call.name == "call":
-            kernel = np.errstate(all="ignore")(Call.bound(**call.attrs))
+            are_arrays = all(rank for _, rank in call.operands)
+            kernel = np.errstate(all="ignore")(Call.bound(**call.attrs, are_arrays=are_arrays))
         else:
             kernel = functools.partial(definition_of(call.name).kernel, **call.attrs)
         sites.append(

@@ -28,19 +28,32 @@ def test_dots_and_extremes_of_any_length_and_step(isa, dtype):
 
 def test_any_and_all_find_a_lone_element_anywhere():
     def decide(x):
-        return x.any(1), (~x).all(1), (x * 1.0 > 0).any(), x.argmax(1), (~x).argmin(1), x.max(1), (~x).min()
+        return (
+            x.any(1),
+            (~x).all(1),
+            (x * 1.0 > 0).any(),
+            x.argmax(1),
+            (~x).argmin(1),
+            x.max(1),
+            (~x).min(),
+            (~x).sum(),
+            x.T.any(1),
+        )
 
     cases = [[np.eye(3, n, k, bool)] for n in LENGTHS for k in (0, n // 2, n - 2, n)]
     assert_agrees(pirx.trace(decide, pirx.Spec(("m", "n"), "bool")), *cases)
 
 
-def test_short_runs_are_sorted_stably(isa):
+def test_runs_of_any_length_are_sorted_stably(isa):
     def order(i, x):
         return np.argsort(i, kind="stable"), np.argsort(x, kind="stable")
 
     rng, values = np.random.default_rng(0), [np.nan, -np.inf, -0.0, 0.0, 1, np.inf]
     cases = ([rng.choice([-(2**63), -1, 0, 2**63 - 1], (2, n)), rng.choice(values, n)] for n in range(0, 140, 3))
-    assert_agrees(pirx.trace(order, pirx.Spec((2, "n"), "int64"), pirx.Spec(("n",), "float64")), *cases)
+    long = (
+        [rng.integers(-reach, reach, (2, 700)), rng.choice(values, 700)] for reach in (1, 300, 2**53, 2**53 + 2**50)
+    )
+    assert_agrees(pirx.trace(order, pirx.Spec((2, "n"), "int64"), pirx.Spec(("n",), "float64")), *cases, *long)
 
 
 def test_operands_that_are_broadcast_only_at_run_time():
@@ -50,6 +63,35 @@ def test_operands_that_are_broadcast_only_at_run_time():
     shapes = [(5, 7), (1, 7), (5, 1), (1, 1)]
     pairs = [pair for pair in itertools.product(shapes, shapes) if 7 in (pair[0][1], pair[1][1])] + [((0, 7), (1, 7))]
     agrees(combine, *((normal(*a), normal(*b, seed=1)) for a, b in pairs), backends=["native"])
+
+
+def test_integers_find_their_first_extreme_and_wrap_in_sums():
+    def measure(x):
+        return x.argmax(1), (x // 2).argmin(1), x.astype("uint8").argmax(), x.sum(1, "int16")
+
+    rng = np.random.default_rng(0)
+    cases = ([rng.integers(-reach, reach, (2, n + 1), "int16")] for n in LENGTHS for reach in (2, 900, 2**15))
+    assert_agrees(pirx.trace(measure, pirx.Spec((2, "n"), "int16")), *cases)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint32", "int64"])
+def test_integer_division_is_exact(dtype):
+    def divide(a, b):
+        return a // b, a % b, a // 7, a // a[::-1], a % a[::-1]
+
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    edges = np.array([2**bit + step for bit in range(limits.bits) for step in (-1, 0, 1)], "uint64").astype(dtype)
+    edges = np.concatenate([edges, -edges, rng.integers(limits.min, limits.max, 50, dtype)])
+    session = pirx.Session(pirx.trace(divide, pirx.Spec(("n",), dtype), pirx.Spec((), dtype)), "native")
+    with np.errstate(all="ignore"):
+        for b in edges:
+            a = np.concatenate([edges, edges // b * b, edges // b * b - 1])
+            np.testing.assert_array_equal(session.run(a, b), divide(a, b))
+
+
+def test_a_matrix_by_its_own_transpose():
+    calls = [(normal(*shape),) for shape in [(0, 70), (3, 97), (40, 401), (300, 130)]]
+    agrees(lambda x: (x.T @ x, x @ x.T, x.T[:, ::2] @ x[: (len(x) + 1) // 2]), *calls, backends=["native"])
 
 
 def test_tiny_and_narrow_products():

@@ -22,7 +22,7 @@ from pirx.native.codegen.nodes import Scalar, Shape
 from pirx.native.codegen.scalars import held_type, integer_literal
 
 MAX_FAULT_VALUES = 32  # as in csrc/runtime/runtime.h
-_MAX_ELEMENTS = 2**40
+_MAX_BITS = 40  # of a count of elements
 _MAX_HOT_LINES = 2500
 _FEW_TERMS, _RECENT = 6, 64
 _VECTOR_FUNCTIONS = re.compile(r"px_(exp|log)_f64\(")
@@ -226,13 +226,16 @@ class Writer:
     def require_memory_for(self, shape: Shape) -> None:
         """Fault unless the elements could fit in some memory. After it, no product of these sizes overflows."""
         if all(isinstance(size, int) for size in shape):
-            if dims.less_equal(dims.product(size or 1 for size in shape), _MAX_ELEMENTS):
+            if dims.less_equal(dims.product(size or 1 for size in shape), 2**_MAX_BITS):
                 return
         elif not self._is_new(("fits", *sorted(map(str, shape)))):
             return
         sizes = [Scalar(I64, self.checked_size(size)) for size in shape]
         message = f"an array of shape ({', '.join(['{}'] * len(shape))}) is too big"
-        self.fault_if(f"px_too_big({len(shape)}, (i64[]){{{self.sizes(shape)}}})", "MemoryError", message, *sizes)
+        test = f"px_too_big({len(shape)}, (i64[]){{{self.sizes(shape)}}})"
+        if self.is_hot:  # small sizes need no call
+            test = f"(u64)({' | '.join(size.code for size in sizes)}) >> {_MAX_BITS // len(shape)} && {test}"
+        self.fault_if(test, "MemoryError", message, *sizes)
 
     def once(self, key: Hashable, write: Callable[[], Scalar]) -> Scalar:
         """What `write` gives, unless this block or one around it has that already."""

@@ -130,19 +130,24 @@ class Call(Primitive):
 
     @staticmethod
     @functools.lru_cache(maxsize=1024)
-    def bound(*, function: str, arguments: str, results: str) -> Callable[..., list[Array]]:
-        """The kernel for these attributes, with all that depends on them alone worked out."""
+    def bound(*, function: str, arguments: str, results: str, are_arrays: bool = False) -> Callable[..., list[Array]]:
+        """The kernel for these attributes, with all that depends on them worked out. `are_arrays` rules out rank 0."""
         real, form, kinds = allow_list.resolve(function), parse_arguments(arguments), parse_results(results)
         is_trusted = function.startswith("numpy.") or isinstance(real, np.ufunc)  # SciPy has many ways to write
         take = _as_given if is_trusted and _only_reads(real, form) else copied
         must_be_new, numbers = function not in allow_list.MAY_GIVE_AN_ARGUMENT, python_numbers(results)
-        is_operands_alone = set(arguments.split(", ")) <= {"array", "number"}
+        is_direct = are_arrays and take is _as_given
+        after = form.after_operands()
+        only = kinds[0] if len(kinds) == 1 and not numbers else None
 
         def run(*operands: Any) -> list[Array]:
-            given = list(map(take, operands, form.is_number))
-            args, kwargs = (given, {}) if is_operands_alone else form.filled(given, lambda item, _: item)
+            given = operands if is_direct else tuple(map(take, operands, form.is_number))
+            args, kwargs = (given + after[0], after[1]) if after else form.filled(given, lambda item, _: item)
             result = run_library(function, real, args, kwargs)
-            arrays, plain = ([result], []) if type(result) is np.ndarray else _as_arrays(leaves_of(result))
+            is_own = type(result) is np.ndarray and result.base is None and id(result) not in map(id, given)
+            if (is_own or isinstance(result, np.generic)) and (result.dtype, result.ndim) == only:
+                return [np.asarray(result)]  # the short way, for the usual case
+            arrays, plain = _as_arrays(leaves_of(result))
             if _kinds(arrays) != kinds or plain != numbers:
                 found = _describe(arrays, plain)
                 message = f"{function} gives {found} for these values, but the program was traced for {results}"

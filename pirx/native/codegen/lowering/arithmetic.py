@@ -6,6 +6,7 @@ from pirx.ir import Operation, TensorType, Value, dims
 from pirx.ir.types import F32, F64, I64, INDEX
 from pirx.native.codegen import nests, nodes, scalars
 from pirx.native.codegen.generator import Generator, lowers
+from pirx.native.codegen.lowering.division import by_quick_division
 from pirx.native.codegen.lowering.numpy_loops import by_numpy_loop, suits_numpy_loop
 from pirx.native.codegen.nodes import Node, Scalar, View, is_rising
 from pirx.native.codegen.scalars import F16
@@ -105,7 +106,11 @@ def elementwise(g: Generator, op: Operation) -> Node:
         return g.writer.variable(result.dtype, f"px_either_integer({a} {_CHOICES[op.name]} {b}, {a}, {b})")
     if suits_numpy_loop(g, op):
         return by_numpy_loop(g, op)
-    return _as_positions(g, op) or apply_elementwise(op, [g.node(value) for value in op.operands])
+    return (
+        _as_positions(g, op)
+        or by_quick_division(g, op)
+        or apply_elementwise(op, [g.node(value) for value in op.operands])
+    )
 
 
 @lowers("real", "imag", defers=True)

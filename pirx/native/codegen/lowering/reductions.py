@@ -26,7 +26,6 @@ _RUN_KERNELS = {"add": "px_sum", "maximum": "px_largest", "minimum": "px_smalles
 _SIMD_OPERATORS = {"add": "+", "maximum": "max", "minimum": "min"}
 _BLOCK = 512
 _FEW, _SHORT_RUN = 8, 64
-U64 = DTYPES["u64"]
 
 
 def _identity(combiner: str, dtype: DType) -> Scalar:
@@ -35,8 +34,8 @@ def _identity(combiner: str, dtype: DType) -> Scalar:
     return literal(combiner in ("multiply", "logical_and"), dtype)
 
 
-Each = Callable[[], AbstractContextManager[None]]
-"""Opens a vectorized loop over the `count` elements of a block, whose counter is `k`."""
+Each = Callable[..., AbstractContextManager[None]]
+"""Opens a vectorized loop over the `count` elements of a block, whose counter is `k`. It may name a reduction."""
 
 
 @contextmanager
@@ -44,8 +43,9 @@ def _blocks(nest: Nest, loop: Loop, is_outermost: bool = False) -> Iterator[Each
     """Cut `loop` into blocks that fit on the stack."""
 
     @contextmanager
-    def each() -> Iterator[None]:
-        with nest.block("PX_SIMD for (i64 k = 0; k < count; k++)"), nest.counting((loop.axis, "(j + k)")):
+    def each(reduction: str = "") -> Iterator[None]:
+        pragma = f'_Pragma("omp simd reduction({reduction})")' if reduction else "PX_SIMD"
+        with nest.block(f"{pragma} for (i64 k = 0; k < count; k++)"), nest.counting((loop.axis, "(j + k)")):
             yield
 
     first, last = ("begin", "end") if is_outermost else ("0", nest.size(loop.size))
@@ -59,13 +59,22 @@ def _column_blocks(nest: Nest, kept: Sequence[Loop]) -> Iterator[Each]:
         yield each
 
 
+def _flags_behind(node: Node) -> Node | None:
+    """The bools that `node` only converts to integers, all of which one byte each holds."""
+    if not isinstance(node, Apply) or node.template != f"({held_type(node.dtype)}){{0}}" or node.args[0].dtype != BOOL:
+        return None
+    return node.args[0] if all(view.dtype.itemsize == 1 for view in nodes.views(node)) else None
+
+
 class _Reduction:
     """The nest for one reduction. Sums of floats are kept in float64, over blocks that are summed pairwise."""
 
     def __init__(self, nest: Nest, combiner: str, node: Node, target: View) -> None:
         self.nest, self.combiner, self.node, self.target = nest, combiner, scalars.widened(node), target
         is_sum = combiner == "add" and node.dtype != BOOL
-        self.dtype = (F64 if node.dtype.kind == "f" else U64) if is_sum else self.node.dtype
+        self.dtype = (
+            (F64 if node.dtype.kind == "f" else DTYPES[f"u{8 * node.dtype.itemsize}"]) if is_sum else self.node.dtype
+        )
         self.identity = _identity(combiner, self.dtype).code
 
     def _add(self, total: str, node: Node) -> None:
@@ -87,6 +96,9 @@ class _Reduction:
             elif self.combiner in ("logical_or", "logical_and") and reduced:
                 with nest.loops(reduced[:-1]):
                     self._test_run(reduced[-1])
+            elif self.combiner == "add" and reduced and (flags := _flags_behind(node)):
+                with nest.loops(reduced[:-1]):
+                    self._count_run(flags, reduced[-1])
             else:
                 sign = _SIMD_OPERATORS.get(self.combiner)
                 with nest.loops(reduced, pragma=f'_Pragma("omp simd reduction({sign}:total)")' if sign else ""):
@@ -97,13 +109,21 @@ class _Reduction:
         """`any` and `all` stop at the first block that decides them."""
         nest, sign = self.nest, "!" * (self.combiner == "logical_and")
         width = min(view.dtype.itemsize for view in nodes.views(self.node)) if nodes.views(self.node) else 1
-        with _blocks(nest, loop):
+        with _blocks(nest, loop) as each:
             nest.line(f"if ({sign}total) break;")
             nest.line(f"u{8 * min(width, 8)} decides = 0;")
-            header = '_Pragma("omp simd reduction(|:decides)") for (i64 k = 0; k < count; k++)'
-            with nest.block(header), nest.counting((loop.axis, "(j + k)")):
+            with each("|:decides"):
                 nest.line(f"decides |= {sign}{nest.value(self.node)};")
             nest.line(f"total = {sign}decides{' != 0' * (not sign)};")
+
+    def _count_run(self, flags: Node, loop: Loop) -> None:
+        """A block's count fits narrow lanes."""
+        nest = self.nest
+        with _blocks(nest, loop) as each:
+            nest.line("u16 found = 0;")
+            with each("+:found"):
+                nest.line(f"found += {nest.value(flags)};")
+            nest.line("total += found;")
 
     def _add_run(self, loop: Loop) -> None:
         nest, node, c_type = self.nest, self.node, held_type(self.node.dtype)
@@ -130,7 +150,9 @@ class _Reduction:
         """For when neighbours in memory belong to neighbouring results."""
         nest = self.nest
         with _column_blocks(nest, kept) as each_column:
-            nest.line(f"_Alignas(PX_ALIGNMENT) {held_type(self.dtype)} totals[{_BLOCK}];")
+            nest.line(
+                f"_Alignas(PX_ALIGNMENT) {'u8' if self.dtype == BOOL else held_type(self.dtype)} totals[{_BLOCK}];"
+            )
             with each_column():
                 nest.line(f"totals[k] = {self.identity};")
             with nest.loops(reduced), each_column():
@@ -189,6 +211,19 @@ def reduction(g: Generator, op: Operation) -> Node:
     return reduced(g, _COMBINERS[op.name], g.node(x), g.shape(x), op.attrs["axes"])
 
 
+def _find_by_blocks(nest: Nest, node: Node, loop: Loop, is_max: bool) -> None:
+    """For integers: vectors find the first block that holds the extreme, and only that is read one by one."""
+    name, beats = ("max", ">") if is_max else ("min", "<")
+    with _blocks(nest, loop) as each:
+        nest.line(f"{held_type(node.dtype)} top = best;")
+        with each(f"{name}:top"):
+            value = nest.value(node)
+            nest.line(f"top = {value} {beats} top ? {value} : top;")
+        nest.line(f"if (top {beats} best) best = top, found = j;")
+    with nest.block(f"for (; found + 1 < {nest.size(loop.size)}; found++)"), nest.counting((loop.axis, "found")):
+        nest.line(f"if ({nest.value(node)} == best) break;")
+
+
 @lowers("argmax", "argmin")
 def find_extreme(g: Generator, op: Operation) -> Node:
     node, shape, axis = g.node(op.operands[0]), g.shape(op.operands[0]), op.attrs["axis"]
@@ -222,6 +257,10 @@ def find_extreme(g: Generator, op: Operation) -> Node:
                 g.writer.files[f"reduce_{c_type}.c"] = None
                 found = f"px_find_extreme_{c_type}(&{nest.place(node)}, {length}, {int(is_max)})"
                 nest.line(f"if ({length} > {_SHORT_RUN}) found = {found};")
+                nest.line("else")
+            elif node.dtype.kind in "iu":
+                with nest.block(f"if ({length} > {_SHORT_RUN})"):
+                    _find_by_blocks(nest, node, Loop(shape[axis], axis), is_max)
                 nest.line("else")
             is_open = f" && best != {int(is_max)}" if node.dtype == BOOL else ""
             with nest.block(f"for (i64 at = 1; at < {length}{is_open}; at++)"):

@@ -21,6 +21,7 @@ typedef struct {
     const px_gemm *gemm;
     real *scratch;
     int64_t rows, depth, block_rows, row_blocks, panels, panels_per_unit;
+    int is_symmetric; /* as for `x.T @ x`: blocks above the diagonal are left out, and mirrored afterwards */
 } plan;
 
 typedef struct {
@@ -160,6 +161,9 @@ static void multiply_blocks(const void *arguments, int64_t begin, int64_t end, i
         panel.a = item.a;
         panel.first_row = block % job->row_blocks * job->block_rows;
         panel.rows = px_min(job->block_rows, job->rows - panel.first_row);
+        const int64_t skipped = job->is_symmetric ? px_max(first - panel.first_row, 0) : 0;
+        panel.first_row += skipped;
+        if ((panel.rows -= skipped) <= 0) continue;
         const int64_t position = item.position + panel.first_row * panel.c_step;
         for (panel.column = first; panel.column < last; panel.column += PANEL) {
             panel.columns = px_min(PANEL, last - panel.column);
@@ -347,6 +351,12 @@ static int is_plain(const plan *job) {
     return !gemm->packed && job->rows == gemm->rows[2] && job->depth == gemm->depth[2];
 }
 
+static void mirror(real *c, int64_t size, int64_t step) {
+    for (int64_t first = 0; first < size; first += 8)
+        for (int64_t column = first + 1; column < size; column++)
+            for (int64_t row = first; row < px_min(first + 8, column); row++) c[row * step + column] = c[column * step + row];
+}
+
 int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
     plan job = {
         .gemm = gemm,
@@ -389,8 +399,11 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
     } else if (batch * job.panels < 2 * context->threads) {
         most_rows = px_min(most_rows, px_ceil_divide(job.rows, context->threads));
     }
+    job.is_symmetric = is_plain(&job) && batch == 1 && gemm->a == gemm->b && job.rows == gemm->columns && job.panels > 2 &&
+                       gemm->a_row_step[2] == gemm->b_column_step && gemm->a_depth_step[2] == gemm->b_depth_step;
     job.block_rows = px_round_up(px_ceil_divide(job.rows, px_ceil_divide(job.rows, most_rows)), 24);
     job.row_blocks = px_ceil_divide(job.rows, job.block_rows);
     px_parallel(context, multiply_blocks, &job, batch * job.row_blocks * (job.panels / job.panels_per_unit), work);
+    if (job.is_symmetric) mirror(gemm->c, job.rows, gemm->c_row_step);
     return 1;
 }

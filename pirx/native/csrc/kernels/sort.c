@@ -65,11 +65,37 @@ static item *radix_sort(const uint64_t *keys, item *from, item *to, int64_t leng
     return from;
 }
 
+/* Keys that lie close together share one word with their positions, so `keys` itself is one of the two buffers. */
+static void radix_sort_in_words(uint64_t *keys, uint64_t *to, int64_t length, uint64_t least, uint64_t spread, int bits) {
+    uint64_t *from = keys;
+    for (int64_t i = 0; i < length; i++) keys[i] = (keys[i] - least) << bits | (uint64_t)i;
+    for (int shift = bits; spread; shift += 8, spread >>= 8) {
+        int64_t starts[257] = {0};
+        for (int64_t i = 0; i < length; i++) starts[(from[i] >> shift & 255) + 1]++;
+        for (int digit = 1; digit < 256; digit++) starts[digit] += starts[digit - 1];
+        for (int64_t i = 0; i < length; i++) to[starts[from[i] >> shift & 255]++] = from[i];
+        uint64_t *held = from;
+        from = to;
+        to = held;
+    }
+    for (int64_t i = 0; i < length; i++) keys[i] = from[i] & ((UINT64_C(1) << bits) - 1);
+}
+
 int px_argsort(px_context *context, uint64_t *keys, int64_t rows, int64_t length) {
-    if (!rows) return 1;
-    item *items = px_reserve(&context->scratch, 2 * length * (int64_t)sizeof(item), 0);
-    if (!items) return 0;
     for (; rows > 0 && length; rows--, keys += length) {
+        const int bits = 64 - __builtin_clzll((uint64_t)length);
+        uint64_t least = keys[0], most = keys[0];
+        for (int64_t i = 1; length >= RADIX_LENGTH && i < length; i++) {
+            least = keys[i] < least ? keys[i] : least;
+            most = keys[i] > most ? keys[i] : most;
+        }
+        const int fits_words = length >= RADIX_LENGTH && !((most - least) >> (64 - bits));
+        item *items = px_reserve(&context->scratch, length * (int64_t)(fits_words ? sizeof *keys : 2 * sizeof(item)), 0);
+        if (!items) return 0;
+        if (fits_words) {
+            radix_sort_in_words(keys, (uint64_t *)items, length, least, most - least, bits);
+            continue;
+        }
         const item *sorted = (length < RADIX_LENGTH ? merge_sort : radix_sort)(keys, items, items + length, length);
         for (int64_t i = 0; i < length; i++) keys[i] = sorted[i].index;
     }

@@ -100,6 +100,7 @@ PX_INLINE u64 px_truncate_u64(f64 x) {
     PX_INLINE T px_fmod_##T(T a, T b) { return b == 0 || b == -1 ? 0 : a % b; } \
     PX_INLINE T px_floor_divide_##T(T a, T b) { \
         if (PX_IS_POWER_OF_TWO(b)) return a >> __builtin_ctzll((u64)b); \
+        if (__builtin_constant_p(b) && b > 0) return (T)((T)((W)(a < 0 ? ~a : a) / (W)b) ^ (a < 0 ? -1 : 0)); \
         if (b == 0 || b == -1) return b ? px_subtract_##T(0, a) : 0; \
         return (T)(a / b - (a % b != 0 && (a ^ b) < 0)); \
     } \
@@ -118,6 +119,22 @@ PX_SIGNED(i8, u32)
 PX_SIGNED(i16, u32)
 PX_SIGNED(i32, u32)
 PX_SIGNED(i64, u64)
+
+/* For dividing many numbers by one: 2 ** (63 + bits) / b, rounded up, where `bits` hold `b - 1`. 0 if it is of no use. */
+#ifdef __SIZEOF_INT128__
+PX_OUTLINE u64 px_reciprocal(i64 b) {
+    return b < 2 ? 0 : (u64)((((unsigned __int128)1 << (127 - __builtin_clzll((u64)b - 1))) - 1) / (u64)b) + 1;
+}
+
+PX_INLINE i64 px_divide_by_reciprocal(i64 a, i64 b, u64 reciprocal) {
+    if (PX_UNLIKELY(!reciprocal)) return b == 1 ? a : px_floor_divide_i64(a, b);
+    const u64 high = (u64)((unsigned __int128)(u64)(a ^ a >> 63) * reciprocal >> 64);
+    return (i64)(high >> (63 - __builtin_clzll((u64)b - 1))) ^ a >> 63;
+}
+#else
+#define px_reciprocal(b) 0
+#define px_divide_by_reciprocal(a, b, reciprocal) px_floor_divide_i64(a, b)
+#endif
 
 /* The arithmetic of sizes. */
 #define PX_WATCHED(name, builtin) \
