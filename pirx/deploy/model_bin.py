@@ -82,13 +82,11 @@ def _table(translation: Translation, steps: Steps, state: Mapping[str, Array]) -
     return Table(Format(1, offsets[-1], identity), offsets[:-1])
 
 
-def file_content(format_: Format, arrays: list[Array]) -> bytes:
-    """It empties `arrays` as it goes, so that their memory is free for the file."""
+def file_content(format_: Format, arrays: Sequence[Array]) -> bytes:
     file, checksum = io.BytesIO(), 0
     file.seek(_HEADER.size)
-    arrays.reverse()
-    while arrays:
-        data = arrays.pop().reshape(-1).view(np.uint8).data
+    for array in arrays:
+        data = array.reshape(-1).view(np.uint8).data
         for part in (data, bytes(-len(data) % _ALIGNMENT)):
             file.write(part)
             checksum = zlib.crc32(part, checksum)
