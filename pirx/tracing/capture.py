@@ -157,11 +157,12 @@ class Capture:
         result = runtime.call(
             self.function, *(item for _, item in passed[: self.positional]), **dict(passed[self.positional :])
         )
+        refills = [made.change() for made in outer.copies.values()]
         require_untouched_originals()
         every = trace.builder.program.inputs
         held = [outer.inputs.traced[value].held() for value in every]
         updates = {at: now.value for at, now in enumerate(held) if now.content is not every[at]}
-        changes = list(outer.state.changes.values()) if outer.is_guarded else []
+        changes = [*outer.state.changes.values(), *refills] if outer.is_guarded else []
         generators = [drawn for drawn in outer.state.generators.values() if drawn.source]
         self.results.is_stateful = bool(changes or generators) or max(updates, default=-1) >= len(inputs)
         locate, trace.builder.locate, trace.builder.location = trace.builder.locate, None, _definition(self.function)

@@ -170,9 +170,12 @@ class Results:
             return view
         own = [array.storage] if array is not None else [trace.nodes.get(id(result), (None, None))[1]]
         known = {traced.storage: traced for traced in environment().inputs.traced.values() if traced.storage}
+        copied = [
+            trace.nodes[id(made.copy)][1] for made in environment().copies.values() if id(made.copy) in trace.nodes
+        ]
         for storage in filter(None, [*own, result[0].node if is_growing(result) else None]):
             for other, link in ({storage: OVERLAP} | storage.links()).items():
-                if other in known or other in self._escaped or other.is_outer:
+                if other in known or other in self._escaped or other.is_outer or other in copied:
                     held = self._view(known[other]) if other in known else self._escaped.get(other)
                     if link is not OVERLAP and held and array is not None and array.parent is None:
                         code = f"{held} if {self._extra(link)} else {code}"

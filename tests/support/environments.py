@@ -122,6 +122,27 @@ _PLACES = [
         ["np.random.rand()", "np.random.normal(size=len(x))[-1]", "random.random()", "random.gauss()", "random.randint(0, len(x))", "np.random.get_state()[2]"],
         ["np.random.seed(N)", "random.seed(N)", "np.random.randn()", "random.gauss()", "np.random.shuffle(x)"],
     ),
+    (
+        "window = alias = [1.0, 2.0]\nholder = Plain()\nholder.items, nested, push = window, [window, [3.0]], window.append",
+        ["sum(window)", "len(alias)", "sum(window[-2:])", "holder.items[-1]", "(window is alias)", "(holder.items is window)", "sum(map(sum, nested))",
+         "window[0]", "np.mean(alias)", "(nested[0] is window)", "sum(holder.items[:1])"],
+        ["window.append(N.0); window.pop(0)", "alias.insert(0, N.0)", "window.sort(reverse=True)", "window[int(x[0] > 0)] = N.0", "push(N.0)",
+         "del window[2:]", "alias = [N.0, 1.0]", "holder.items = list(alias)", "window[:] = [N.0, N]", "holder.items = window if x[0] > 0 else [N.0]",
+         "window += [N.0]", "nested.reverse()", "holder.items.append(N.0); window = window[-2:]", "holder.items, alias = alias, holder.items"],
+    ),
+    (
+        "frames = collections.deque([np.ones(2)], 3)\nfirst, tracks = frames[0], [Plain(), Plain(2.5)]\nlead = tracks[0]",
+        ["np.mean(frames)", "frames[-1][0]", "len(frames)", "(frames[0] is first)", "first[0]", "sum(t.gain for t in tracks)", "(lead in tracks)", "lead.count"],
+        ["frames.append(x[:2] * N)", "frames.appendleft(x[:2])", "frames.rotate()", "first += 1", "frames[0][0] = N.0", "frames.append(frames.popleft())",
+         "tracks.append(Plain(N.0)); del tracks[0]", "tracks.reverse()", "tracks[-1].gain = N.0", "tracks.sort(key=lambda t: t.gain)", "lead.count += 1"],
+    ),
+    (
+        "import heapq\ntally, cells, heap = collections.defaultdict(int), {(0, 1): 2.0}, [(1.0, 2)]\nseen, keys = {1}, tally.keys()",
+        ["len(tally)", "sum(k * v for k, v in tally.items())", "tally[len(x)]", "cells.get((0, len(x)), 0.5)", "next(iter(cells))[1]", "heap[0][0]",
+         "len(heap)", "(len(x) in seen)", "len(seen)", "len(keys)", "list(cells.values())[-1]"],
+        ["tally[N] += 1", "tally.pop(N, 0)", "cells[0, N] = N.0", "cells[1, 1] = cells.pop((1, 1), N.0)", "heapq.heappush(heap, (N.0, N))",
+         "heapq.heapreplace(heap, (N.0, 1))", "seen.add(N)", "seen.discard(N)", "seen ^= {N}", "tally.clear()", "tally['text'] = N", "cells.update({(N, 0): 1})"],
+    ),
     ("", ["abs(x[0])", "round(2.5)"], ["abs = lambda v: N", "round = math.ceil"]),
     ("@functools.singledispatch\ndef kind(v): return 1", ["kind(x)", "kind(2)"], ["kind.register(np.ndarray, lambda v: N)", "kind.register(int, lambda v: N)"]),
     ("base = 1.0\n@functools.cache\ndef remembered(k): return k * base", ["remembered(2)"], ["base = N.0", "remembered.cache_clear()"]),
@@ -169,7 +190,7 @@ def generate(seed):
         {
             name
             for line in writes
-            for name in re.findall(r"^ *(\w+)(?:, (put))? [+]?= ", line, re.M)[:1]
+            for name in re.findall(r"(?:^ *|; |, )(\w+)(?:, (put))? [+^]?= ", line, re.M)[:1]
             for name in name
             if name
         }

@@ -115,6 +115,7 @@ class Outer(Protocol):
     def must_be_traced(self, array: Array) -> bool: ...
     def stand_in(self, array: Array) -> Any: ...
     def make_constant(self, tensors: Iterable[Tensor]) -> None: ...
+    def prefer_copy(self, container: Any) -> None: ...
 
 
 class Trace:
@@ -184,6 +185,17 @@ class Trace:
                 self.bookkeeping.update(builder.log[start:])
         finally:
             self.region, builder.scope, region.is_open = outer, scope, False
+
+    @contextmanager
+    def at_root(self) -> Iterator[None]:
+        """What is traced here comes before every branch and loop that is open."""
+        builder = self.builder
+        held = self.region, builder.scope, builder.before_insert, self.handlers
+        self.region, builder.scope, builder.before_insert, self.handlers = self.root, self.root.scope, None, []
+        try:
+            yield
+        finally:
+            self.region, builder.scope, builder.before_insert, self.handlers = held
 
     @contextmanager
     def keeping_books(self) -> Iterator[None]:

@@ -97,17 +97,13 @@ def _of_any_length(items: list[Any], source: Source, path: str) -> list[Any] | N
     is_number = can_be_input(items[0]) and not isinstance(items[0], np.ndarray)
     if not is_number or not (outer.has_varied(source) or len(items) > MAX_TREE_ITEMS):
         return None
-    try:
-        column = as_column(items, cls)
-    except OverflowError:
-        return None
-    if column is None:
+    if (column := as_column(items, cls)) is None:
         return None
     outer.guard(source, TYPE, list, path)
     value = outer.inputs.add(
         column, source.then("as_column({0}, {1})", Pinned(cls)), path, source, True, is_hidden=False
     )
-    copy = [ListState.of_vector(outer.inputs.traced_for(value, column).held(), items[0])]
+    copy = [ListState.of_vectors([outer.inputs.traced_for(value, column).held()], items[0])]
     outer.protect(outer.stands_for(copy, items, source), path)
     return copy
 
@@ -142,4 +138,4 @@ def take_argument(position: int, name: str, item: Any, is_fixed: bool) -> tuple[
         outer.guard(source.then("getattr({0}, 'dtype', None)"), EQUALS, getattr(item, "dtype", None), name)
         require_plain_array(np.asanyarray(item))
         raise refusal(f"`{name}` is of type {np.asarray(item).dtype}, and a program has only bools and numbers")
-    return None, outer.read(source, item, name, as_input=False)
+    return None, outer.read(source, item, name, as_input=outer.is_copied(source))

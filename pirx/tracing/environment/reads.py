@@ -27,7 +27,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
-from pirx.ir.types import ALL_DTYPES, Array
+from pirx.ir.types import Array
 from pirx.ops.tensor import Tensor
 from pirx.tracing.core.containers import (
     ATOMS,
@@ -44,9 +44,11 @@ from pirx.tracing.core.containers import (
 from pirx.tracing.core.markers import UNBOUND, Marker, is_growing
 from pirx.tracing.core.refusals import Restart, refusal
 from pirx.tracing.core.trace import CARRYING, call, current
+from pirx.tracing.environment import working_copies
 from pirx.tracing.environment.inputs import Inputs, can_be_input
 from pirx.tracing.environment.sources import (
     BYTES,
+    CONSTANTS,
     DISTINCT,
     ENTRIES,
     EQUALS,
@@ -62,7 +64,9 @@ from pirx.tracing.environment.sources import (
     Source,
     Sources,
     entries,
+    is_literal,
     is_packed,
+    joined,
     traps_errors,
     viewed,
 )
@@ -90,10 +94,7 @@ IMMUTABLES = (
 COLLECTIONS = (tuple, frozenset, *CONTAINERS)
 VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), MappingProxyType)
 _PINNED = (*IMMUTABLES, slice, type, ModuleType, property, staticmethod, classmethod)
-_CONSTANTS = frozenset(
-    [type(None), bool, int, float, complex, str, bytes, range, *(dtype.type for dtype in ALL_DTYPES.values())]
-)
-_LEAVES = _CONSTANTS | {Traced, np.ndarray}
+_LEAVES = CONSTANTS | {Traced, np.ndarray}
 _OPAQUE = (Marker, np.ndarray, *_PINNED)
 _MAX_NUMBER_INPUTS = 256
 _MAX_TUPLE_INPUTS = 16
@@ -107,12 +108,6 @@ class _Known(NamedTuple):
     source: Source | None
     """None for the copy of an argument, which is guarded as a whole."""
     key: Hashable = None
-
-
-def is_literal(item: Any) -> bool:
-    """Whether `is_same` tells all about it."""
-    parts = (item.start, item.stop, item.step) if type(item) is slice else item
-    return type(item) in _CONSTANTS or (type(parts) is tuple and all(map(is_literal, parts)))
 
 
 class Environment:
@@ -135,12 +130,15 @@ class Environment:
         """By id, what stands for an outer object: with that object, and its source."""
         self.passed: dict[int, tuple[Traced, Source]] = {}
         """By the id of an array among the arguments, its input, which serves too where an object holds that array."""
+        self.copies: dict[int, working_copies.WorkingCopy] = {}
+        """By the id of the outer container."""
         self._roots: dict[int, str] = {}
         self._alike: defaultdict[Any, list[Source]] = defaultdict(list)
         self._containers: defaultdict[type, list[Source]] = defaultdict(list)
         self.viewed: set[int] = set()
         """The ids of the containers that a view or one of Python's iterators may still read."""
         self._exposed: set[int] = set()
+        self._copying: set[int] = set()
         self._parameters: dict[Source, tuple[Array, Storage]] = {}
         self._layer_names: dict[int, str] = {}
         self._layer_path = ""
@@ -196,6 +194,7 @@ class Environment:
     def pin(self, item: Any, path: str = "") -> Source:
         """The source of an object that is outer however it was reached, as a class or a function is."""
         if not self.is_live(item):
+            self._require_no_copy(item, path or "a namespace")
             self.read(Source.pinned(item), item, path)
         return self.source_of(item) or Source.pinned(item)
 
@@ -203,14 +202,41 @@ class Environment:
         """What traced code gets for `value`, which `source` gives now. Without `as_input`, that is `value` itself."""
         if not as_input:
             return self._guarded(source, value, path)
-        if id(value) in self.passed:
-            traced, argument = self.passed[id(value)]
-            self.guard(source, IS, argument, path)
-            return traced
+        if type(value) in working_copies.CLASSES and self.is_copied(source) and id(value) not in self.copies:
+            self._copy(source, value, path)
+        if taken := self.passed.get(id(value)) or self.copies.get(id(value)):
+            if taken[1] != source:
+                self.guard(source, IS, taken[1], path)
+            return taken[0]
         if source not in self._results or self._results[source][0] is not value:
             result = self._as_input(source, value, path) if self.is_guarded else MISSING
             self._results[source] = value, self._guarded(source, value, path) if result is MISSING else result
         return self._results[source][1]
+
+    def is_copied(self, source: Source) -> bool:
+        return source.then("copied") in self._varying
+
+    def prefer_copy(self, container: Any) -> None:
+        """Start again with a working copy of this outer container, unless that cannot be or has been tried."""
+        source, plan = self.source_of(container), current().plan
+        is_namespace = source is None or source.form == "{1}" or source.form.endswith(".__dict__")
+        if not self.is_guarded or is_namespace or type(container) not in working_copies.CLASSES:
+            return
+        assert source is not None and plan is not None
+        if not self.is_live(container) and source.chain()[-1] not in plan.constants:  # an argument, taken as a tree
+            plan.constants.add(source.chain()[-1])
+            raise Restart
+        self.expect_to_vary(source.then("copied"))
+
+    def _copy(self, source: Source, container: Any, path: str) -> None:
+        if container not in self and id(container) not in self._copying:  # else something has the real one already
+            self._copying.add(id(container))
+            self.copies[id(container)] = made = working_copies.make(self, container, source, path)
+            self.stands_for(made.copy, container, source)
+
+    def _require_no_copy(self, real: Any, path: str) -> None:
+        if id(real) in self._copying:
+            raise refusal(f"`{path}` is changed, and is also reached in a way that pirx cannot follow", "Use one name.")
 
     def _as_input(self, source: Source, value: Any, path: str) -> Any:
         """Floats are inputs at once. Ints, flags and sizes make better code as constants, until they change."""
@@ -272,6 +298,7 @@ class Environment:
 
     def _meet(self, source: Source, value: Any, path: str) -> None:
         """An object that is new to this trace. Most are guarded by class, so that one trace serves all such."""
+        self._require_no_copy(value, path)
         is_function = isinstance(value, FunctionType)
         if isinstance(value, (*_PINNED, BuiltinMethodType)) or (is_function and "<" not in value.__qualname__):
             self.guard(source, IS, value, path)
@@ -293,6 +320,8 @@ class Environment:
         if any(cls.__module__ == "pirx.nn.layer" for cls in type(value).__mro__):
             path = self._name_layer(value, path)
         self._known[id(value)] = _Known(value, path, source, key)
+        if isinstance(value, VIEWS):  # so that what is behind it is known to have this name too
+            self._guarded(source.then("viewed({0})"), viewed(value), path)
 
     def _name_layer(self, layer: Any, path: str) -> str:
         """The arrays of the traced layer, or of the only one, keep its own names, so that state dicts fit both."""
@@ -342,6 +371,8 @@ class Environment:
         if isinstance(container, list) and (appended := self.state.appended(container)):
             if not is_growing(appended) and -len(appended) <= key < 0:
                 return (appended[key],)
+            if not is_growing(appended) and key < 0:
+                return (self._item(container, key + len(appended), joined(self.path(container), key + len(appended))),)
             if not 0 <= key < len(container):
                 self.require_unchanged(container)
         elif isinstance(container, list) and key < 0 and appended is None:
@@ -349,8 +380,19 @@ class Environment:
         variable = self.state.variable_at(container, key)
         return None if variable is None else (_held_in(variable),)
 
+    def last_items(self, history: list[Any], count: int) -> list[Any] | None:
+        """`history[-count:]`, at the cost of those items. None if how many were appended depends on the inputs."""
+        appended = self.state.appended(history) or []
+        if is_growing(appended):
+            return None
+        wanted = max(count - len(appended), 0)
+        source = self.pin(history).then("min(len({0}), {1})", wanted)
+        own = self.read(source, min(len(history), wanted), self.path(history) or "a length", as_input=False)
+        return [self.item(history, at) for at in range(-min(own + len(appended), count), 0)]
+
     def require_unchanged(self, owner: Any) -> None:
         if id(owner) in self.state.owners:
+            self.prefer_copy(owner)
             raise refusal(
                 f"`{self.path(owner) or 'self'}` is read as a whole, and the function also changes it",
                 "Read it before the change, or outside the function.",
@@ -366,8 +408,7 @@ class Environment:
         if not dict.__contains__(container, key):
             self.guard(source, LACKS, key, path)
             return MISSING
-        form = "{0}[{1}]" if type(container) is dict else "dict.get({0}, {1}, MISSING)"
-        return self.read(source.then(form, key), dict.__getitem__(container, key), path)
+        return self.read(source.stored_in(container, key), dict.__getitem__(container, key), path)
 
     def length(self, container: Any) -> Any:
         if not self.is_live(container):
@@ -483,7 +524,7 @@ class Environment:
 
     def has_changes(self) -> bool:
         is_written = (traced.held().content is not value for value, traced in self.inputs.traced.items())
-        return self.is_guarded and (bool(self.state.changes) or any(is_written))
+        return self.is_guarded and (bool(self.state.changes or self.copies) or any(is_written))
 
     def value_read(self, source: Source) -> Any:
         return self._results.get(source, (None,))[0]
@@ -548,6 +589,8 @@ class Environment:
 
     def finish(self) -> None:
         """Call this last. The arrays that are inputs are checked as they are passed."""
+        for known in self._known.values() if self.copies else ():
+            self._require_no_copy(stored(known.item, "__dict__"), f"{known.path}.__dict__")
         passed = {entry.source for entry in self.inputs.listed}
         for source, array in self.arrays.items():
             name = self.path(array) or ""
@@ -559,7 +602,8 @@ class Environment:
                 if array.dtype.hasobject:
                     raise refusal(f"`{name}` is an array of objects", "Keep them in a list.")
                 self.guard(source, BYTES, array.tobytes(), name)
-        changed = [self._containers[cls] for cls in dict.fromkeys(map(type, self.state.owners.values()))]
+        copied = (self._originals[id(made.copy)][1] for made in self.copies.values())
+        changed = [self._containers[cls] for cls in dict.fromkeys(map(type, (*self.state.owners.values(), *copied)))]
         cells = list(dict.fromkeys(source for _, source, _ in self.state.cells.values())) * bool(self.state.changes)
         for sources in (*self._alike.values(), *changed, cells):  # the trace took them for different objects
             if len(set(sources)) > 1:  # a property may give a new object each time
@@ -575,10 +619,6 @@ def has_hooks(owner: Any) -> bool:
         isinstance(class_attribute(type(owner).__mro__, hook), FunctionType)
         for hook in ("__getattr__", "__getattribute__")
     )
-
-
-def joined(path: str | None, key: Any) -> str:
-    return f"{path}.{key}" if path else str(key)
 
 
 def environment() -> Environment:

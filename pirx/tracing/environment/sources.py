@@ -14,8 +14,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pirx.ir.types import Array
+from pirx.ir.types import ALL_DTYPES, Array
 from pirx.tracing.core.containers import MISSING, built_in_base, contents_of, is_same, stored
+
+CONSTANTS = frozenset(
+    [type(None), bool, int, float, complex, str, bytes, range, *(dtype.type for dtype in ALL_DTYPES.values())]
+)
+
+
+def is_literal(item: Any) -> bool:
+    """Whether `is_same` tells all about it."""
+    parts = (item.start, item.stop, item.step) if type(item) is slice else item
+    return type(item) in CONSTANTS or (type(parts) is tuple and all(map(is_literal, parts)))
+
+
+def joined(path: str | None, key: Any) -> str:
+    return f"{path}.{key}" if path else str(key)
 
 
 def is_name(text: Any) -> bool:
@@ -59,6 +73,11 @@ class Source(NamedTuple):
 
     def item(self, key: Hashable) -> Source:
         return self.then("{0}[{1}]", key)
+
+    def stored_in(self, container: Any, key: Hashable) -> Source:
+        """`item`, without the `__missing__` of a dict's subclass, which may add the key."""
+        is_plain = type(container) is dict or not isinstance(container, dict)
+        return self.item(key) if is_plain else self.then("dict.get({0}, {1}, MISSING)", key)
 
     def chain(self) -> list[Source]:
         return [self, *(self.base.chain() if self.base else ())]
@@ -155,8 +174,25 @@ def is_packed(array: Array) -> bool:
 
 
 def as_column(items: list[Any], cls: type) -> Array | None:
-    """`items` as an array, if there are some and each is of exactly `cls`."""
-    return np.array(items, cls) if set(map(type, items)) == {cls} else None
+    """`items` as an array, if there are some, and each is of exactly `cls` and fits."""
+    try:
+        return np.array(items, cls) if set(map(type, items)) == {cls} else None
+    except OverflowError:
+        return None
+
+
+def rows_of(container: Any) -> list[Any]:
+    return list(container.items() if isinstance(container, dict) else container)
+
+
+def as_columns(rows: list[Any], classes: Any) -> list[Array] | None:
+    """An array for each number in a row, if each row has these `classes`: that of a number, or a tuple of such."""
+    if type(classes) is not tuple:
+        return None if (column := as_column(rows, classes)) is None else [column]
+    if set(map(type, rows)) != {tuple} or set(map(len, rows)) != {len(classes)}:
+        return None
+    parts = [as_columns(list(part), cls) for part, cls in zip(zip(*rows, strict=True), classes, strict=True)]
+    return [column for part in parts for column in part or ()] if all(parts) else None
 
 
 def traps_errors() -> bool:
@@ -171,7 +207,18 @@ def viewed(view: Any) -> Any:
 
 NAMESPACE = {"MISSING": MISSING} | {
     helper.__name__: helper
-    for helper in (is_same, same_items, entries, stored, viewed, is_packed, as_column, traps_errors)
+    for helper in (
+        is_same,
+        same_items,
+        entries,
+        stored,
+        viewed,
+        is_packed,
+        as_column,
+        as_columns,
+        rows_of,
+        traps_errors,
+    )
 }
 """What the expressions above may name."""
 

@@ -11,8 +11,8 @@ from pirx.tracing.core.containers import CONTAINERS, MISSING, built_in_base, cla
 from pirx.tracing.core.markers import UNBOUND, UNUSED
 from pirx.tracing.core.refusals import Restart, refusal
 from pirx.tracing.core.trace import call, current, new
-from pirx.tracing.environment.reads import environment, has_hooks, joined
-from pirx.tracing.environment.sources import LENGTH, Source
+from pirx.tracing.environment.reads import environment, has_hooks
+from pirx.tracing.environment.sources import LENGTH, Source, joined
 from pirx.tracing.values.slots import Variable
 from pirx.tracing.values.storage import refuse_outer_write
 
@@ -28,6 +28,7 @@ def _require_writable(owner: Any, name: str) -> Source:
         raise Restart
     is_aliased = not isinstance(owner, CONTAINERS) and stored(owner, "__dict__") in outer
     if is_aliased or (isinstance(owner, dict) and source.form.endswith(".__dict__")) or id(owner) in outer.viewed:
+        outer.prefer_copy(owner)
         raise refusal(f"`{name}` is written to, and its object is also read as a whole", "Work on a copy.")
     return source
 
@@ -58,6 +59,7 @@ def write(owner: Any, key: Any, value: Any, is_attribute: bool) -> None:
         ):
             _expect_change(form)
         if old is MISSING and isinstance(owner, dict) and id(owner) in outer.state.owners:
+            outer.prefer_copy(owner)
             raise refusal(
                 f"the order of the keys of `{outer.path(owner)}` depends on the inputs", "Set each beforehand."
             )

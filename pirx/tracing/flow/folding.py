@@ -42,8 +42,8 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import PURE
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.environment.generators import SHARED, is_drawn_from
-from pirx.tracing.environment.reads import COLLECTIONS, IMMUTABLES, VIEWS, environment, is_literal
-from pirx.tracing.environment.sources import entries, viewed
+from pirx.tracing.environment.reads import COLLECTIONS, IMMUTABLES, VIEWS, environment
+from pirx.tracing.environment.sources import entries, is_literal, viewed
 from pirx.tracing.flow.methods import user_method
 from pirx.tracing.values.arrays import composite_for
 from pirx.tracing.values.lifting import ARRAYS, holds_traced, is_numeric, is_traced, present, to_traced

@@ -22,8 +22,9 @@ from pirx.tracing.core.markers import Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current, make_dynamic, new
 from pirx.tracing.environment import writes
-from pirx.tracing.environment.reads import COLLECTIONS, VIEWS, environment, is_literal
+from pirx.tracing.environment.reads import COLLECTIONS, VIEWS, environment
 from pirx.tracing.environment.scopes import fills_cache
+from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow import operators
 from pirx.tracing.flow.attributes import get_attribute
 from pirx.tracing.flow.exceptions import raising
@@ -50,7 +51,7 @@ from pirx.tracing.values.time_values import as_times, is_real_time
 from pirx.tracing.values.traced import Traced, number
 
 _INDEX_TRICKS = {id(getattr(np, name)): name for name in ("r_", "c_", "mgrid", "ogrid")}
-_MAX_TRIED_KEYS = 32
+_MAX_TRIED_KEYS, _MAX_TAIL = 32, 6
 
 
 def _pick(items: Any, index: Any) -> Any:
@@ -92,6 +93,7 @@ def _look_up(table: dict[Any, Any], key: Any) -> Any:
     if isinstance(table, defaultdict) or any(map(memory_of, table.values())):  # it may be written to
         make_dynamic(table)
     if hasattr(table, "__missing__") and type(table) is not Counter:
+        current().outer.prefer_copy(table)
         raise refusal(f"this {type(table).__name__} is indexed by a traced value", "Use `.get(key, default)`.")
     if holds_traced(key):
         return call(prelude.tables.looked_up, table, key, *[0] * isinstance(table, Counter))
@@ -158,6 +160,11 @@ def is_precise(container: Any, key: Any) -> bool:
     return type(container) in (list, tuple) and type(key) is int
 
 
+def _is_short_tail(container: Any, key: Any) -> bool:
+    is_tail = type(key) is slice and type(key.start) is int and key.stop is key.step is None
+    return is_tail and -_MAX_TAIL <= key.start < 0 and type(container) is list and environment().is_live(container)
+
+
 def stored_item(container: Any, key: Any) -> Any:
     """`container[key]`, by the built-in method of its class."""
     if is_precise(container, key):
@@ -165,6 +172,8 @@ def stored_item(container: Any, key: Any) -> Any:
             return item
     elif type(key) is int and type(container) in (list, tuple) and not is_growing(container):
         return load(container[key])
+    elif _is_short_tail(container, key) and (tail := environment().last_items(container, -key.start)) is not None:
+        return new(tail)
     else:
         current().outer.expose(container, depth=1)
         require_plain_key(key)

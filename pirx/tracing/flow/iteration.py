@@ -13,8 +13,8 @@ from pirx.ops.tensor import Size, as_tensor
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import StandIn, is_growing
 from pirx.tracing.core.trace import call, current, new
-from pirx.tracing.environment.reads import VIEWS, environment, is_literal
-from pirx.tracing.environment.sources import viewed
+from pirx.tracing.environment.reads import VIEWS, environment
+from pirx.tracing.environment.sources import is_literal, viewed
 from pirx.tracing.flow import control
 from pirx.tracing.flow.exceptions import catching
 from pirx.tracing.flow.folding import fold, is_inert

@@ -14,7 +14,8 @@ from pirx.tracing.core.containers import CONTAINERS, MISSING
 from pirx.tracing.core.markers import Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current, make_dynamic
-from pirx.tracing.environment.reads import VIEWS, environment, is_literal
+from pirx.tracing.environment.reads import VIEWS, environment
+from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow import control, messages, mixing
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, require_plain_key, run_builtin, run_natively
 from pirx.tracing.flow.methods import user_method

@@ -16,7 +16,8 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model
 from pirx.tracing.core.trace import call, current, make_dynamic, new
 from pirx.tracing.environment import writes
-from pirx.tracing.environment.reads import environment, is_literal
+from pirx.tracing.environment.reads import environment
+from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow.calls import keywords
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, require_plain_key, run_natively
 from pirx.tracing.flow.indexing import is_precise, store_item, stored_item

@@ -22,7 +22,8 @@ from pirx.tracing.core.markers import Marker, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model, pure
 from pirx.tracing.core.trace import bind, call, current, new
-from pirx.tracing.environment.reads import IMMUTABLES, environment, is_literal
+from pirx.tracing.environment.reads import IMMUTABLES, environment
+from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow.attributes import get_attribute
 from pirx.tracing.flow.calls import keywords
 from pirx.tracing.flow.classes import defined_class

@@ -15,7 +15,8 @@ from pirx.tracing.core.locations import Caller, callers, here, own_frames
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, model
 from pirx.tracing.core.trace import call, current
-from pirx.tracing.environment.reads import environment, is_literal
+from pirx.tracing.environment.reads import environment
+from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow.folding import fold
 from pirx.tracing.flow.messages import Message, as_now, format_field, join_text
 from pirx.tracing.values.lifting import holds_traced

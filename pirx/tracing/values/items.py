@@ -324,6 +324,10 @@ def split_item(item: Any, depth: int = 0) -> Split | None:
     return group, tensors
 
 
+def parts_of(item_type: Group | Rows | Choice) -> Sequence[ItemType]:
+    return item_type.children if isinstance(item_type, Group) else [item_type.child] if item_type.child else []
+
+
 def without_choices(item_type: ItemType, tensors: Sequence[Tensor]) -> Split | None:
     """For stacked items that NumPy is to read, none of which may be a constant."""
     if not isinstance(item_type, Choice):

@@ -131,11 +131,11 @@ class ListState(ListContent):
         return cls(thinned(item_type), columns, Storage(INTACT))
 
     @classmethod
-    def of_vector(cls, vector: Tensor, example: Any) -> ListState:
-        """Its elements, each a number of the class of `example`."""
+    def of_vectors(cls, vectors: Sequence[Tensor], example: Any) -> ListState:
+        """Items like `example`, a number or a tuple of them, with a vector for each of its numbers."""
         split = split_item(example)
         assert split is not None
-        return cls(split[0], (_Vector(vector),), Storage(INTACT))
+        return cls(split[0], tuple(map(_Vector, vectors)), Storage(INTACT))
 
     @property
     def length(self) -> Size:

@@ -77,6 +77,7 @@ def about_to_change(container: Any) -> None:
     """Call this before any change to a list, dict, set or object."""
     trace = current()
     if container in trace.outer:
+        trace.outer.prefer_copy(container)
         raise refuse_outer_write(trace.outer.path(container) or type(container).__name__)
     trace.writes += 1
     for origin in trace.origins.get(id(container), ()):

@@ -1,0 +1,148 @@
+"""Lists, deques, dicts and sets that outlive a call of `jit`, and that it changes freely."""
+
+import heapq
+import types
+from collections import Counter, defaultdict, deque
+
+import numpy as np
+import pytest
+
+import pirx
+from pirx.errors import TraceError
+from tests.support.twins import difference
+
+
+def moving_mean(held, x):
+    held.append(x[0])
+    if len(held) > 3:
+        held.pop(0)
+    return np.mean(held)
+
+
+def bounded_mean(held, x):
+    held.append(float(x[0]))
+    return sum(held) / len(held)
+
+
+def mean_frame(held, x):
+    held.append(x * 2)
+    return np.mean(held, axis=0)
+
+
+def count_classes(held, x):
+    label = int(x.argmax())
+    held[label] = held.get(label, 0) + 1
+    return held[label]
+
+
+def count_signs(held, x):
+    for value in x:
+        held[int(value > 0), int(value > 1)] += 1
+    return len(held)
+
+
+def keep_largest(held, x):
+    heapq.heappush(held, (float(x[0]), len(held)))
+    return heapq.heappop(held) if len(held) > 3 else (0.0, 0)
+
+
+def ring(held, x):
+    held[int(x.argmax())] += 1
+    return max(held)
+
+
+def retire_oldest(held, x):
+    for track in held:
+        track.age += 1
+    held.append(types.SimpleNamespace(place=x.copy(), age=0))
+    if len(held) > 2:
+        del held[0]
+    return sum(track.place.sum() for track in held)
+
+
+def is_new(held, x):
+    label = int(x.argmax())
+    was_there = label in held
+    held.add(label)
+    return not was_there
+
+
+def log_by_name(held, x):
+    held["loss"].append(x.sum())
+    held.pop("stale", None)
+
+
+CASES = [
+    (moving_mean, list),
+    (bounded_mean, lambda: deque(maxlen=3)),
+    (mean_frame, lambda: deque(maxlen=3)),
+    (count_classes, dict),
+    (count_signs, Counter),
+    (keep_largest, list),
+    (ring, lambda: [0.0] * 4),
+    (retire_oldest, list),
+    (is_new, set),
+    (log_by_name, lambda: defaultdict(list, stale=[1])),
+]
+
+
+@pytest.mark.parametrize("route", ["argument", "attribute"])
+@pytest.mark.parametrize(("function", "make"), CASES, ids=[function.__name__ for function, _ in CASES])
+def test_a_container_ends_as_python_leaves_it(function, make, route):
+    def method(owner, x):
+        return function(owner.held, x)
+
+    backend = "native" if route == "attribute" and function in (moving_mean, count_signs) else "numpy"
+    jitted = pirx.jit(function if route == "argument" else method, backend=backend)
+    ours, theirs, rng = make(), make(), np.random.default_rng(0)
+    for x in rng.normal(size=(12, 4)):
+        got = jitted(ours if route == "argument" else types.SimpleNamespace(held=ours), x)
+        assert difference((got, ours), (function(theirs, x), theirs)) == ""
+    assert len(jitted.explain().variants) <= 5
+
+
+def test_items_and_the_container_keep_their_identity():
+    def rotate(held):
+        held.insert(0, held.pop())
+        return held
+
+    first, second = np.zeros(2), object()
+    held = [first, second]
+    assert pirx.jit(rotate, backend="numpy")(held) is held and held[0] is second and held[1] is first
+
+
+def test_the_end_of_a_long_history_is_read_without_a_copy():
+    history = [float(at) for at in range(100_000)]
+
+    @pirx.jit(backend="numpy")
+    def smooth(value):
+        history.append(value)
+        return sum(history[-3:]) + history[-2]
+
+    assert [smooth(1.0), smooth(2.0)] == [99_998 + 2 * 99_999 + 1, 99_999 + 4]
+    assert len(smooth.explain().variants) == 1
+
+
+def test_a_fault_leaves_the_container_alone():
+    held = [1.0, 2.0]
+    with pytest.raises(IndexError):
+        pirx.jit(lambda x: (held.pop(), x[len(held) + 5]), backend="numpy")(np.ones(3))
+    assert held == [1.0, 2.0]
+
+
+def test_a_container_that_is_also_seen_through_a_view_is_refused():
+    table = {1: 2.0, 3: 4.0}
+    keys = table.keys()
+    with pytest.raises(TraceError, match="reached in a way"):
+        pirx.jit(lambda key: (table.pop(key), len(keys)), backend="numpy")(1)
+
+
+@pytest.mark.parametrize(
+    ("held", "cause"), [([0] * 4, "several classes"), ([0.0] * 5000, "4,096")], ids=["ints and floats", "long"]
+)
+def test_what_a_copy_cannot_do_is_refused(held, cause):
+    def store(at, value):
+        held[at] = value
+
+    with pytest.raises(TraceError, match=cause):
+        pirx.jit(store, backend="numpy")(np.int64(1), 0.5)
