@@ -133,8 +133,8 @@ def test_a_fault_leaves_the_container_alone():
 def test_a_container_that_is_also_seen_through_a_view_is_refused():
     table = {1: 2.0, 3: 4.0}
     keys = table.keys()
-    with pytest.raises(TraceError, match="reached in a way"):
-        pirx.jit(lambda key: (table.pop(key), len(keys)), backend="numpy")(1)
+    with pytest.raises(TraceError, match="outlives it"):
+        pirx.jit(lambda key: (len(keys), table.pop(key), len(keys)), backend="numpy")(1)
 
 
 @pytest.mark.parametrize(
@@ -146,3 +146,8 @@ def test_what_a_copy_cannot_do_is_refused(held, cause):
 
     with pytest.raises(TraceError, match=cause):
         pirx.jit(store, backend="numpy")(np.int64(1), 0.5)
+
+
+def test_a_choice_of_array_may_be_another_argument():
+    with pytest.raises(TraceError, match="one object"):
+        pirx.jit(lambda x, y: (x if x[0] > 0 else -x) is y, backend="numpy")(*[np.ones(2)] * 2)

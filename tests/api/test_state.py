@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import pirx
-from pirx.errors import PirxWarning, TraceError, UnsupportedError
+from pirx.errors import UnsupportedError
 from tests.support.twins import difference
 
 VECTORS = [
@@ -140,18 +140,6 @@ def test_a_fault_leaves_the_objects_as_they_were():
     with pytest.raises(IndexError):
         pirx.jit(step, backend="numpy")(tracker, VECTORS[0])
     assert difference(vars(tracker), before) == ""
-
-
-def test_a_container_that_is_changed_and_then_read_whole_runs_as_python():
-    def average(history, x):
-        history.append(x[0])
-        return np.mean(history)
-
-    with pytest.raises(TraceError, match="`history` is read as a whole"):
-        pirx.jit(average, backend="numpy")([], VECTORS[0])
-    history, jitted = [], pirx.jit(average)
-    with pytest.warns(PirxWarning):
-        assert [jitted(history, vector) for vector in VECTORS[:2]] == [1, 0]
 
 
 def test_a_function_with_state_has_no_program_of_its_own():

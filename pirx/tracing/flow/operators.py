@@ -255,6 +255,14 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
         return _built_in(getattr(operator, name), target, operand)
 
 
+def _may_be_passed(array: Traced) -> bool:
+    """Whether it may be one of `jit`'s inputs, two of which may be one array."""
+    if not environment().is_guarded or array.storage is None or array.parent is not None:
+        return False
+    passed = {traced.storage for traced in environment().inputs.traced.values()}
+    return not passed.isdisjoint([array.storage, *array.storage.links()])
+
+
 def _is_identical(a: Any, b: Any) -> Any:
     if a is None or b is None:
         return control.negate(python_bool(without(b if a is None else a, None)[0]))
@@ -272,7 +280,8 @@ def _is_identical(a: Any, b: Any) -> Any:
     first, second = to_traced(a), to_traced(b)
     if first is second:
         return True
-    if first.storage and second.storage and second.storage not in first.storage.links():
+    is_unrelated = first.storage and second.storage and second.storage not in first.storage.links()
+    if is_unrelated and not (_may_be_passed(first) and _may_be_passed(second)):
         return False
     for flag, other in ((b, first), (a, second)):
         if isinstance(flag, bool) and (set(other.python_types) == {bool} or bool not in other.python_types):
