@@ -16,7 +16,7 @@ import numpy as np
 
 from pirx.errors import MissingDependencyError, OperandError
 from pirx.ops.generators import pure_form
-from pirx.ops.splines import PURE_FORMS
+from pirx.ops.object_forms import PURE_FORMS
 
 _TRANSFORMS = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 _NAMES = {
@@ -32,6 +32,10 @@ _NAMES = {
     "numpy.lib.scimath": "arccos arcsin arctanh log log10 log2 logn power sqrt",
     "numpy.linalg": """cholesky cond det eig eigh eigvals eigvalsh inv lstsq matrix_norm matrix_power matrix_rank norm
         pinv qr slogdet solve svd svdvals tensorinv tensorsolve vector_norm""",
+    **{
+        f"numpy.polynomial.{module}": " ".join(stem + name for name in ("der", "fit", "int", "roots", "val", "vander"))
+        for module, stem in (("chebyshev", "cheb"), ("hermite", "herm"), ("laguerre", "lag"), ("legendre", "leg"))
+    },
     "numpy.polynomial.polynomial": "polyadd polyder polydiv polyfit polyfromroots polyint polymul polyroots polyval",
     "scipy.fft": f"""{_TRANSFORMS} dct dctn dst dstn fftfreq fftshift fht fhtoffset hfft2 hfftn idct idctn idst idstn
         ifftshift ifht ihfft2 ihfftn next_fast_len prev_fast_len rfftfreq""",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,9 +24,12 @@ from pirx.tracing.environment.generators import commit
 from pirx.tracing.environment.reads import IMMUTABLES, environment
 from pirx.tracing.environment.sources import Script, Source, is_name
 from pirx.tracing.environment.state import Change, Drawn
+from pirx.tracing.values import tables
 from pirx.tracing.values.items import Choice, Group, ItemType, Leaf, shared_out
 from pirx.tracing.values.lifting import is_numeric, load, python_types, to_tensor, to_traced
 from pirx.tracing.values.list_state import state_of
+from pirx.tracing.values.prelude.queues import Deque
+from pirx.tracing.values.prelude.tables import Dict, Set
 from pirx.tracing.values.prelude.times import Times
 from pirx.tracing.values.storage import OVERLAP, Storage
 from pirx.tracing.values.time_values import as_times
@@ -205,6 +208,8 @@ class Results:
         if environment().is_guarded and isinstance(timed := as_times(result), Times):
             structure, code = self.add(timed.ticks)
             return structure, f"{code}.view({self._constant(timed.dtype)})"
+        if environment().is_guarded and isinstance(result, Dict | Set | Deque):
+            return self._container(result)
         if is_numeric(result):
             return LEAF, self._number(result)
         if result is None or isinstance(result, str):
@@ -227,6 +232,15 @@ class Results:
             like = remade(result, (), ())
             code = f"{self._constant(functools.partial(remade, like, level.keys))}([{listed}])"
         return dataclasses.replace(level, children=tuple(child for child, _ in parts)), code
+
+    def _container(self, stand_in: Any) -> tuple[Structure, str]:
+        """A dict, a set or a deque with traced content is built from the list of its rows."""
+        structure, rows = self.add(tables.rows_in(stand_in))
+        cls, options = stand_in.stands_for, [getattr(stand_in, name, None) for name in ("default_factory", "maxlen")]
+        factory, limit = (self.add(option)[1] for option in options)
+        rows = f"dict({rows})" if issubclass(cls, dict) else rows
+        given = f"{factory}, {rows}" if cls is defaultdict else f"{rows}, {limit}" if cls is deque else rows
+        return structure, f"{self._constant(cls)}({given})"
 
     def _number(self, result: Any) -> str:
         output = self._output(to_tensor(result))

@@ -151,3 +151,21 @@ def test_what_a_copy_cannot_do_is_refused(held, cause):
 def test_a_choice_of_array_may_be_another_argument():
     with pytest.raises(TraceError, match="one object"):
         pirx.jit(lambda x, y: (x if x[0] > 0 else -x) is y, backend="numpy")(*[np.ones(2)] * 2)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: Counter((x > 0).astype(int).tolist()),
+        lambda x: {at for at in range(len(x)) if x[at] > 0},
+        lambda x: {label: x[(x > 0) == label] for label in np.unique(x > 0)},
+        lambda x: deque((value for value in x if value > 0), maxlen=2),
+        lambda x: defaultdict(float, ((int(value), value) for value in x)),
+    ],
+)
+def test_a_container_with_traced_content_is_returned(function):
+    jitted = pirx.jit(function, backend="numpy")
+    for x in (np.random.default_rng(size).normal(size=size) for size in (7, 3, 0)):
+        got, want = jitted(x), function(x)
+        assert difference(got, want) == ""
+        assert all(getattr(got, name, 0) == getattr(want, name, 0) for name in ("maxlen", "default_factory"))

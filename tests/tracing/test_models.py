@@ -17,7 +17,7 @@ pirx.jit(len), pirx.grad(len), pirx.with_derivative(len, len), pirx.callback  # 
 
 _SOURCE = """
 import collections, dataclasses, functools, logging, operator, random, numpy as np, pirx
-from scipy import interpolate
+from scipy import interpolate, stats
 from types import SimpleNamespace
 
 @dataclasses.dataclass

@@ -39,8 +39,7 @@ class WorkingCopy(NamedTuple):
 
     def change(self) -> Change:
         """Call this once the function has returned."""
-        is_mapping = issubclass(getattr(self.copy, "stands_for", type(self.copy)), dict)
-        rows = call(list, call(call(getattr, self.copy, "items")) if is_mapping else tables.in_any_order(self.copy))
+        rows = tables.rows_in(self.copy)
         if is_growing(rows) and _is_mixed(state_of(rows).item_type):
             raise refusal(f"`{self.path}` would hold numbers of several classes", "Give them one, as `float(x)` does.")
         return Change(self.source, None, _refill, Variable(self.path, CellType(rows)))

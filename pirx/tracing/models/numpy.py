@@ -27,6 +27,7 @@ from pirx.tracing.flow.attributes import get_attribute
 from pirx.tracing.flow.calls import Arguments, Keywords
 from pirx.tracing.flow.folding import fold
 from pirx.tracing.models.builtins import ask_type, holds_only
+from pirx.tracing.models.libraries import prefer_snapshot
 from pirx.tracing.models.memory import strides_of, view_as
 from pirx.tracing.models.prelude.arrays import joined_lists, pieces, to_list, vectorized
 from pirx.tracing.models.prelude.numbers import bit_count, bit_length
@@ -108,15 +109,6 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         if composite.calls_library or (library_call := as_library_call(function)) is None:
             raise
         return run(dataclasses.replace(library_call, aliasing=composite.aliasing))
-
-
-def prefer_snapshot(args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-    """What a library computes from outer arrays alone is a constant, which unlike a call can be exported."""
-    items = [item for item in reachable(args, kwargs, into_objects=False) if is_traced(item)]
-    tensors = [to_traced(item).held() for item in items if is_numeric(item)]
-    unknown = [tensor for tensor in tensors if tensor.array is None]
-    if len(tensors) == len(items) and all(map(environment().inputs.keys_behind, unknown)):
-        environment().make_constant(unknown)
 
 
 def _quickest(function: Any, composite: Composite, args: Sequence[Any]) -> Composite:

@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pirx.ops.library import call_library
-from pirx.ops.splines import pieces_name
+from pirx.ops.object_forms import pieces_name
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model
 from pirx.tracing.core.trace import call
-from pirx.tracing.environment.reads import environment
-from pirx.tracing.models.numpy import prefer_snapshot
+from pirx.tracing.models.libraries import attributes_of, stays_real
 from pirx.tracing.models.prelude.splines import Interpolator, Piecewise, table_of
-from pirx.tracing.values.arrays import evaluate, wrap
+from pirx.tracing.values.arrays import call_allowed
 from pirx.tracing.values.lifting import holds_traced
 
 _ORDERS = {"slinear": 1, "quadratic": 2, "cubic": 3}
@@ -35,19 +33,8 @@ def _class(name: str) -> Any:
     return getattr(sys.modules["scipy.interpolate"], name)
 
 
-def _pieces(maker: str, *args: Any, **kwargs: Any) -> Any:
-    return wrap(evaluate(lambda *given, **named: call_library(pieces_name(maker), given, named), args, kwargs))
-
-
-def _stays_scipys(*given: Any) -> bool:
-    """Whether the real code can run now. Its objects have all their methods."""
-    if not environment().is_guarded:
-        prefer_snapshot(given, {})
-    return not holds_traced(given) and not (environment().is_guarded and environment().is_live(given[0]))
-
-
 def _make_piecewise(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    if _stays_scipys(args, kwargs):
+    if stays_real(args, kwargs):
         return DECLINED
     given = inspect.signature(_class(name)).bind(*args, **kwargs).arguments
     if holds_traced(given.get("axis"), given.get("extrapolate")) or given.get("axis", 0) != 0:
@@ -55,18 +42,13 @@ def _make_piecewise(name: str, /, *args: Any, **kwargs: Any) -> Any:
     is_periodic = isinstance(ends := given.get("bc_type"), str) and ends == "periodic"
     usual = "periodic" if is_periodic else name != "Akima1DInterpolator"
     extrapolate = usual if given.get("extrapolate") is None else given["extrapolate"]
-    return call(Piecewise, _class(name), *_pieces(name, *args, **kwargs), extrapolate)
-
-
-def _attributes(owner: Any, names: str) -> list[Any]:
-    is_live = environment().is_live(owner)
-    return [environment().attribute(owner, name) if is_live else getattr(owner, name) for name in names.split()]
+    return call(Piecewise, _class(name), *call_allowed(pieces_name(name), *args, **kwargs), extrapolate)
 
 
 def _call_piecewise(spline: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _stays_scipys(spline, args, kwargs) or _attributes(spline, "axis") != [0]:
+    if stays_real(spline, args, kwargs) or attributes_of(spline, "axis") != [0]:
         return DECLINED
-    return call(call(Piecewise, type(spline), *_attributes(spline, "c x extrapolate")), *args, **kwargs)
+    return call(call(Piecewise, type(spline), *attributes_of(spline, "c x extrapolate")), *args, **kwargs)
 
 
 for _name, _arguments in _PIECEWISE.items():
@@ -85,18 +67,18 @@ def _make_interpolator(
     fill_value: Any = np.nan,
     assume_sorted: Any = False,
 ) -> Any:
-    if _stays_scipys(x, y, fill_value) or not (isinstance(kind, str) and kind in ("linear", *_ORDERS)):
+    if stays_real(x, y, fill_value) or not (isinstance(kind, str) and kind in ("linear", *_ORDERS)):
         return DECLINED
     x, y = call(table_of, x, y, assume_sorted)
-    pieces = () if kind == "linear" else _pieces("make_interp_spline", x, y, _ORDERS[kind])
+    pieces = () if kind == "linear" else call_allowed(pieces_name("make_interp_spline"), x, y, _ORDERS[kind])
     spline = call(Piecewise, _class("BSpline"), *pieces, True) if pieces else None
     return call(Interpolator, _class("interp1d"), x, y, spline, bounds_error, fill_value)
 
 
 @model(Family("call", "scipy.interpolate._interpolate.interp1d"), "splines['interp1d'](a)")
 def _call_interpolator(interpolator: Any, x: Any) -> Any:
-    kind, knots, values, bounds_error, fill_value = _attributes(interpolator, "_kind x y bounds_error fill_value")
+    kind, knots, values, bounds_error, fill_value = attributes_of(interpolator, "_kind x y bounds_error fill_value")
     is_usual = kind == "linear" and values.ndim == 1 and {knots.dtype.name, values.dtype.name} <= {"float64", "int64"}
-    if _stays_scipys(interpolator, x) or not is_usual:
+    if stays_real(interpolator, x) or not is_usual:
         return DECLINED
     return call(call(Interpolator, type(interpolator), knots, values, None, bounds_error, fill_value), x)

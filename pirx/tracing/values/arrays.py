@@ -14,7 +14,7 @@ from pirx.errors import ArgumentTypeError, PirxError, UnsupportedError
 from pirx.ir import Value, dims
 from pirx.ir.types import I64
 from pirx.ops import basic
-from pirx.ops.dispatch import FUNCTIONS, Composite, find, find_ufunc
+from pirx.ops.dispatch import FUNCTIONS, LIBRARY_CALL, Composite, find, find_ufunc
 from pirx.ops.tensor import RankZeroArray, Tensor, as_tensor
 from pirx.tracing.core.containers import reachable
 from pirx.tracing.core.refusals import refusal
@@ -108,6 +108,11 @@ def wrap(result: Any, keeps_rank_0: bool = False) -> Any:
         items = (wrap(item, keeps_rank_0) for item in result)
         return list(items) if isinstance(result, list) else tuple.__new__(type(result), items)
     return {key: wrap(item) for key, item in result.items()} if isinstance(result, dict) else result
+
+
+def call_allowed(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """A call at run time of what the allow-list has under `name`."""
+    return wrap(evaluate(functools.partial(FUNCTIONS[LIBRARY_CALL].function, name), args, kwargs))
 
 
 def call_composite(

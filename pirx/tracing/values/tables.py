@@ -52,6 +52,13 @@ def listed(items: Any) -> Any:
     return call(list, items) if isinstance(items, StandIn) else items
 
 
+def rows_in(container: Any) -> list[Any]:
+    """A new list of its items, which for a mapping are pairs."""
+    is_mapping = issubclass(getattr(container, "stands_for", type(container)), dict)
+    rows: list[Any] = call(list, call(call(getattr, container, "items")) if is_mapping else in_any_order(container))
+    return rows
+
+
 def array_like(items: Any) -> Any:
     """`listed`, for NumPy, which reads a sequence and takes anything else for one object."""
     if isinstance(items, StandIn) and items.stands_for is not deque:
