@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pirx.api.tracing import trace
+from pirx.api.tracing import plain_form, static_names, trace
 from pirx.inspector.record import RunRecord
 from pirx.inspector.recorder import flat_inputs, record_run
 from pirx.inspector.sources import Sources
@@ -16,6 +16,7 @@ from pirx.ir.structure import flatten
 from pirx.runtime import as_primitives
 from pirx.runtime.binding import Binder
 from pirx.tracing import Spec
+from pirx.tracing.capture import Fixed, argument_names
 
 
 def debug(
@@ -33,7 +34,11 @@ def debug(
     loops together. The arguments are never written to.
     """
     if callable(program) and not isinstance(program, Program):
-        program = trace(program, *map(_any_size, arrays), **{k: _any_size(v) for k, v in arrays_by_name.items()})
+        static, names = static_names(program), argument_names(plain_form(program), arrays, arrays_by_name)
+        given = dict(zip(names, [*arrays, *arrays_by_name.values()], strict=True))
+        specs = [Fixed(item) if name in static else _any_size(item) for name, item in given.items()]
+        program = trace(program, *specs[: len(arrays)], **dict(zip(arrays_by_name, specs[len(arrays) :], strict=True)))
+        arrays, arrays_by_name = tuple(item for name, item in given.items() if name not in static), {}
     primitives = as_primitives(program)
     inputs = flat_inputs(primitives, Binder(primitives).flatten(arrays, arrays_by_name))
     return record_run(primitives, inputs, [watch] if isinstance(watch, str) else watch, max_steps, Sources(primitives))

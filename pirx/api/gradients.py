@@ -12,19 +12,21 @@ from typing import Any, overload
 import numpy as np
 
 from pirx import passes
-from pirx.api import nesting  # noqa: F401  (it registers how traced code calls what these functions give)
+from pirx.api.nesting import Region, tensors_of
 from pirx.api.staging import Arguments, Leaf, Step, Transformed, stage
 from pirx.errors import ArgumentError, ArgumentTypeError
 from pirx.ir import Program, Structure, TensorType, dims
 from pirx.ir.program import result_structure
 from pirx.ir.structure import flatten, split
-from pirx.ops.basic import require
+from pirx.ops.basic import cast, ensure_shape, require
 from pirx.ops.composites.arguments import axis_of
-from pirx.ops.tensor import from_dim
+from pirx.ops.tensor import Tensor, from_dim
 from pirx.passes import jacobians
 from pirx.passes.gradient import differentiate
 from pirx.runtime import as_primitives
-from pirx.tracing.core.registry import DECLINED, model
+from pirx.tracing.core.markers import Marker
+from pirx.tracing.core.registry import DECLINED, Family, model
+from pirx.tracing.core.trace import new
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -109,6 +111,50 @@ def _register_model(transform: Callable[..., Any], sample: str) -> None:
 for _transform in (grad, value_and_grad, jacobian, hessian):
     _register_model(_transform, "f(lambda v: (v**3).sum())(x)")
 _register_model(vmap, "f(lambda row: row.sum() * a)(m)")
+
+
+def _directions(given: Any, structure: Structure, like: Sequence[Tensor], name: str) -> list[Tensor]:
+    """In traced code, the tangents or the cotangents of the floats among `like`."""
+    own, tensors = tensors_of(given, f"each of the {name}")
+    directions = []
+    for tensor, wanted in zip(structure.leaves(own.build(iter(tensors)), name), like, strict=True):
+        if wanted.dtype.kind == "f":
+            if tensor.ndim != wanted.ndim or not (tensor.weak or tensor.dtype == wanted.dtype):
+                raise ArgumentTypeError(f"one of the {name} should be {wanted.type}, not {tensor.type}")
+            directions.append(ensure_shape(cast(tensor, wanted.dtype), wanted.shape))
+    return directions
+
+
+@model(jvp, "f(lambda v, c: np.sin(v) * c, (x, a), (x * 2, 1.0))")
+def _traced_jvp(fn: Function, primals: Any, tangents: Any) -> Any:
+    region = Region.of(fn, primals)
+    targets = _Targets.of(region.arguments, range(len(region.arguments.positional)))
+    directions = _directions(tuple(tangents), targets.structure, region.inputs[: len(targets.positions)], "tangents")
+    return region.inlined(_Linear(targets, True)(region.program), *directions)
+
+
+class _PullBack(Marker):
+    """The second result of `vjp`, in traced code."""
+
+    def __init__(self, run: Function) -> None:
+        self.run = run
+
+
+@model(Family("call", _PullBack), "pirx.vjp(np.sin, x)[1](x)")
+def _pull_back(pull_back: _PullBack, cotangents: Any) -> Any:
+    return pull_back.run(cotangents)
+
+
+@model(vjp, "f(lambda v, c: {'y': v * c}, x, a)[0]")
+def _traced_vjp(fn: Function, *primals: Any) -> Any:
+    region = Region.of(fn, primals)
+    step, value = _Linear(_Targets.of(region.arguments, range(len(primals))), False), region.inlined(region.program)
+    structure, results = tensors_of(value, "the result")
+
+    def run(cotangents: Any) -> Any:
+        return region.inlined(step(region.program), *_directions(cotangents, structure, results, "cotangents"))
+
+    return value, new(_PullBack(run))
 
 
 # Derivatives

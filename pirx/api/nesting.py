@@ -33,7 +33,7 @@ from pirx.tracing.values.lifting import NUMBERS, present, to_tensor, to_traced
 from pirx.tracing.values.traced import Traced
 
 
-def _tensors_of(nested: Any, what: str) -> tuple[Structure, list[Tensor]]:
+def tensors_of(nested: Any, what: str) -> tuple[Structure, list[Tensor]]:
     current().outer.expose(nested)
     structure, leaves = flatten(nested, lambda item: present(item) is not item)
     for leaf in leaves:
@@ -106,7 +106,7 @@ def _trace_region(function: Callable[..., Any], arguments: Arguments, models: Ma
         given = list(map(as_traced, tensors))
         args, kwargs = built(arguments.structure, given)
         args = [models[at][0] if at in models else item for at, item in enumerate(args)]
-        structure, results = _tensors_of(call(function, *args, **kwargs), "the result")
+        structure, results = tensors_of(call(function, *args, **kwargs), "the result")
         is_written = any(array.held() is not tensor for array, tensor in weights)
         if is_written or any(item.held().content is not t.content for item, t in zip(given, tensors, strict=True)):
             raise refusal("a function that writes to its argument cannot be transformed", "Write to a copy.")
@@ -137,11 +137,16 @@ def _trace_region(function: Callable[..., Any], arguments: Arguments, models: Ma
     return _Traced(program, hidden, changes)
 
 
+def _require_no_changes(changes: Join) -> None:
+    for slot in changes.slots.values():
+        raise refusal(f"a function that changes `{slot.name}` has only `grad` and `value_and_grad`", "Return it.")
+
+
 @model(Family("call", Transformed), "pirx.vmap(pirx.grad(lambda v: np.sin(v * a)))(x)")
 def _call_transformed(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     models = {at: (item, own) for at, item in enumerate(args) if (own := _weights_of(item)) is not None}
     given = tuple(models[at][1] if at in models else item for at, item in enumerate(args))
-    structure, tensors = _tensors_of((given, kwargs), "an argument")
+    structure, tensors = tensors_of((given, kwargs), "an argument")
     arguments, steps = Arguments.of_tensors(structure, tensors), list[Step]()
     while isinstance(function, Transformed):
         call(getattr, function, "key")  # so that `jit` guards it
@@ -149,9 +154,29 @@ def _call_transformed(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         function, steps = call(getattr, function, "function"), [step, *steps]
     program, hidden, changes = _trace_region(function, arguments, models)
     for step in steps:
-        for slot in () if getattr(step, "keeps_updates", False) else changes.slots.values():
-            raise refusal(f"a function that changes `{slot.name}` has only `grad` and `value_and_grad`", "Return it.")
+        if not getattr(step, "keeps_updates", False):
+            _require_no_changes(changes)
         program = step(program)
     outputs, count = inline(program, [*tensors, *map(wrap, hidden)]), result_structure(program).leaf_count
     changes.assign([output.value for output in outputs[count:]])
     return built(result_structure(program), list(map(as_traced, outputs[:count])))
+
+
+class Region(NamedTuple):
+    """A function that has been traced on these arguments, for transforms that take further ones."""
+
+    arguments: Arguments
+    program: Program
+    inputs: list[Any]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], args: Sequence[Any]) -> Region:
+        structure, tensors = tensors_of((tuple(call(list, args)), {}), "an argument")
+        arguments = Arguments.of_tensors(structure, tensors)
+        program, hidden, changes = _trace_region(function, arguments, {})
+        _require_no_changes(changes)
+        return cls(arguments, program, [*tensors, *map(wrap, hidden)])
+
+    def inlined(self, program: Program, *added: Tensor) -> Any:
+        """The result of `self.program`, or of what a step has made of it."""
+        return built(result_structure(program), list(map(as_traced, inline(program, [*self.inputs, *added]))))

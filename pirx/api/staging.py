@@ -59,7 +59,7 @@ class Arguments:
     def with_values(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Arguments, list[Any]]:
         """For a call from plain Python."""
         if active_trace() is not None:
-            raise TraceError("`jvp` and `vjp` cannot be called from traced code: use `pirx.grad` or `pirx.jacobian`")
+            raise TraceError("`jvp` and `vjp` cannot be called from traced code whose source pirx does not have")
         structure, values = flatten((tuple(args), dict(kwargs)))
         for value in values:
             if not isinstance(value, np.ndarray | np.generic | int | float | complex):

@@ -41,6 +41,12 @@ def plain_form(function: Any) -> Any:
     return function.__wrapped__ if isinstance(function, _JittedMethod) else function
 
 
+def static_names(function: Any) -> Collection[str]:
+    """What `jit` was given as `static`, if `function` is jitted."""
+    jitted = function.func if isinstance(function, _JittedMethod) else function
+    return jitted._static if isinstance(jitted, Jitted) else ()
+
+
 def trace(fn: Callable[..., Any], /, *specs: Any, **named_specs: Any) -> Any:
     """The program that `fn` computes for every input that `specs` allow.
 

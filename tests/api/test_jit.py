@@ -146,3 +146,12 @@ def test_tracing_again_and_again_warns():
 def test_what_is_no_function_is_named(use):
     with pytest.raises(pirx.PirxError, match=r"function.*not a int"):
         use()
+
+
+def test_debug_keeps_a_static_argument_fixed():
+    @pirx.jit(static="axis")
+    def total(axis, x, scale):
+        return x.sum(axis) * scale
+
+    x = np.arange(6.0).reshape(2, 3)
+    assert pirx.debug(total, 1, scale=2.0, x=x).outputs[0].tolist() == [6, 24]

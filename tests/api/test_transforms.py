@@ -235,3 +235,27 @@ def test_a_function_may_bring_its_own_derivative():
     ]:
         with pytest.raises(pirx.PirxError, match=message):
             misuse(P)
+
+
+def test_jvp_and_vjp_compose_with_the_rest():
+    def along(p, way):
+        return pirx.jvp(orbit, (p,), (way,))[1]
+
+    def back(p, weights):
+        value, pull_back = pirx.vjp(orbit, p)
+        p *= 2  # which the pull-back does not see
+        return value, [pull_back(row)[0] for row in weights]
+
+    def curvature(p, way):
+        return pirx.jvp(pirx.grad(lambda q: orbit(q).sum()), [p], [way])[1]
+
+    jacobian, ways = pirx.jacobian(orbit)(P), np.eye(len(P))
+    assert_close(pirx.vmap(along, (None, 0))(P, ways), jacobian.T)
+    value, rows = pirx.jit(back, backend="native")(P.copy(), ways)
+    assert_close(value, orbit(P))
+    assert_close(np.array(rows), jacobian)
+    hessian = pirx.hessian(lambda q: orbit(q).sum())(P)
+    assert_close(pirx.jit(curvature, backend="numpy")(P, ways[0]), hessian[0])
+    assert_close(pirx.grad(lambda p: along(p, ways[1]).sum())(P), hessian[1])
+    with pytest.raises(TypeError, match="tangents"):
+        pirx.jit(along, backend="numpy")(P, ways)
