@@ -154,4 +154,4 @@ def test_debug_keeps_a_static_argument_fixed():
         return x.sum(axis) * scale
 
     x = np.arange(6.0).reshape(2, 3)
-    assert pirx.debug(total, 1, scale=2.0, x=x).outputs[0].tolist() == [6, 24]
+    assert pirx.debug(total, 1, scale=2.0, x=x).result.tolist() == [6, 24]
