@@ -13,7 +13,7 @@ from pirx.passes.rewriting import rewrite
 def reduce_before_padding(op: Operation, b: Builder) -> Value | None:
     """An extreme with an `initial` value is traced as that of a padded array, which is never empty."""
     pad = op.operands[0].produced_by("pad")
-    if pad is None or pad.attrs["axes"] != op.attrs["axes"] or rule_of(pad).guards:
+    if pad is None or pad.attrs["axes"] != op.attrs["axes"] or rule_of(pad).guards or rule_of(op).guards:
         return None
     if [amount.known for amount in pad.operands[2:4]] != [0, 1]:
         return None
