@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import re
-import statistics
 import time
 import warnings
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 import pirx
-from benchmarks.timing import Row, duration, load_module, table
+from benchmarks.timing import Row, duration, load_module, mean_row, table
 from pirx.ir import dims, parse_type
 from pirx.ir.structure import flatten
 from tests.support.numpy_cases import CASES, INPUTS, names_in
@@ -52,12 +51,18 @@ class Timing(NamedTuple):
     ours: float
     theirs: float
     is_view: bool
-    """Whether NumPy gives only views of the arguments, or numbers, in a time that does not grow with their size."""
+    """Whether NumPy gives a view of an argument, where `jit` gives a copy."""
     memory: tuple[int, int] | None
+    peer = "NumPy"
 
     @property
     def ratio(self):
         return self.theirs / self.ours
+
+    @property
+    def excess(self):
+        """The bytes past twice NumPy's peak."""
+        return self.memory[0] - 2 * self.memory[1]
 
 
 @functools.lru_cache(maxsize=64)
@@ -94,8 +99,9 @@ def _lengths(function, names):
             if count >= elements or length >= elements or _seconds(function, arguments) > _LONGEST_CALL:
                 break
             length *= 2
-        if length != previous:
-            yield size, (previous := length)
+        if count != previous:
+            yield size, length
+        previous = count
 
 
 def _peak_memory(function, arguments):
@@ -122,7 +128,7 @@ def _timings(expression, plain):
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), expression
         calls = max(1, int(_TURN / max(_seconds(each, arguments) for each in (fast, plain))))
         rounds = [[_seconds(each, arguments, calls) for each in (fast, plain)] for _ in range(_ROUNDS)]
-        is_view = all(any(np.may_share_memory(leaf, given) for given in arguments) for leaf in expected)
+        is_view = any(np.may_share_memory(leaf, given) for given in arguments for leaf in expected)
         yield Timing(expression, size, length, *map(min, zip(*rounds, strict=True)), is_view, memory)
 
 
@@ -141,23 +147,24 @@ def measure(folder):
     found, rows, slowest = list(timings(folder)), [], []
     for size in SIZES:
         group = sorted((each for each in found if each.size == size and not each.is_view), key=lambda each: each.ratio)
-        means = (statistics.geometric_mean(getattr(each, side) for each in group) for side in ("ours", "theirs"))
-        note = f"{sum(each.ratio < 0.8 for each in group)} below 0.8"
-        rows.append(Row(f"{len(group)} NumPy samples, {size}, geometric mean", "NumPy", *means, note=note))
+        slow = [each for each in group if each.ratio < 0.8]
+        note = f"{len(slow)} below 0.8, of which NumPy does {sum(each.theirs < 1e-6 for each in slow)} in under 1 µs"
+        rows.append(mean_row(f"{len(group)} NumPy samples, {size}, geometric mean", group, note=note))
         rows.append(Row(f"The worst of them: `{group[0].expression}`", "NumPy", group[0].ours, group[0].theirs, 0.8))
-        slowest += [each for each in group[:_SHOWN] if each.ratio < 0.8]
+        slowest += [each for each in slow if each.theirs >= 1e-6][:_SHOWN]
     views = [each for each in found if each.is_view]
-    means = (statistics.geometric_mean(getattr(each, side) for each in views) for side in ("ours", "theirs"))
-    rows.append(Row("Samples that only make a view, geometric mean", "NumPy", *means, 0.8))
-    greedy = [each for each in found if each.memory and each.memory[0] > 2 * each.memory[1] + _MEMORY_NOISE]
-    greedy.sort(key=lambda each: 2 * each.memory[1] - each.memory[0])
+    rows.append(
+        mean_row(f"{len({each.expression for each in views})} samples that give a view, at all sizes", views, 0.8)
+    )
+    greedy = [each for each in found if each.memory and not each.is_view and each.excess > _MEMORY_NOISE]
+    greedy.sort(key=lambda each: -each.excess)
     times = (
         [f"`{each.expression}`", each.length, duration(each.ours), duration(each.theirs), f"{each.ratio:.2f}"]
         for each in slowest
     )
     peaks = ([f"`{each.expression}`", *(f"{peak / 1e6:.1f} MB" for peak in each.memory)] for each in greedy[:_SHOWN])
     tables = [
-        table(["Sample", "Length of an axis", "pirx", "NumPy", "Ratio"], times),
+        table(["The worst that take NumPy 1 µs or more", "Length of an axis", "pirx", "NumPy", "Ratio"], times),
         table([f"The worst of {len(greedy)} past twice NumPy's peak memory", "pirx", "NumPy"], peaks),
     ]
     return rows, "\n\n".join(tables)

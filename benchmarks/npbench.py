@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import pirx
-from benchmarks.timing import Row, duration, load_module, table
+from benchmarks.timing import Row, duration, load_module, mean_row, table
 from pirx.native.build.sources import source_files
 from pirx.runtime.native import host_compiler
 
@@ -123,13 +123,9 @@ def _kernels(folder):
     return (Kernel(folder, name) for name in names)
 
 
-def _summary(work, peer, pairs, goal=None, average=statistics.geometric_mean):
-    return Row(work, peer, *map(average, zip(*pairs, strict=True)), goal)
-
-
 def one_thread(folder, scratch):
     """The summary rows, and a table of every kernel."""
-    lines, against_best, against_numpy, first_calls = [], [], {}, []
+    lines, against_best, against_numpy, first_calls = [], [], [], []
     with mock.patch.dict(os.environ, PIRX_CACHE_DIR=str(scratch / "npbench")):
         host_compiler()[0].library([name for name, path in source_files().items() if path.match("kernels/*.c")])
         kernels = _kernels(folder)
@@ -137,19 +133,18 @@ def one_thread(folder, scratch):
             for kernel in kernels:
                 (function, first), port = compiled(kernel, 1), numba_port(kernel, "n")
                 ours, *peers = kernel.race(function, kernel.plain, *(port or ())[:1])
-                against_best.append((ours, min(peers)))
-                against_numpy[kernel.name] = ours, peers[0]
-                first_calls += [(first, port[1])] if port else []
+                against_best.append(Row(kernel.name, "the faster of NumPy and numba", ours, min(peers)))
+                against_numpy.append(Row(f"NPBench, the worst: {kernel.name}", "NumPy", ours, peers[0], 0.8))
+                first_calls += [Row(kernel.name, "numba", first, port[1])] if port else []
                 numba = [duration(peers[1]), duration(port[1])] if port else ["fails", ""]
                 ratio = f"**{min(peers) / ours:.2f}**"
                 lines.append(
                     [kernel.name, *map(duration, (ours, peers[0])), numba[0], ratio, duration(first), numba[1]]
                 )
-    worst = min(against_numpy, key=lambda name: against_numpy[name][1] / against_numpy[name][0])
     rows = [
-        _summary(f"NPBench, geometric mean of {len(lines)}", "the faster of NumPy and numba", against_best, 2.0),
-        Row(f"NPBench, the worst: {worst}", "NumPy", *against_numpy[worst], 0.8),
-        _summary("NPBench, median first call", "numba", first_calls, 1.0, statistics.median),
+        mean_row(f"NPBench, geometric mean of {len(lines)}", against_best, 2.0),
+        min(against_numpy, key=lambda row: row.ratio),
+        mean_row("NPBench, median first call", first_calls, 1.0, average=statistics.median),
     ]
     return rows, table(["Kernel", "pirx", "NumPy", "numba", "Ratio", "First call", "numba's"], lines)
 
@@ -158,14 +153,14 @@ def two_threads(folder):
     """The same against NumPy with two BLAS threads and the faster of numba's parallel ports, where there is one."""
     import numba
 
-    lines, pairs, kernels = [], [], _kernels(folder)
+    lines, rows, kernels = [], [], _kernels(folder)
     numba.set_num_threads(2)
     with threadpool_limits(2):
         for kernel in kernels:
             ports = [port[0] for suffix in ("np", "npr") if (port := numba_port(kernel, suffix))]
             ours, plain, *others = kernel.race(compiled(kernel, 2)[0], kernel.plain, *ports, pause=0.03)
-            pairs.append((ours, min([plain, *others])))
+            rows.append(Row(kernel.name, "the faster of NumPy and parallel numba", ours, min([plain, *others])))
             parallel = duration(min(others)) if others else "none"
-            lines.append([kernel.name, duration(ours), duration(plain), parallel, f"**{pairs[-1][1] / ours:.2f}**"])
-    row = _summary("NPBench on two threads, geometric mean", "the faster of NumPy and parallel numba", pairs)
+            lines.append([kernel.name, duration(ours), duration(plain), parallel, f"**{rows[-1].ratio:.2f}**"])
+    row = mean_row("NPBench on two threads, geometric mean", rows)
     return [row], table(["Kernel, on two threads", "pirx", "NumPy", "Parallel numba", "Ratio"], lines)

@@ -25,9 +25,9 @@ _NAMES = {
         corrcoef correlate cov cumprod cumulative_prod delete digitize einsum geomspace gradient histogram histogram2d
         histogram_bin_edges histogramdd i0 insert interp intersect1d isclose isin kaiser lexsort linspace logspace max
         median min nan_to_num nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile
-        nanstd nansum nanvar pad partition percentile poly polyadd polyder polydiv polyfit polyint polymul polysub prod
-        quantile real_if_close roots round searchsorted setdiff1d setxor1d sinc sort sort_complex std union1d unique
-        unwrap vander var""",
+        nanstd nansum nanvar packbits pad partition percentile poly polyadd polyder polydiv polyfit polyint polymul
+        polysub prod quantile real_if_close repeat roots round searchsorted setdiff1d setxor1d sinc sort sort_complex
+        std union1d unique unwrap vander var""",
     "numpy.fft": _TRANSFORMS,
     "numpy.lib.scimath": "arccos arcsin arctanh log log10 log2 logn power sqrt",
     "numpy.linalg": """cholesky cond det eig eigh eigvals eigvalsh inv lstsq matrix_norm matrix_power matrix_rank norm

@@ -229,6 +229,7 @@ SHORTCUTS = {
     "unique isin": lambda a: (np.unique(a.round(), True, True), np.isin(a.astype(int), a.astype(int)[0])),
     "histogram": lambda a: (np.histogram(a, len(a)), np.histogram(a, [-1, 0, 0.5, 9])),
     "setdiff1d vander": lambda a: (np.setdiff1d(a.round(), a[0].round()), np.vander(a.ravel(), 3)),
+    "repeat packbits": lambda a: (np.repeat(a, a[0] > 0, 1), np.packbits(a > 0, 0)),
     "insert": lambda a: (np.insert(a, [0, -1], 7, 1), np.insert(a, 1, a[0], 0)),
     "erfc ndtr": lambda a: (special.erfc(a), special.ndtr(a[0, 0])),
     "cov corrcoef": lambda a: (np.cov(a, ddof=0), np.corrcoef(a[0], a[1])),

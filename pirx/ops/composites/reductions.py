@@ -49,8 +49,8 @@ _PRIMITIVES: dict[np.ufunc, tuple[str, str, str]] = {
 }
 
 
-_IN_ANY_ORDER = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logical_xor, np.fmax, np.fmin)
-_IN_TURN = (*_IN_ANY_ORDER, np.logaddexp, np.subtract)
+_IN_ANY_ORDER = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.logical_xor)
+_IN_TURN = (*_IN_ANY_ORDER, np.logaddexp, np.fmax, np.fmin, np.subtract)
 
 
 def _total_dtype(ufunc: np.ufunc, own: DType, dtype: Any) -> DType:
@@ -129,6 +129,9 @@ def _last_in_turn(ufunc: np.ufunc, a: Any, axis: Any, *, keepdims: bool = False)
     x, position = along(with_rank(a, "subtract.reduce", 0, 1) if ufunc is np.subtract and axis is None else a, axis)
     if ufunc.identity is None:
         basic.require(x.shape[position] > 0, f"zero-size array to reduction operation {ufunc.__name__}")
+    if ufunc in (np.fmax, np.fmin) and x.dtype.kind != "c":
+        total: Tensor = (xp.nanmax if ufunc is np.fmax else xp.nanmin)(x, position)
+        return basic.expand_dims(total, reduced_axes(as_array(a), axis)) if keepdims else total
     totals = (_in_halves if ufunc in _IN_ANY_ORDER else _in_turn)(ufunc, x, position)
     start = 0 if ufunc.identity is None else ufunc.reduce(np.zeros(0, totals.dtype))
     total = pick(basic.pad(totals, {position: (1, 0)}, start), -1, position)

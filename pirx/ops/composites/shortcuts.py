@@ -66,5 +66,7 @@ def register_shortcuts() -> None:
         PORTABLE[name] = Portable(FUNCTIONS[name].function, _few_elements(8))
     _register("cov corrcoef bincount nanmax nanmin", _few_elements(1 << 14))
     _register("convolve correlate", lambda a, v, mode="": as_array(a).size * as_array(v).size <= 1024)
+    _register("packbits", _few_elements(1 << 13))
+    _register("repeat", lambda a, repeats, axis=None: not as_array(repeats).ndim or as_array(a).size <= 16)
     _register("isin", _isin)
     _register("delete", _delete)

@@ -121,7 +121,7 @@ PX_SIGNED(i32, u32)
 PX_SIGNED(i64, u64)
 
 /* For dividing many numbers by one: 2 ** (63 + bits) / b, rounded up, where `bits` hold `b - 1`. 0 if it is of no use. */
-#ifdef __SIZEOF_INT128__
+#if defined(__SIZEOF_INT128__) && !defined(__wasm__)
 PX_OUTLINE u64 px_reciprocal(i64 b) {
     return b < 2 ? 0 : (u64)((((unsigned __int128)1 << (127 - __builtin_clzll((u64)b - 1))) - 1) / (u64)b) + 1;
 }
