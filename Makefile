@@ -45,7 +45,7 @@ bench: $(VENV)/.peers
 
 # Ten minutes for each parser. model.bin needs clang with libFuzzer (Debian's clang and libclang-rt-dev).
 fuzz: $(VENV)/.test
-	$(INSTALL) -e ".[fuzz]"
+	$(INSTALL) -e ".[fuzz,onnx]"
 	$(RUN) tests.fuzz $(ARGS)
 
 # The tables in docs/ that come from the code, and additions to the snapshot of the public API.

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from contextlib import suppress
 
 NUMBERS = [0, 1, -1, 2, 3, 31, 33, 255, 10**6, 10**9, 2**31, 2**40, 2**53 + 1, 2**63 - 1, -(2**63), 2**64, 0.5, 1e308]
 STRAYS = [None, True, False, "", "*", "\0", "é\x1b", [], {}, [[]], [None], {"$int": "1" * 30}, {"$float": "nan"}]
@@ -99,8 +100,7 @@ def mutate_message(message, rng):
     new = rng.choice(extremes if extremes and rng.random() < 0.5 else alike)
     if field.message_type or rng.random() < 0.2:
         value.__delitem__(rng.randrange(len(value))) if is_list else holder.ClearField(field.name)
-    elif is_list:
-        value[rng.randrange(len(value))] = new
-    else:
-        setattr(holder, field.name, new)
+        return message
+    with suppress(ValueError):  # protobuf parses text that is no UTF-8, but does not take it, nor an unknown enum
+        value.__setitem__(rng.randrange(len(value)), new) if is_list else setattr(holder, field.name, new)
     return message

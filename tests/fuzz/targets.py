@@ -166,6 +166,33 @@ class Pdmodel:
         lower_some(program, data)
 
 
+class Onnx:
+    """An ONNX model, from those that pirx writes."""
+
+    def __init__(self, folder):
+        self.path, self.seeds = folder / "model.onnx", []
+        programs = [case.program for case in {case.primitive: case for case in sample_cases()}.values()]
+        for program in [*programs, *map(random_program, range(6)), pirx.load_program(CORPUS / "matmul_add")]:
+            with suppress(UnsupportedError):
+                pirx.export(program, file_name=self.path)
+                self.seeds += [data for data in [self.path.read_bytes()] if len(data) < MAX_INPUT_BYTES // 4]
+
+    def mutate(self, data, rng, plain):
+        from onnx import ModelProto
+
+        try:
+            message = ModelProto.FromString(data)
+        except DecodeError:
+            return plain(data, rng)
+        return plain(data, rng) if rng.random() < 0.3 else mutate_message(message, rng).SerializeToString()
+
+    def check(self, data):
+        self.path.write_bytes(data)
+        program = pirx.load_program(self.path)
+        assert_valid(program)
+        lower_some(program, data)
+
+
 class Shards:
     """The JSON index of a checkpoint, a zero byte, and one of its shards, which holds bfloat16."""
 
@@ -195,4 +222,4 @@ class Shards:
         assert all(isinstance(array, np.ndarray) for array in pirx.load(self.path).values())
 
 
-TARGETS = {"program": Program, "sizes": Sizes, "paddle": Paddle, "pdmodel": Pdmodel, "shards": Shards}
+TARGETS = {"program": Program, "sizes": Sizes, "paddle": Paddle, "pdmodel": Pdmodel, "onnx": Onnx, "shards": Shards}

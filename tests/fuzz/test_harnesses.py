@@ -14,7 +14,15 @@ from tests.fuzz.targets import TARGETS
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("program", 600), ("sizes", 1000), ("paddle", 200), ("pdmodel", 40), ("shards", 200)]
+    ("name", "count"),
+    [
+        ("program", 600),
+        ("sizes", 1000),
+        ("paddle", 200),
+        ("pdmodel", 40),
+        ("shards", 200),
+        pytest.param("onnx", 400, marks=pytest.mark.slow),
+    ],
 )
 def test_seeds_are_valid_and_mutations_are_valid_or_refused(tmp_path, name, count):
     target, rng, outcomes = TARGETS[name](tmp_path), random.Random(0), Counter()

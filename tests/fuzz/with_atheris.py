@@ -25,6 +25,8 @@ def interrupt(*_):
 def main(name, folder, *options):
     with atheris.instrument_imports(include=["pirx"]):
         import pirx.api.formats
+        import pirx.interop.onnx.reader
+        import pirx.interop.onnx.rules
         import pirx.interop.paddle.rules
         import pirx.serialize.schema
     from tests.fuzz.targets import MAX_INPUT_BYTES, TARGETS

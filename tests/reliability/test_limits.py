@@ -2,12 +2,10 @@
 
 import io
 import json
-import os
 import pickle
 import struct
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +18,7 @@ from pirx.ir import Builder, parse_program
 from pirx.serialize.writer import encode_program
 from tests.support.inspected import command
 from tests.support.paddle_corpus import CORPUS
-from tests.support.processes import exit_codes
+from tests.support.processes import exit_codes_within
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and Linux's cap on memory"),
@@ -33,11 +31,6 @@ def assert_capped(job, refusal=None):
     """`job` returns, or if `refusal` is given, raises a PirxError that matches it."""
 
     def capped():
-        import resource
-
-        in_use = int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
-        resource.setrlimit(resource.RLIMIT_AS, (in_use + MAX_BYTES,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (MAX_SECONDS,) * 2)
         if refusal is None:
             job()
             return
@@ -45,7 +38,7 @@ def assert_capped(job, refusal=None):
             job()
         assert "MemoryError" not in str(caught.value)
 
-    assert exit_codes(capped) == [0]
+    assert exit_codes_within(capped, MAX_BYTES, MAX_SECONDS) == [0]
 
 
 def compiled(path):

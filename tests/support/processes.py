@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import tempfile
+from pathlib import Path
 
 _FILE_EVENTS = ("open", "os.chmod", "os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir")
 
@@ -37,3 +38,17 @@ def was_killed(job, step):
         (code,) = exit_codes(watched)
     assert code in (0, -signal.SIGKILL)
     return code != 0
+
+
+def exit_codes_within(job, most_bytes, most_seconds):
+    """As `exit_codes`, with a cap on the memory that `job` adds, and on its processor time."""
+
+    def capped():
+        import resource
+
+        in_use = int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + most_bytes,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (most_seconds,) * 2)
+        job()
+
+    return exit_codes(capped)

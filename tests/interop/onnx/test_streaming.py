@@ -4,12 +4,14 @@ import io
 import random
 
 import numpy as np
-import onnx
 import pytest
 from google.protobuf.message import DecodeError
-from onnx import helper, numpy_helper
 
-from pirx.interop.onnx import streaming
+onnx = pytest.importorskip("onnx")
+
+from onnx import helper, numpy_helper  # noqa: E402
+
+from pirx.interop.onnx import streaming  # noqa: E402
 
 ARRAYS = {"w": np.arange(300.0).reshape(3, 100).T, "flag": np.array(True), "none": np.zeros((0, 2), np.int8)}
 
