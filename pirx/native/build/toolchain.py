@@ -43,6 +43,7 @@ FLAGS = (
 )
 """For generated code and csrc/ alike, in gcc, clang and zig."""
 
+_LONG_PROGRAM_LINES = 1000
 _MAX_OPTIMIZED_LINES = 8000  # past this, -O2 takes more than twice as long as -O1
 # At -O2, gcc passes over a loop whose length it does not know. And it merges the two stores of a swap, which stalls.
 _VECTORIZE = ("-ftree-vectorize", "-fno-tree-slp-vectorize")
@@ -133,7 +134,9 @@ class Compiler:
 
     def library(self, files: Sequence[str], source: str = "") -> Path:
         """A shared library of `files` in csrc/, each compiled only once, and of `source`."""
-        effort = ("-O1",) if source.count("\n") > _MAX_OPTIMIZED_LINES else _VECTORIZE
+        lines = source.count("\n")
+        effort = ["-O1"] if lines > _MAX_OPTIMIZED_LINES else [*_VECTORIZE]
+        effort += ["-DPX_LONG_PROGRAM"] * (lines > _LONG_PROGRAM_LINES)
 
         def build(to: Path) -> None:
             from concurrent.futures import ThreadPoolExecutor

@@ -197,8 +197,7 @@ class Nest:
         writer.notes.append((writer.location, f"a{' vectorized' * is_vectorized} loop over elements, {note}"))
         if work != 0:  # an empty array may have other sizes that would take for ever to count through
             call = f"{function}({arguments}, 0, {count}, 0);"
-            share = "px_parallel" if writer.is_hot else "px_share"
-            call = f"{share}(context, {function}, {arguments}, {count}, {amount});" if amount else call
+            call = f"px_parallel(context, {function}, {arguments}, {count}, {amount});" if amount else call
             is_one_loop = isinstance(work, int) or (len(outer) == 1 and outer[0].size == work)
             writer.line(f"{'' if is_one_loop else f'if ({writer.size(work)}) '}{{ {call} }}")
 

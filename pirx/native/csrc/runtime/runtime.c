@@ -45,10 +45,6 @@ void *px_grow(px_slot *slot, int64_t bytes, int64_t kept) {
 
 void *px_provide(px_slot *slot, int64_t bytes, int64_t kept) { return px_reserve(slot, bytes, kept); }
 
-void px_share(px_context *context, px_task task, const void *arguments, int64_t count, int64_t work) {
-    px_parallel(context, task, arguments, count, work);
-}
-
 px_context *px_context_new(const px_program *program) {
     px_context *context = calloc(1, sizeof(px_context) + (size_t)program->slot_count * sizeof(px_slot));
     if (!context) return NULL;

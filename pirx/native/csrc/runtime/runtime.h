@@ -129,14 +129,17 @@ __attribute__((cold)) px_status px_fault(px_context *context, int32_t site, int 
 /* Work is counted in elements or vector operations. Less than PX_PARALLEL_WORK does not pay for a second thread. */
 enum { PX_PARALLEL_WORK = 1 << 15, PX_POLL_WORK = 1 << 20 };
 
-static inline void px_parallel(px_context *context, px_task task, const void *arguments, int64_t count, int64_t work) {
+#ifdef PX_LONG_PROGRAM /* hundreds of copies would add half to the time that it takes to compile */
+__attribute__((noinline, unused)) static
+#else
+static inline
+#endif
+void px_parallel(px_context *context, px_task task, const void *arguments, int64_t count, int64_t work) {
     if (context->threads > 1 && count > 1 && work >= PX_PARALLEL_WORK)
         context->parallel(context->threads, task, arguments, count);
     else
         task(arguments, 0, count, 0);
 }
-
-void px_share(px_context *context, px_task task, const void *arguments, int64_t count, int64_t work); /* as a call */
 
 /* At the end of each turn of a loop. Loop nests and kernels take their work from `budget` too. */
 #define PX_POLL(context, budget) \
