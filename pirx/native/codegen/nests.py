@@ -15,7 +15,7 @@ from pirx.native.codegen.writer import Writer
 from pirx.native.optimize.estimates import estimate, is_usually_one
 
 _TASK_PARAMETERS = "const void *arguments, i64 begin, i64 end, int worker"
-_STRIP, _FAR = 128, 32
+_STRIP, _FAR, _LONG_COPY = 128, 32, 1024
 _WORD_FIELDS = {"f32": "f", "f64": "d", "u64": "u"}
 
 
@@ -231,6 +231,14 @@ def _transposes(node: Node, loops: Sequence[Loop]) -> bool:
     )
 
 
+def _copies_runs(target: View, source: View, loops: Sequence[Loop]) -> bool:
+    """Whether the C library can do the innermost loop, which it does better if that is long. Bools are made 0 or 1."""
+    if not loops or source.buffer is None or source.dtype != target.dtype or source.dtype.kind == "b":
+        return False
+    size, axis = loops[-1].size, loops[-1].axis
+    return source.strides[axis] == target.strides[axis] == 1 and not dims.less_equal(size, _LONG_COPY)
+
+
 def store(
     writer: Writer, target: View | Pick, node: Node, shape: Shape, order: Order | None = None, overlaps: bool = False
 ) -> None:
@@ -288,6 +296,12 @@ def _store_in_loops(writer: Writer, target: View | Pick, node: Node, loops: Sequ
 
     def write(element: Node, is_vectorized: bool) -> None:
         pragma = "PX_SIMD" * is_vectorized
+        if isinstance(target, View) and isinstance(element, View) and _copies_runs(target, element, loops):
+            first, count = ("begin", "end - begin") if len(loops) == 1 else ("0", nest.size(loops[-1].size))
+            with nest.loops(loops[:-1], is_outermost=True), nest.counting((loops[-1].axis, first)):
+                places = f"&{nest.place(target)}, &{nest.place(element)}"
+                nest.line(f"__builtin_memmove({places}, (size_t)({count}) * {target.dtype.itemsize});")
+            return
         if overlaps or not _transposes(element, loops):
             with nest.loops(loops[:-1], is_outermost=True):
                 to: Node = target

@@ -82,6 +82,19 @@ def _are_new(results: Sequence[Array], given: Sequence[Any]) -> bool:
     return True
 
 
+def _usual_results(result: Any, kinds: Sequence[Kind], given: Sequence[Any]) -> list[Array] | None:
+    """The short way, for NumPy's scalars and arrays that own their memory, alone or in a tuple, and of `kinds`."""
+    leaves, arrays, seen = result if isinstance(result, tuple) else (result,), [], list(map(id, given))
+    for leaf, kind in zip(leaves, kinds, strict=False):
+        if isinstance(leaf, np.generic):
+            leaf = np.asarray(leaf)
+        if type(leaf) is not np.ndarray or leaf.base is not None or id(leaf) in seen or (leaf.dtype, leaf.ndim) != kind:
+            return None
+        seen.append(id(leaf))
+        arrays.append(leaf)
+    return arrays if len(leaves) == len(kinds) else None
+
+
 def _as_arrays(leaves: Sequence[Any]) -> tuple[list[Array], list[int]]:
     """And the places of Python's own numbers, which promote otherwise than NumPy's."""
     return list(map(np.asarray, leaves)), [at for at, leaf in enumerate(leaves) if is_weak(leaf)]
@@ -138,15 +151,13 @@ class Call(Primitive):
         must_be_new, numbers = function not in allow_list.MAY_GIVE_AN_ARGUMENT, python_numbers(results)
         is_direct = are_arrays and take is _as_given
         after = form.after_operands()
-        only = kinds[0] if len(kinds) == 1 and not numbers else None
 
         def run(*operands: Any) -> list[Array]:
             given = operands if is_direct else tuple(map(take, operands, form.is_number))
             args, kwargs = (given + after[0], after[1]) if after else form.filled(given, lambda item, _: item)
             result = run_library(function, real, args, kwargs)
-            is_own = type(result) is np.ndarray and result.base is None and id(result) not in map(id, given)
-            if (is_own or isinstance(result, np.generic)) and (result.dtype, result.ndim) == only:
-                return [np.asarray(result)]  # the short way, for the usual case
+            if not numbers and (usual := _usual_results(result, kinds, given)):
+                return usual
             arrays, plain = _as_arrays(leaves_of(result))
             if _kinds(arrays) != kinds or plain != numbers:
                 found = _describe(arrays, plain)
