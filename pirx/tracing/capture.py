@@ -157,7 +157,7 @@ class Capture:
         result = runtime.call(
             self.function, *(item for _, item in passed[: self.positional]), **dict(passed[self.positional :])
         )
-        refills = [made.change() for made in outer.copies.values()]
+        refills = [made.change() for made in outer.copies.values() if made.is_changed()]
         require_untouched_originals()
         every = trace.builder.program.inputs
         held = [outer.inputs.traced[value].held() for value in every]

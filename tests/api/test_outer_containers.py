@@ -169,3 +169,36 @@ def test_a_container_with_traced_content_is_returned(function):
         got, want = jitted(x), function(x)
         assert difference(got, want) == ""
         assert all(getattr(got, name, 0) == getattr(want, name, 0) for name in ("maxlen", "default_factory"))
+
+
+@pytest.mark.parametrize("make", [list, deque])
+def test_numbers_that_are_only_read_become_inputs_once_they_change(make):
+    held = make([1.0])
+    jitted = pirx.jit(lambda x: x * sum(held) + np.mean(held), backend="numpy")
+    for turn in range(30):
+        held[0] = turn / 2
+        held.extend([turn / 3] * (turn > 9))
+        assert np.allclose(jitted(np.ones(2)), sum(held) + np.mean(held))
+    assert len(jitted.explain().variants) <= 3 and jitted.program is not None
+
+
+def test_a_class_counts_its_objects():
+    class Track:
+        count = 0
+
+        def __init__(self):
+            Track.count += 1
+            self.number = self.count
+
+    class Late(Track):
+        pass
+
+    def start(old, x):
+        if x[0] > 0:
+            Late()
+        return Track().number, old.count, Late.count
+
+    jitted, old = pirx.jit(start, backend="numpy"), Track()
+    assert [jitted(old, np.array([sign])) for sign in (1, -1, 1)] == [(3, 3, 3), (4, 4, 4), (6, 6, 6)]
+    old.count = -1
+    assert jitted(old, np.zeros(1, int)) == (7, -1, 7) and Track.count == 7

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import operator
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from fractions import Fraction
 from types import (
@@ -256,7 +256,7 @@ class Environment:
         if not can_be_input(value) or not (isinstance(value, float | complex | np.inexact) or source in self._varying):
             return MISSING
         key, is_array = self.inputs.key_for(path), isinstance(value, np.ndarray)
-        if self._is_given_up(key) or (not is_array and len(self.inputs.optional) >= _MAX_NUMBER_INPUTS):
+        if self.is_given_up(key) or (not is_array and len(self.inputs.optional) >= _MAX_NUMBER_INPUTS):
             return MISSING
         traced = self.inputs.traced_for(
             self.inputs.add(value, source, path, key, any_sizes=True, is_hidden=True), value
@@ -271,7 +271,7 @@ class Environment:
         self.guard(source.attribute("dtype"), EQUALS, value.dtype, path)
         return source.then("{0}.view({1})", np.int64)
 
-    def _is_given_up(self, key: Hashable) -> bool:
+    def is_given_up(self, key: Hashable) -> bool:
         plan = current().plan
         return plan is not None and key in plan.constants
 
@@ -430,6 +430,8 @@ class Environment:
     def lookup(self, classes: Sequence[type], name: str) -> Any:
         """The attribute of the first of `classes` that has it, with no descriptor applied. Else `MISSING`."""
         for cls in classes:
+            if variable := self.state.variable_at(cls, name):
+                return _held_in(variable)
             value, is_fixed = vars(cls).get(name, MISSING), is_built_in(cls) or id(cls) in current().defined
             if not is_fixed and not str(cls.__module__).startswith(("pirx.tracing.", "pirx.ir.", "pirx.ops.")):
                 source, path = self._namespace(cls), f"{cls.__name__}.{name}"
@@ -488,7 +490,12 @@ class Environment:
         source, items, path = self.pin(container), entries(container), self.path(container) or ""
         source = source if type(container) in (list, tuple) else source.then("entries({0})")
         if all(map(is_literal, items)):
-            self.guard(source, ENTRIES, items, path)
+            whole = source.then(
+                "({0})"
+            )  # a source of its own, so that a change shows apart from one of length or class
+            if whole in self._varying and type(container) in (list, deque) and working_copies.holds_numbers(container):
+                self.prefer_copy(container)
+            self.guard(whole, ENTRIES, items, path)
             return
         self.guard(source, LENGTH, len(items), path)
         keys = () if isinstance(container, set | frozenset) else (contents_of(container) or [()])[0]
@@ -524,7 +531,9 @@ class Environment:
 
     def has_changes(self) -> bool:
         is_written = (traced.held().content is not value for value, traced in self.inputs.traced.items())
-        return self.is_guarded and (bool(self.state.changes or self.copies) or any(is_written))
+        return self.is_guarded and (
+            bool(self.state.changes) or any(made.is_changed() for made in self.copies.values()) or any(is_written)
+        )
 
     def value_read(self, source: Source) -> Any:
         return self._results.get(source, (None,))[0]
@@ -540,7 +549,7 @@ class Environment:
     def is_variable(self, array: Array) -> bool:
         """Whether it is a parameter or a hidden input, and no constant."""
         known = self._known.get(id(array))
-        return known is not None and not self._is_given_up(known.key) and (not self.is_guarded or can_be_input(array))
+        return known is not None and not self.is_given_up(known.key) and (not self.is_guarded or can_be_input(array))
 
     def must_be_traced(self, array: Array) -> bool:
         """In a snapshot, NumPy may compute on outer integers at once. Floats stay parameters."""

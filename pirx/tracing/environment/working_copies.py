@@ -1,12 +1,14 @@
 """An outer container that the function changes freely: it works on a copy, whose content `jit` stores after the run.
 
 That costs the container's size on each call, so it is the second choice, after the single writes of `writes.py`.
+It also serves a list that is only read, as a whole, and whose numbers change between calls.
 Numbers, and tuples of them, are inputs of any length. Other items keep their identity; their count selects a trace.
 """
 
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Hashable
 from types import CellType
 from typing import Any, NamedTuple, Protocol
 
@@ -14,15 +16,17 @@ from pirx.tracing.core.markers import StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.environment.inputs import Inputs, can_be_input
-from pirx.tracing.environment.sources import TYPE, Source, as_columns, is_literal, joined, rows_of
+from pirx.tracing.environment.sources import TYPE, Source, as_columns, entries, is_literal, joined, rows_of, same_items
 from pirx.tracing.environment.state import Change
 from pirx.tracing.values import prelude, tables
 from pirx.tracing.values.items import ItemType, Leaf, parts_of
+from pirx.tracing.values.lifting import spoilt_by
 from pirx.tracing.values.list_state import ListState, state_of
 from pirx.tracing.values.slots import Variable
 
 CLASSES = (list, deque, set, dict, defaultdict, Counter, OrderedDict)
-_MOST_NUMBERS, _MOST_OTHERS = 4096, 256
+_MOST_NUMBERS, _MOST_OTHERS, _FEW = 4096, 256, 16
+_POSITIONS = "range(len({0}))"
 
 
 class Reader(Protocol):
@@ -30,12 +34,18 @@ class Reader(Protocol):
 
     def read(self, source: Source, value: Any, path: str, as_input: bool = True) -> Any: ...
     def guard(self, source: Source, fails: str, expected: Any, name: str) -> None: ...
+    def has_varied(self, source: Source) -> bool: ...
+    def is_given_up(self, key: Hashable) -> bool: ...
 
 
 class WorkingCopy(NamedTuple):
     copy: Any
     source: Source
     path: str
+    first_parts: list[Any]
+
+    def is_changed(self) -> bool:
+        return spoilt_by(self.copy) is not None or not same_items(_parts(self.copy), self.first_parts)
 
     def change(self) -> Change:
         """Call this once the function has returned."""
@@ -43,6 +53,13 @@ class WorkingCopy(NamedTuple):
         if is_growing(rows) and _is_mixed(state_of(rows).item_type):
             raise refusal(f"`{self.path}` would hold numbers of several classes", "Give them one, as `float(x)` does.")
         return Change(self.source, None, _refill, Variable(self.path, CellType(rows)))
+
+
+def _parts(copy: Any) -> list[Any]:
+    """What any change to `copy` replaces or moves. A stand-in's content is in lists of its own."""
+    parts = entries(copy)
+    inner = (part for part in parts if type(part) is list) if isinstance(copy, StandIn) else ()
+    return [*parts, *(item for part in inner for item in (*part, spoilt_by(part)))]
 
 
 def _is_mixed(item_type: ItemType) -> bool:
@@ -65,13 +82,22 @@ def _classes_of(row: Any) -> Any:
     return type(row) if can_be_input(row) and not hasattr(row, "__len__") else None
 
 
+def holds_numbers(container: Any) -> bool:
+    """Whether it has numbers alone, in a way that a copy takes."""
+    classes = set(map(_classes_of, container))
+    return None not in classes and len(container) <= (_MOST_NUMBERS if len(classes) == 1 else _MOST_OTHERS)
+
+
 def _of_any_length(outer: Reader, container: Any, source: Source, path: str) -> list[Any] | None:
     """Its rows as a traced list, if they are all numbers, or tuples of them, of the same classes."""
     first = next(iter(rows_of(container)), None)
     if not (classes := _classes_of(first)) or not (columns := as_columns(rows_of(container), classes)):
         return None
+    if outer.is_given_up(key := outer.inputs.key_for(path)):
+        return None
+    outer.inputs.optional.add(key)
     whole = source.then("as_columns(rows_of({0}), {1})", classes)
-    inputs = (outer.inputs.add(column, whole.item(at), path, None, True, True) for at, column in enumerate(columns))
+    inputs = (outer.inputs.add(column, whole.item(at), path, key, True, True) for at, column in enumerate(columns))
     vectors = [outer.inputs.traced_for(value, column).held() for value, column in zip(inputs, columns, strict=True)]
     return [ListState.of_vectors(vectors, first)]
 
@@ -79,7 +105,7 @@ def _of_any_length(outer: Reader, container: Any, source: Source, path: str) -> 
 def _of_this_length(outer: Reader, container: Any, source: Source, path: str) -> list[Any]:
     is_mapping = isinstance(container, dict)
     keys = tuple(container) if is_mapping else range(len(container))
-    outer.read(source.then("tuple({0})" if is_mapping else "range(len({0}))"), keys, path, as_input=False)
+    outer.read(source.then("tuple({0})" if is_mapping else _POSITIONS), keys, path, as_input=False)
     if len(keys) > _MOST_OTHERS or not is_literal(keys) or (isinstance(container, set) and container):
         raise refusal(
             f"`{path}` is changed in a way that takes a copy of it, and its items do not allow that",
@@ -98,10 +124,11 @@ def make(outer: Reader, container: Any, source: Source, path: str) -> WorkingCop
     else:
         copy = cls((), outer.read(source.attribute("maxlen"), container.maxlen, path, False)) if cls is deque else cls()
     with trace.at_root():  # it is older than any branch or loop that first reads it
-        numbers = _of_any_length(outer, container, source, path) if is_small else None
+        is_steady = cls in (list, deque) and len(container) <= _FEW and not outer.has_varied(source.then(_POSITIONS))
+        numbers = _of_any_length(outer, container, source, path) if is_small and not is_steady else None
         rows = numbers or _of_this_length(outer, container, source, path)
         if cls is list:
-            return WorkingCopy(rows, source, path)
+            return WorkingCopy(rows, source, path, _parts(rows))
         trace.sites[id(copy)] = copy, source
         if numbers or (trace.plan and source in trace.plan.dynamic):
             copy = call(prelude.tables.stand_in_for, copy)
@@ -109,4 +136,4 @@ def make(outer: Reader, container: Any, source: Source, path: str) -> WorkingCop
             call(prelude.tables.set_all if isinstance(container, dict) else prelude.tables.FILLERS[cls], copy, rows)
         else:
             _refill(copy, None, rows)
-    return WorkingCopy(copy, source, path)
+    return WorkingCopy(copy, source, path, _parts(copy))

@@ -64,7 +64,7 @@ def write(owner: Any, key: Any, value: Any, is_attribute: bool) -> None:
                 f"the order of the keys of `{outer.path(owner)}` depends on the inputs", "Set each beforehand."
             )
         store = getattr(built_in_base(owner), "__setattr__" if is_attribute else "__setitem__")
-        if is_attribute and outer.lookup(type(owner).__mro__, "__setattr__") is object.__setattr__:
+        if is_attribute and outer.lookup(type(owner).__mro__, "__setattr__") in (object.__setattr__, type.__setattr__):
             store = setattr  # the same, and quicker
         variable = outer.state.add(owner, source, key, store, Variable(name))
         variable.set(UNBOUND if old is MISSING else old)

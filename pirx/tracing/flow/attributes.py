@@ -26,7 +26,7 @@ from pirx.tracing.flow.methods import is_convertible, user_method
 from pirx.tracing.values import writeback
 from pirx.tracing.values.alternatives import is_among_labels, on_each_label
 from pirx.tracing.values.flat import FlatIterator
-from pirx.tracing.values.lifting import is_traced, load, present, to_traced
+from pirx.tracing.values.lifting import is_numeric, is_traced, load, present, to_traced
 from pirx.tracing.values.storage import refuse_outer_write
 from pirx.tracing.values.traced import Traced
 
@@ -135,7 +135,11 @@ def standard_attribute(owner: Any, name: str) -> Any:
         if is_live and cls.__dictoffset__ and not hasattr(type(found), "__set__"):
             outer.guard(outer.pin(owner).attribute("__dict__"), LACKS, name, name)
         return _described(outer.lookup(cls.__mro__, name), owner, cls, name)
-    if is_live and not (is_built_in(cls) and callable(found) and not cls.__dictoffset__):
+    if not is_own and any(outer.state.variable_at(base, name) for base in cls.__mro__):
+        if is_live and cls.__dictoffset__:
+            outer.guard(outer.pin(owner).attribute("__dict__"), LACKS, name, name)
+        value = outer.lookup(cls.__mro__, name)
+    elif is_live and not (is_built_in(cls) and callable(found) and not cls.__dictoffset__):
         value = outer.attribute(owner, name, outer.path(owner) if name == "__dict__" else None, has_hooks(owner))
     else:
         found = outer.lookup(cls.__mro__, name)
@@ -195,6 +199,8 @@ def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
             outer.pin(vars(owner), owner.__name__)
             if not fills_cache(vars(owner), name, value):
                 writes.write(vars(owner), name, value, is_attribute=False)
+        elif given and _is_class_data(owner, name, value):
+            writes.write(owner, name, value, is_attribute=True)
         elif not (given and has_room and is_holder(type(owner))):
             raise refuse_outer_write(f"{outer.path(owner) or getattr(owner, '__name__', 'self')}.{name}")
         elif not fills_cache(owner, name, value):
@@ -202,6 +208,14 @@ def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
     else:
         with writeback.changing(owner):
             getattr(built_in_base(owner), "__setattr__" if given else "__delattr__")(owner, name, *given)
+
+
+def _is_class_data(owner: Any, name: str, value: Any) -> bool:
+    """Whether a class's own number is replaced by another, as a count of its objects is."""
+    if type(owner) is not type or not environment().is_guarded or _is_settled(owner) or not is_numeric(value):
+        return False
+    environment().pin(owner, owner.__name__)
+    return is_numeric(environment().lookup([owner], name))
 
 
 def delete_attribute(owner: Any, name: str) -> None:
