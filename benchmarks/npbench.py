@@ -5,6 +5,7 @@ import copy
 import json
 import os
 import statistics
+import sys
 import time
 import warnings
 from unittest import mock
@@ -111,24 +112,30 @@ def numba_port(kernel, suffix):
     return None
 
 
-def _kernels(folder):
+def _kernels(folder, chosen):
     import numba
     import scipy.linalg  # noqa: F401  (numba's BLAS, which must be loaded before its threads can be limited)
 
     numba.njit(lambda x: x + 1)(np.ones(1))  # so that no kernel pays for either compiler's start
     pirx.jit(lambda x: x + 1)(np.ones(1))
-    names = sorted(path.stem for path in (folder / "bench_info").glob("*.json"))
+    names = chosen or sorted(path.stem for path in (folder / "bench_info").glob("*.json"))
     if not names:
         raise FileNotFoundError(f"{folder} is no checkout of NPBench: it has no bench_info/*.json")
-    return (Kernel(folder, name) for name in names)
+    return (Kernel(folder, _announced(name)) for name in names)
 
 
-def one_thread(folder, scratch):
+def _announced(name):
+    """numba's compiles take minutes in all."""
+    print(name, end=" ", file=sys.stderr, flush=True)
+    return name
+
+
+def one_thread(folder, scratch, chosen=()):
     """The summary rows, and a table of every kernel."""
     lines, against_best, against_numpy, first_calls = [], [], [], []
     with mock.patch.dict(os.environ, PIRX_CACHE_DIR=str(scratch / "npbench")):
         host_compiler()[0].library([name for name, path in source_files().items() if path.match("kernels/*.c")])
-        kernels = _kernels(folder)
+        kernels = _kernels(folder, chosen)
         with threadpool_limits(1):
             for kernel in kernels:
                 (function, first), port = compiled(kernel, 1), numba_port(kernel, "n")
@@ -149,18 +156,19 @@ def one_thread(folder, scratch):
     return rows, table(["Kernel", "pirx", "NumPy", "numba", "Ratio", "First call", "numba's"], lines)
 
 
-def two_threads(folder):
-    """The same against NumPy with two BLAS threads and the faster of numba's parallel ports, where there is one."""
+def two_threads(folder, chosen=()):
+    """The same with two threads for BLAS, and with numba's parallel port too: that with `prange`, if there is one."""
     import numba
 
-    lines, rows, kernels = [], [], _kernels(folder)
+    lines, rows, kernels = [], [], _kernels(folder, chosen)
     numba.set_num_threads(2)
     with threadpool_limits(2):
         for kernel in kernels:
-            ports = [port[0] for suffix in ("np", "npr") if (port := numba_port(kernel, suffix))]
-            ours, plain, *others = kernel.race(compiled(kernel, 2)[0], kernel.plain, *ports, pause=0.03)
-            rows.append(Row(kernel.name, "the faster of NumPy and parallel numba", ours, min([plain, *others])))
-            parallel = duration(min(others)) if others else "none"
-            lines.append([kernel.name, duration(ours), duration(plain), parallel, f"**{rows[-1].ratio:.2f}**"])
-    row = mean_row("NPBench on two threads, geometric mean", rows)
-    return [row], table(["Kernel, on two threads", "pirx", "NumPy", "Parallel numba", "Ratio"], lines)
+            ports = numba_port(kernel, "n"), numba_port(kernel, "npr") or numba_port(kernel, "np")
+            contenders = compiled(kernel, 2)[0], kernel.plain, *(port[0] for port in ports if port)
+            ours, plain, *others = kernel.race(*contenders, pause=0.03)
+            rows.append(Row(kernel.name, "the fastest of NumPy, numba and parallel numba", ours, min([plain, *others])))
+            shown = [duration(others.pop(0)) if port else "none" for port in ports]
+            lines.append([kernel.name, duration(ours), duration(plain), *shown, f"**{rows[-1].ratio:.2f}**"])
+    row = mean_row(f"NPBench on two threads, geometric mean of {len(rows)}", rows)
+    return [row], table(["Kernel, on two threads", "pirx", "NumPy", "numba", "Parallel numba", "Ratio"], lines)

@@ -38,6 +38,7 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--paddle-models", type=Path, help="a folder with ppocrv5_mobile_{det,rec}/model.json")
     parser.add_argument("--npbench", type=Path, help="a checkout of NPBench; without it, those parts are left out")
+    parser.add_argument("--kernels", nargs="+", default=(), metavar="NAME", help="only these of NPBench's kernels")
     parser.add_argument("--chart", type=Path, help="where to write the chart, as SVG")
     arguments = parser.parse_args()
     parts, rows, others = arguments.parts or PARTS, [], []
@@ -71,8 +72,8 @@ def main():
             rows += [*files.programs(folder), *files.start_up(folder)]
         tabled = {"functions": lambda: functions.measure(folder)}
         if arguments.npbench:
-            tabled["npbench"] = lambda: npbench.one_thread(arguments.npbench, folder)
-            tabled["npbench-threads"] = lambda: npbench.two_threads(arguments.npbench)
+            tabled["npbench"] = lambda: npbench.one_thread(arguments.npbench, folder, arguments.kernels)
+            tabled["npbench-threads"] = lambda: npbench.two_threads(arguments.npbench, arguments.kernels)
         for summary, details in (measure() for part, measure in tabled.items() if part in parts):
             rows += summary
             others.append(details)
