@@ -10,6 +10,7 @@ from pirx.ops.composites import (  # noqa: F401  (each registers its composites)
     network,
     products,
     reductions,
+    scipy_slopes,
     selection,
     shapes,
     shortcuts,

@@ -29,7 +29,7 @@ def _zero_at(is_root: Tensor, x: Tensor) -> Tensor:
     return x - apply("stop_gradient", select(is_root, x, 0))
 
 
-def _times_log(x: Tensor, y: Tensor, logarithm: Tensor) -> Tensor:
+def times_log(x: Tensor, y: Tensor, logarithm: Tensor) -> Tensor:
     """`x` times the `logarithm` that was taken of `y`, where zero times anything but NaN is zero."""
     is_zero = (x == 0) & ~xp.isnan(y)
     return _zero_at(is_zero, x * select(is_zero & ~xp.isfinite(logarithm), 0, logarithm))
@@ -78,8 +78,8 @@ _special("erf", lambda x: apply("erf", x))
 _special("expit", sigmoid)
 _special("logit", lambda x: xp.log(x / (1 - x)))
 _special("log_expit", lambda x: -xp.logaddexp(cast(0, x.dtype), -x))
-_special("xlogy", lambda x, y: _times_log(x, y, xp.log(y)))
-_special("xlog1py", lambda x, y: _times_log(x, y, xp.log1p(y)))
+_special("xlogy", lambda x, y: times_log(x, y, xp.log(y)))
+_special("xlog1py", lambda x, y: times_log(x, y, xp.log1p(y)))
 _special("erfc", erfc)
 _special("ndtr", lambda x: cast(erfc(cast(x, F64) * -math.sqrt(0.5)) / 2, x.dtype))
 _special("gammaln", log_gamma)
