@@ -15,7 +15,6 @@ from pirx.ops.primitives.elementwise import ELEMENTWISE
 from pirx.passes.broadcasts import number_of
 
 _MIN_VECTOR_SINES = 16
-_CHOICES = {"minimum": "<", "maximum": ">"}
 _OVERFLOWS = {
     "checked_add": "__builtin_add_overflow",
     "checked_subtract": "__builtin_sub_overflow",
@@ -101,9 +100,6 @@ def elementwise(g: Generator, op: Operation) -> Node:
     result = op.result().tensor_type
     if op.name in ("sin", "cos") and result.dtype in (F32, F64) and estimate(result.size) >= _MIN_VECTOR_SINES:
         return _sines(g, op)
-    if g.forwarded and op.name in _CHOICES and not result.rank and result.dtype.kind in "iu":
-        a, b = (g.scalar(value).code for value in op.operands)  # gcc would move this chain to slower vector registers
-        return g.writer.variable(result.dtype, f"px_either_integer({a} {_CHOICES[op.name]} {b}, {a}, {b})")
     if suits_numpy_loop(g, op):
         return by_numpy_loop(g, op)
     return (
