@@ -1,5 +1,6 @@
 """The integer kernels are exact, and float16 weights stay float16."""
 
+import ctypes
 import re
 
 import numpy as np
@@ -10,9 +11,10 @@ from pirx.native.build.sources import FOLDERS, source_files
 from pirx.native.build.toolchain import FLAGS
 from pirx.native.optimize import optimize
 from pirx.native.optimize.fused_ops import expand_fused
-from pirx.native.target import AVX2, host_target, supported_targets
+from pirx.native.target import AVX2, host_processor, host_target, supported_targets
 from pirx.passes.rebuild import rebuild
 from pirx.runtime.introspection import compilation_stages
+from pirx.runtime.native import host_compiler
 from tests.support.device import sh
 from tests.support.native import assert_agrees, assert_close, build
 from tests.support.quantized import BYTE_PRODUCTS, codes, finished_products, half_products, rounded
@@ -25,6 +27,15 @@ def kernel_calls(program):
     return compilation_stages(program)[1].count("_integers(context")
 
 
+def assert_exact(products):
+    program, argument_sets = products()
+    assert kernel_calls(program) == len(program.outputs)
+    sessions = pirx.Session(program, "native", threads=2), pirx.Session(program, "numpy")
+    for arguments in argument_sets:
+        for pair in zip(*(session.run(*arguments) for session in sessions), strict=True):
+            np.testing.assert_array_equal(*pair, strict=True)
+
+
 @pytest.mark.parametrize("compiler", ["", pytest.param("cc -DPX_NO_QUADS", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("products", BYTE_PRODUCTS)
@@ -32,12 +43,18 @@ def test_products_of_bytes_are_exact(products, isa, compiler, monkeypatch):
     monkeypatch.setenv("PIRX_ISA", isa)
     if compiler:
         monkeypatch.setenv("CC", compiler)
-    program, argument_sets = products()
-    assert kernel_calls(program) == len(program.outputs)
-    sessions = pirx.Session(program, "native", threads=2), pirx.Session(program, "numpy")
-    for arguments in argument_sets:
-        for pair in zip(*(session.run(*arguments) for session in sessions), strict=True):
-            np.testing.assert_array_equal(*pair, strict=True)
+    assert_exact(products)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("avx_vnni" not in host_processor().split(), reason="the processor lacks AVX-VNNI")
+@pytest.mark.parametrize("products", BYTE_PRODUCTS)
+def test_products_of_bytes_are_exact_by_avx_vnni(products, monkeypatch):
+    monkeypatch.setenv("PIRX_ISA", AVX2.name)
+    monkeypatch.setenv("CC", "cc -DPX_NO_AVX512_VNNI")
+    probe = '#include "integer.h"\nPX_EXPORT int uses_avx_vnni(void) { return find_method() == BY_VEX_QUADS; }\n'
+    assert ctypes.CDLL(host_compiler()[0].library([], probe)).uses_avx_vnni()
+    assert_exact(products)
 
 
 def test_the_kernels_scale_and_round_their_own_sums():
@@ -58,7 +75,7 @@ def test_a_quotient_of_exact_sums_is_rounded_as_numpy_does():
 @pytest.mark.skipif(AVX2 not in supported_targets(), reason="it needs an x86-64 compiler")
 @pytest.mark.parametrize("file", ["integer.c", "integer_depthwise.c"])
 def test_the_code_for_avx_vnni_is_that_for_avx512_vnni_but_for_its_encoding(file, tmp_path):
-    """No processor or emulator at hand need have AVX-VNNI, so this reads what it cannot run."""
+    """A processor without AVX-512 would trap on the other encoding. One that has both cannot show that."""
     options = [*FLAGS, *AVX2.flags, *(f"-I{folder}" for folder in FOLDERS)]
     sh("cc", *options, "-c", source_files()[file], "-o", "code.o", cwd=tmp_path)
     listing = sh("objdump", "-d", "--no-show-raw-insn", "code.o", cwd=tmp_path)

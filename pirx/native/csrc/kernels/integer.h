@@ -3,7 +3,7 @@
  * Some processors multiply quads in one instruction. Others take a quad as two pairs: `input_half` and `weight_half`
  * pick the same pair of each lane, `spread` is the first for a single quad, and `add_pairs` multiplies them in 16 bits
  * or more, so nothing saturates. The instructions are spelt in assembly, so that the same library runs with and without
- * them. Define PX_NO_QUADS to do without them everywhere. */
+ * them. Define PX_NO_QUADS to do without them everywhere, or PX_NO_AVX512_VNNI to run as on a processor that lacks it. */
 #ifndef PX_INTEGER_H
 #define PX_INTEGER_H
 
@@ -75,8 +75,10 @@ PX_INLINE int find_method(void) {
     enum { AVX_VNNI = 1 << 4, AVX512_STATE = 0xe6 };
     unsigned last_subleaf, a, b, c, d;
     if (!__get_cpuid_count(7, 0, &last_subleaf, &b, &c, &d)) return BY_PAIRS;
+#ifndef PX_NO_AVX512_VNNI
     __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
     if (b & bit_AVX512VL && c & bit_AVX512VNNI && (a & AVX512_STATE) == AVX512_STATE) return BY_QUADS;
+#endif
     const int has_vex = last_subleaf >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & AVX_VNNI;
     return MAY_HAVE_VEX_QUADS && has_vex ? BY_VEX_QUADS : BY_PAIRS;
 }
