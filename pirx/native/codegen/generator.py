@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from pirx.errors import UnsupportedError
 from pirx.ir import Block, Dim, Location, Operation, Program, TensorType, Value, dims
@@ -50,13 +50,6 @@ def lowers(*names: str, defers: bool = False, streams: bool = False) -> Callable
     return register
 
 
-class Forwarded(NamedTuple):
-    """`earlier` is what the turn before stored. Each of this turn's last stores sets `latest`."""
-
-    earlier: Scalar
-    latest: Scalar
-
-
 class Generator:
     def __init__(
         self, program: Program, target: Target, allows_winograd: bool, profiles: bool, in_python: bool
@@ -78,8 +71,8 @@ class Generator:
         """A `list_set` whose item was changed where it lies."""
         self.needless: Container[tuple[Operation, int]] = ()
         """The checks that cannot fail in the copy of a loop that is being written: see `lowering.ranges`."""
-        self.forwarded: Mapping[Operation, Forwarded] = {}
-        """The reads and writes of that copy whose element is kept in a variable: see `lowering.forwarding`."""
+        self.forwarded: Mapping[Value, Scalar] = {}
+        """In that copy, the variable for one element of an array, and for its reads: see `lowering.forwarding`."""
         self.scalars: dict[Value, Scalar] = {}
         """The variables of ops' results, which stay readable after their last use."""
         self._read_once: set[Value] = set()

@@ -10,7 +10,7 @@ from pirx.ir.types import BOOL, I64, shape_of
 from pirx.native.codegen import nodes
 from pirx.native.codegen.generator import Generator, lowers
 from pirx.native.codegen.lowering.bursts import Burst, plan_burst
-from pirx.native.codegen.lowering.forwarding import forward_stores
+from pirx.native.codegen.lowering.forwarding import forward_stores, forward_yields
 from pirx.native.codegen.lowering.lanes import run_in_lanes
 from pirx.native.codegen.lowering.ranges import Ranges
 from pirx.native.codegen.memory import slot_code, slot_of
@@ -155,6 +155,7 @@ def branch(g: Generator, op: Operation) -> None:
         memory.recount()
         with g.writer.block(header), g.body(block, given) as terminator:
             delivered.append(_deliver(g, terminator.operands, homes))
+            forward_yields(g, terminator.operands, op.results)
     for result, home, first, second in zip(op.results, homes, *delivered, strict=True):
         is_in_place = first is not None and second is not None and first.buffer is second.buffer
         memory.hold(result, home.node(g, result, first.buffer.pointer if is_in_place else ""))
@@ -201,8 +202,7 @@ def loop(g: Generator, op: Operation) -> None:
             writer.location = op.location
             writer.line(f"{go.code} = {_predicate(g, terminator.operands[0]).code};")
             delivered = _deliver(g, terminator.operands[1:], homes)
-        for earlier, latest in dict.fromkeys(g.forwarded.values()):
-            writer.line(f"{earlier.code} = {latest.code};")
+            forward_yields(g, terminator.operands[1:], body.args)
         for view, home, pointer in zip(delivered, homes, pointers, strict=True):
             if pointer and view and view.buffer and view.buffer.pointer != pointer:
                 writer.line(f"{pointer} = (void *){slot_code(home.slot)}->data;")

@@ -129,8 +129,8 @@ def _as_windows(g: Generator, op: Operation) -> View | None:
 @lowers("gather")
 def gather(g: Generator, op: Operation) -> Node:
     x, *indices = op.operands
-    if op in g.forwarded:
-        return g.writer.variable(x.tensor_type.dtype, g.forwarded[op].earlier.code)
+    if element := g.forwarded.get(op.result()):
+        return g.writer.variable(element.dtype, element.code)
     if len(indices) == 1 and (windows := _as_windows(g, op)):
         return windows
     selection = _Selection(g, op, indices)
@@ -146,8 +146,8 @@ def scatter(g: Generator, op: Operation) -> Node:
     selection = _Selection(g, op, indices)
     whole = g.to_write(op, selection.of)
     target, node = selection.of(whole), g.node(updates)
-    if op in g.forwarded:
-        g.writer.line(f"{g.forwarded[op].latest.code} = {g.scalar(updates).code};")
+    if element := g.forwarded.get(op.result()):
+        g.writer.line(f"{element.code} = {g.scalar(updates).code};")
     if op.attrs["mode"] != "set":
         node = scalars.elementwise(op.attrs["mode"], target, node)
     order = range(len(selection.shape)) if selection.tensors else None

@@ -21,6 +21,18 @@ from pirx.native.optimize.independence import Turns, independent_turns
 from pirx.native.optimize.index_forms import indices_of
 
 _EACH_LANE = "for (int lane = 0; lane < PX_LANES; lane++)"
+_SAFE_BITS = 61
+
+
+def _operand_bits(op: Operation) -> tuple[int, int]:
+    """The bits that each operand of checked arithmetic may need, besides a sign. The factors of a product share them."""
+    if op.name != "checked_multiply":
+        return _SAFE_BITS, _SAFE_BITS
+    for at, factor in enumerate(op.operands):
+        if isinstance(factor.known, int):
+            used = min(abs(factor.known).bit_length(), _SAFE_BITS)
+            return (_SAFE_BITS - used, used) if at else (used, _SAFE_BITS - used)
+    return _SAFE_BITS // 2, _SAFE_BITS // 2
 
 
 class _Group:
@@ -89,20 +101,14 @@ class _Group:
                 self._set(op.result(), self._expression(apply_elementwise(op, list(map(self._node, op.operands)))))
 
     def _checked(self, op: Operation) -> None:
-        """Operands that are small in every lane cannot overflow."""
-        name, known = op.name.removeprefix("checked_"), [v.known for v in op.operands if isinstance(v.known, int)]
-        used = max((abs(number).bit_length() for number in known), default=0)
-        bits = 61 if name != "multiply" else 61 - used if known else 30
-        if used > 61:
-            self._give_up_if("1")
-        for value in op.operands:
-            is_small = isinstance(value.known, int) or (
-                bits == 61 and value.produced_by("checked_multiply") and value in self.codes
-            )
-            if is_small:
+        """A test for overflow does not vectorize, so the group gives up unless the operands are too small for one."""
+        name = op.name.removeprefix("checked_")
+        for value, bits in zip(op.operands, _operand_bits(op), strict=True):
+            if bits == _SAFE_BITS and value in self.codes and value.produced_by("checked_multiply"):
+                continue  # its own operands were tested
+            if isinstance(value.known, int) and abs(value.known).bit_length() <= bits:
                 continue
-            excess = f"px_excess({self._code(value)}, {max(bits, 0)})"
-            self.for_each_lane(f"fails[lane] |= {excess};") if value in self.turns.varying else self._give_up_if(excess)
+            self._give_up_if(f"px_excess({self._code(value)}, {bits})", varies=value in self.turns.varying)
         self._set(op.result(), f"px_{name}_i64({', '.join(map(self._code, op.operands))})")
 
     def _expression(self, node: Node) -> str:
