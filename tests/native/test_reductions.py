@@ -128,3 +128,10 @@ def test_a_value_on_the_edge_of_a_bin_is_counted_where_numpy_counts_it(dtype):
         edges = np.concatenate([np.linspace(-0.7, 30.1, bins + 1), np.linspace(-9, 91, bins + 1)]).astype(dtype)
         calls.append((np.concatenate([edges, np.nextafter(edges, 0), np.nextafter(edges, 90)]).astype(dtype), bins))
     agrees(count, *calls, (np.zeros(0, dtype), 3), (np.ones(5, dtype), 3), backends=["native"])
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_a_large_integer_just_outside_the_range_of_a_histogram_is_not_counted(dtype):
+    low, high = 1_700_000_000 * 10**9, 1_700_000_060 * 10**9
+    times = np.array([low - 1, low, low + 1, high - 1, high, high + 1], dtype)
+    agrees(lambda x: np.histogram(x, 4, (low, high))[0], (times,))

@@ -201,10 +201,13 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Tensor:
     return edges
 
 
-def _even_slots(a: Tensor, edges: Tensor) -> Tensor:
-    """One more than the bin of each element, as NumPy finds it: by a guess from its value, which may be one off."""
+def _even_slots(a: Tensor, edges: Tensor, range: Any) -> Tensor:
+    """Each element's bin, counted from 1, or 0 outside the edges. As in NumPy, a guess is corrected by one at most."""
     x, first, last, count = cast(a, edges.dtype), edges[0], edges[-1], basic.as_size(edges.size - 1)
     is_inside = (x >= first) & (x <= last)
+    if range is not None and a.dtype.kind in "iu" and a.dtype.itemsize == 8:  # as floats, they may round into the range
+        for end, is_within in zip(map(as_tensor, range), (xp.greater_equal, xp.less_equal), strict=True):
+            is_inside = is_inside & is_within(a, end) if end.dtype.kind in "iu" else is_inside
     share = select(is_inside, (cast(x, F64) - cast(first, F64)) / (cast(last, F64) - cast(first, F64)), 0)
     guess = xp.maximum(xp.minimum(cast(share * count, I64), count - 1), 0)
     is_past = (x >= pick(edges[1:], guess, 0)) & (guess < count - 1)
@@ -225,7 +228,10 @@ def histogram(
         start = as_size(number * _BLOCK)
         count = smaller(values.size - start, _BLOCK)
         x, amounts = part(values, 0, start, count), part(wide, 0, start, count) if wide.ndim else wide
-        slots = xp.searchsorted(edges, x, "right") - (x == edges[-1]) if is_sequence(bins) else _even_slots(x, edges)
+        if is_sequence(bins):
+            slots = xp.searchsorted(edges, x, "right") - (x == edges[-1])
+        else:
+            slots = _even_slots(x, edges, range)
         return [apply("scatter", totals, amounts, slots, axis=0, mode="add")]
 
     blocks = (values.size + _BLOCK - 1) // _BLOCK
