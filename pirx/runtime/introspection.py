@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pirx.ir import Location, Program
+from pirx.native.codegen.lowering import lanes
 from pirx.native.codegen.translation import translate
 from pirx.native.target import host_target
 from pirx.passes.calls import calls_python
@@ -28,7 +29,7 @@ def how_lines_run(program: Program, is_native: bool) -> dict[Location, list[str]
     """For each source line that loops or calls Python, what it does."""
     notes = list(translate(inferred_primitives(program), host_target()).notes) if is_native else []
     for op in program.walk():
-        if op.name == "while":
+        if op.name == "while" and (op.location, lanes.NOTE) not in notes:
             notes.append((op.location, "a loop that runs one turn at a time, since it is written as one"))
         elif calls_python(op):
             notes.append((op.location, f"calls `{op.attrs['function']}` through Python"))

@@ -11,7 +11,7 @@ from benchmarks import loops
 from pirx.errors import RunError
 from pirx.ir import parse_program
 from pirx.native.target import host_target
-from pirx.runtime.introspection import compilation_stages
+from pirx.runtime.introspection import compilation_stages, how_lines_run
 from tests.support.native import assert_agrees
 from tests.support.sampling import sample
 
@@ -136,6 +136,8 @@ def test_the_plain_loop_takes_over_where_a_group_gives_up():
 
     program = pirx.trace(count, FLOATS, pirx.Spec(("n",), "int64"))
     assert has_lanes(program)
+    (notes,) = (notes for notes in map(str, how_lines_run(program, True).values()) if "lanes" in notes)
+    assert "one turn at a time" not in notes
     session = pirx.Session(program, "native", threads=3)
     for place in (0, 70, 1500):
         for length, pick in [(3, -1), (5000, place), (300_000, place)]:  # from the end, idle lanes, too many turns

@@ -22,10 +22,11 @@ from pirx.native.optimize.index_forms import indices_of
 
 _EACH_LANE = "for (int lane = 0; lane < PX_LANES; lane++)"
 _SAFE_BITS = 61
+NOTE = "independent turns in the lanes of vectors, on threads when they are long"
 
 
 def _operand_bits(op: Operation) -> tuple[int, int]:
-    """The bits that each operand of checked arithmetic may need, besides a sign. The factors of a product share them."""
+    """The bits that each operand of checked arithmetic may need, besides a sign. Two factors share them."""
     if op.name != "checked_multiply":
         return _SAFE_BITS, _SAFE_BITS
     for at, factor in enumerate(op.operands):
@@ -36,7 +37,7 @@ def _operand_bits(op: Operation) -> tuple[int, int]:
 
 
 class _Group:
-    """Writes the code for one group. A value that varies is an array, and runs of ops on those share a loop."""
+    """Writes the code for one group. A value that varies by lane is an array, and consecutive ops share a loop."""
 
     def __init__(self, g: Generator, nest: Nest, turns: Turns, views: Mapping[Value, View]) -> None:
         self.g, self.nest, self.turns, self.views = g, nest, turns, views
@@ -47,14 +48,15 @@ class _Group:
         self._flag = "int" if floats == {F32} else "i64"  # as wide as the numbers, so that no lanes are shuffled
 
     def define(self, dtype: DType, code: str, varies: bool = True) -> str:
-        """What is the same in all lanes needs nothing that varies, so it goes ahead of the pending loop."""
+        """A new variable. One that is the same in all lanes reads nothing pending, so it is set at once."""
         self._count += 1
-        name = f"x{self._count}"
-        self.nest.line(
-            f"{self._flag if dtype == BOOL else held_type(dtype)} {name}{'[PX_LANES]' if varies else f' = {code}'};"
-        )
-        self._pending += [f"{name}[lane] = {code};"] * varies
-        return f"{name}[lane]" if varies else name
+        name, c_type = f"x{self._count}", self._flag if dtype == BOOL else held_type(dtype)
+        if not varies:
+            self.nest.line(f"{c_type} {name} = {code};")
+            return name
+        self.nest.line(f"{c_type} {name}[PX_LANES];")
+        self.for_each_lane(f"{name}[lane] = {code};")
+        return f"{name}[lane]"
 
     def for_each_lane(self, line: str) -> None:
         self._pending.append(line)
@@ -82,7 +84,7 @@ class _Group:
             self.nest.line(f"if (PX_UNLIKELY({condition})) return;")
 
     def block(self, block: Block, mask: str) -> None:
-        """`mask` says which lanes are really here. The others compute too, harmlessly."""
+        """`mask` is the C for whether a lane's turn runs `block`, or empty if all do. Idle lanes compute too."""
         for op in block.ops[:-1]:
             varies = not self.turns.varying.isdisjoint(op.operands)
             if op.name == "if":
@@ -122,7 +124,7 @@ class _Group:
         return scalars.loaded(view.dtype, f"{self.nest.address(view)}[{' + '.join(terms)}]")
 
     def read_in_step(self, array: Value, position: tuple[Dim, ...]) -> str:
-        """For indices that are the same in all lanes or follow the counter, a test of the ends does for all."""
+        """Each index is the same in all lanes or follows the counter, so the first lane and the last check all."""
         indices, counter = [], self.turns.counter
         for form, step, size in zip(position, self.turns.steps(position) or (), self.g.shape(array), strict=True):
             code = self.turns.forms.code(form, integer_literal, lambda v: "first" if v is counter else self._code(v))
@@ -132,6 +134,7 @@ class _Group:
         return self._place(self.views[array], indices)
 
     def _read(self, op: Operation, mask: str) -> str:
+        """A lane whose index is out of range, as an idle one's may be, reads the first element instead."""
         turns, position = self.turns, self.turns.forms.position(op)
         if turns.reads_own(op):
             return self._code(op.operands[0])
@@ -153,6 +156,7 @@ class _Group:
             self._set(result, f"{condition} ? {self._code(first)} : {self._code(second)}")
 
     def _loop(self, op: Operation, mask: str) -> None:
+        """If lanes may stop on different turns, it runs until the last does, and the others keep their values."""
         body, nest, varying = op.regions[0].block, self.nest, self.turns.varying
         diverges = bool(mask) or op.operands[0] in varying or body.yielded[0] in varying
         go = self.define(BOOL, f"{mask or 1} & {self._code(op.operands[0])}", diverges)
@@ -187,6 +191,7 @@ def _suits_target(g: Generator, body: Block) -> bool:
 
 
 def _write_task(g: Generator, body: Block, turns: Turns, views: Mapping[Value, View], counter: str, job: str) -> Nest:
+    """The function for a run of groups. Each that finishes leaves its results and its cost, which is never zero."""
     nest = Nest(g.writer)
     group, costs = _Group(g, nest, turns, views), nest.address(View(Buffer(f"{job}_costs", I64), ()))
     nest.line("i64 credit = PX_LANE_CREDIT;")
@@ -221,7 +226,7 @@ def run_in_lanes(g: Generator, loop: Operation, go: str, carried: Mapping[Value,
         return
     counter, limit = nests.first_element(writer, carried[turns.counter]).code, g.scalar(turns.limit).code
     job, left = writer.name("lanes"), f"((u64){limit} - (u64){counter}) / PX_LANES"
-    writer.notes.append((writer.location, "independent turns in the lanes of vectors, on threads when they are long"))
+    writer.notes.append((writer.location, NOTE))
     with writer.block(f"for (i64 most = PX_FIRST_GROUPS, cost = 0; {go} && {counter} < {limit} && {left};)"):
         writer.line(f"const i64 groups = px_min(most, (i64)({left}));")
         writer.line(f"i64 {job}_costs[PX_MOST_GROUPS], done = 0, spent = 0;")
