@@ -170,6 +170,11 @@ def positions(x: Tensor, axis: int) -> Tensor:
     return expand_dims(iota(x.shape[axis]), (other for other in range(x.ndim) if other != axis))
 
 
+def indices_along(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
+    """An index for each axis of `x`: `indices` along `axis`, and along the others each element's own position."""
+    return tuple(indices if other == axis else positions(x, other) for other in range(x.ndim))
+
+
 def _window_operands(x: Tensor, windows: Mapping[int, Window]) -> tuple[list[int], list[Size]]:
     sized = {axis: [as_size(part) for part in windows[axis]] for axis in sorted(windows)}
     axes = [axis for axis, parts in sized.items() if not all(map(sizes_equal, parts, (0, x.shape[axis], 1)))]

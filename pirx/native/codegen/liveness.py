@@ -49,6 +49,6 @@ def single_readers(block: Block, is_deferred: Callable[[Operation], bool]) -> se
 
 
 def only_streamed(block: Block, streams: Callable[[Operation], bool]) -> set[Value]:
-    """The results whose every reader is in `block`, and `streams`: it can take an expression, which it reads once."""
+    """The results whose every reader is in `block` and `streams`: it computes an operand's elements as it goes."""
     results = (op.result() for op in block.ops if len(op.results) == 1)
     return {value for value in results if all(use.op.parent is block and streams(use.op) for use in value.uses)}

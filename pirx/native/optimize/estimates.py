@@ -13,7 +13,6 @@ USUALLY_ONE = "\x03"
 
 @lru_cache(maxsize=4096)
 def estimate(dim: Dim) -> int:
-    """A plausible value, for choices that affect only speed."""
     return dims.fold(dim, int, lambda name: 1 if name.startswith(USUALLY_ONE) else _TYPICAL_SIZE, _estimate_operation)
 
 

@@ -82,7 +82,7 @@ def _follow_arrays(block: Block, arrays: dict[Value, Value]) -> bool:
 
 
 def _spread(block: Block, turns: Turns, is_masked: bool) -> None:
-    """One round of finding what varies. All that a loop carries does, unless every lane takes its turns together."""
+    """One pass that adds to `turns.varying`. Where lanes may leave a loop on different turns, all it carries varies."""
     varying = turns.varying
     for op in block.ops:
         if op.name == "while":
@@ -101,7 +101,10 @@ def _spread(block: Block, turns: Turns, is_masked: bool) -> None:
 
 
 def _is_apart(read: tuple[Dim, ...], written: tuple[Dim, ...], forms: IndexForms) -> bool:
-    """Whether a read is never in the row, or the like, that the loop writes. Lanes take no index from the end."""
+    """Whether no turn writes what `read` reads: along some axis, it is a constant away from a fixed written index.
+
+    Unequal indices are different elements, since a group gives up on a negative one.
+    """
     gaps = (a - b for a, b in zip(read, written, strict=True) if forms.is_invariant(b))
     return any(isinstance(gap, int) and gap % 2**64 for gap in gaps)
 
@@ -119,7 +122,7 @@ def _streams_apart(loop: Operation, turns: Turns) -> bool:
 
 
 def _is_quick_alone(loop: Operation, turns: Turns) -> bool:
-    """Whether an inner loop leaves lanes idle, and waits for neither floats nor memory when it runs alone."""
+    """Whether lanes would not pay: an inner loop leaves some idle, and has no latency of floats or memory to hide."""
     body = loop.regions[0].block
     reads = (op for op in body.walk() if op.name == "gather" and not turns.reads_own(op))
     waits = any(value.tensor_type.dtype.kind == "f" for value in body.values()) or any(reads)
@@ -127,7 +130,7 @@ def _is_quick_alone(loop: Operation, turns: Turns) -> bool:
 
 
 def independent_turns(loop: Operation) -> Turns | None:
-    """Only for a loop that holds another, since the C compiler vectorizes an innermost one."""
+    """None unless lanes are safe and pay. The loop must hold another: the C compiler vectorizes an innermost one."""
     body = loop.regions[0].block
     ops, test = list(body.walk()), body.yielded[0].produced_by("less")
     if test is None or len(ops) > _MAX_OPS or all(op.name != "while" for op in ops) or not all(map(_fits_a_lane, ops)):
@@ -149,9 +152,8 @@ def independent_turns(loop: Operation) -> Turns | None:
     if not len(written) == len(turns.elements) == len(carried):
         return None
     for position in turns.elements.values():
-        if not forms.inner.isdisjoint(set(forms.values_in(*position)) - {counter}) or not any(
-            turns.steps(position) or ()
-        ):
+        is_known_ahead = forms.inner.isdisjoint(set(forms.values_in(*position)) - {counter})
+        if not is_known_ahead or not any(turns.steps(position) or ()):
             return None
     for op in (op for op in ops if op.name == "gather" and op.operands[0] in arrays):
         if not turns.reads_own(op) and not _is_apart(forms.position(op), turns.elements[arrays[op.operands[0]]], forms):

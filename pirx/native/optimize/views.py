@@ -58,7 +58,7 @@ def write_through_slice(op: Operation, b: Builder) -> Value | None:
 
 @rewrite("gather", "dim")
 def read_before_choosing(op: Operation, b: Builder) -> Value | None:
-    """An `if` copies the array that it chooses. What is read of it is less to copy."""
+    """An `if` copies the array that it chooses, so let it choose among the elements that are read instead."""
     chosen, rest = unchecked(op.operands[0]), op.operands[1:]
     choice = chosen.produced_by("if")
     if choice is None or any(index.tensor_type.rank for index in rest):

@@ -54,8 +54,7 @@ def coordinates(indices: Tensor) -> tuple[Tensor, ...]:
 
 def element_indices(indices: Tensor, axis: int) -> tuple[Tensor, ...]:
     """The full index of each element, for `indices` along `axis`. Along other axes, each keeps its position."""
-    axis = axis_of(axis, indices.ndim)
-    return tuple(indices if other == axis else basic.positions(indices, other) for other in range(indices.ndim))
+    return basic.indices_along(indices, indices, axis_of(axis, indices.ndim))
 
 
 def scattered(x: Tensor, index: Any, updates: Tensor, mode: str) -> Tensor:

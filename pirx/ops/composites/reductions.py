@@ -157,9 +157,8 @@ def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> Tensor:
     a, b = as_array(a), as_tensor(b)
     # Each step is rounded to the dtype of `a`, which for a wider float matters only within its precision.
     wanted = result_type(a, b)
-    if a.dtype == BOOL or (wanted != a.dtype and wanted.kind != a.dtype.kind):
-        raise UnsupportedError(f"{ufunc.__name__}.at of {b.dtype} into {a.dtype} is not supported: cast it first")
-    if wanted != a.dtype and ufunc.identity is None and wanted.kind != "f":
+    may_narrow = wanted.kind == a.dtype.kind and (ufunc.identity is not None or wanted.kind == "f")
+    if a.dtype == BOOL or (wanted != a.dtype and not may_narrow):
         raise UnsupportedError(f"{ufunc.__name__}.at of {b.dtype} into {a.dtype} is not supported: cast it first")
     value = convert(b, a.dtype)
     return update(a, indices, *((-value, "add") if ufunc is np.subtract else (value, ufunc.__name__)))

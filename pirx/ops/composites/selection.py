@@ -98,7 +98,7 @@ def _along_axis_index(arr: Tensor, indices: Any, axis: int) -> tuple[Tensor, ...
         raise AxisError("`indices` must be an integer array")
     if indices.ndim != arr.ndim:
         raise ArgumentError("`indices` and `arr` must have the same number of dimensions")
-    return tuple(indices if other == axis else basic.positions(arr, other) for other in range(arr.ndim))
+    return basic.indices_along(arr, indices, axis)
 
 
 @implements(np.take_along_axis)

@@ -40,7 +40,7 @@ def _neighbours(x: Tensor, axis: int, distance: int = 1) -> tuple[Tensor, Tensor
 
 @implements(np.diff, aliasing="maybe_view")
 def diff(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
-    y, order = as_array(a), static_int(n, "the order of y difference")
+    y, order = as_array(a), static_int(n, "the order of a difference")
     if order < 0:
         raise ArgumentError(f"order must be non-negative but got {order}")
     axis = axis_of(axis, y.ndim)

@@ -65,7 +65,7 @@ def _kinds(arrays: Sequence[Array]) -> list[Kind]:
 
 
 def _are_new(results: Sequence[Array], given: Sequence[Any]) -> bool:
-    """The traced code may write to a result, and counts on that to change nothing else."""
+    """Whether no result shares memory with another or with an argument. Traced code may write to one."""
     others = [item for item in given if isinstance(item, np.ndarray)]
     owners = [id(item if item.base is None else item.base) for item in others]
     for result in results:  # the short way, for results that each have memory of their own
@@ -83,7 +83,7 @@ def _are_new(results: Sequence[Array], given: Sequence[Any]) -> bool:
 
 
 def _usual_results(result: Any, kinds: Sequence[Kind], given: Sequence[Any]) -> list[Array] | None:
-    """The short way, for NumPy's scalars and arrays that own their memory, alone or in a tuple, and of `kinds`."""
+    """The results, if they need no closer look: NumPy's scalars or new arrays of `kinds`, alone or in a tuple."""
     leaves, arrays, seen = result if isinstance(result, tuple) else (result,), [], list(map(id, given))
     for leaf, kind in zip(leaves, kinds, strict=False):
         if isinstance(leaf, np.generic):
@@ -96,7 +96,7 @@ def _usual_results(result: Any, kinds: Sequence[Kind], given: Sequence[Any]) -> 
 
 
 def _as_arrays(leaves: Sequence[Any]) -> tuple[list[Array], list[int]]:
-    """And the places of Python's own numbers, which promote otherwise than NumPy's."""
+    """The leaves as arrays, and the places of Python's own numbers, which promote otherwise than NumPy's."""
     return list(map(np.asarray, leaves)), [at for at, leaf in enumerate(leaves) if is_weak(leaf)]
 
 

@@ -127,8 +127,7 @@ class Argsort(AlongAxis):
 
 def _add_along_axis(grad: Tensor, sources: Tensor, axis: int) -> Tensor:
     """The gradient of taking the elements at `sources` along `axis`."""
-    indices = [sources if other == axis else basic.positions(grad, other) for other in range(grad.ndim)]
-    spread = (basic.broadcast_to(index, grad.shape) for index in indices)
+    spread = (basic.broadcast_to(index, grad.shape) for index in basic.indices_along(grad, sources, axis))
     return apply("scatter", basic.zeros_like(grad), grad, *spread, axis=0, mode="add")
 
 

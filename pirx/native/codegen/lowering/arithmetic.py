@@ -166,8 +166,7 @@ def iota(g: Generator, op: Operation) -> Node:
 def check(g: Generator, op: Operation) -> None:
     condition, *values = map(g.scalar, op.operands)
     fails, tested = f"!{condition.code}", _tested_for_fit(op.operands[0])
-    if (
-        tested is not None and tested in g.scalars
-    ):  # the conversion shows it for free, so the C compiler moves the test off the usual path
+    if tested is not None and tested in g.scalars:
+        # A float that does not fit converts to INT64_MIN, so only that result needs the test.
         fails = f"PX_UNLIKELY({_as_integer(g, tested).code} == INT64_MIN) && {fails}"
     g.writer.fault_if(fails, op.attrs["error"], op.attrs["message"], *values)

@@ -160,7 +160,7 @@ def _as_sums(g: Generator, left: Node, right: Node, op: Operation) -> Node:
 
 
 def _dot(g: Generator, op: Operation) -> Node:
-    """One row by one column. The kernel has no vectors for a step such as -1, where a generated loop has."""
+    """One row by one column. For a step of -1 or 2 a generated loop vectorizes, and the kernel does not."""
     writer, (x, y), count = g.writer, map(g.in_memory, op.operands[:2]), g.shape(op.operands[0])[-1]
     steps = x.strides[-1], y.strides[-2]
     if dims.less_equal(count, _MAX_UNROLLED_DOT) or any(step in (-1, 2) for step in steps):
@@ -190,12 +190,12 @@ def matmul(g: Generator, op: Operation) -> Node:
     left, right = op.operands[:2]
     result, shape = op.result().tensor_type, g.shape(left)
     rank, columns = result.rank, result.shape[-1]
-    is_tiny = dims.less_equal(dims.product(shape) * columns, _MAX_UNROLLED_PRODUCTS) and result.dtype in (F32, F64)
     is_plain = result.dtype in (F32, F64) and not op.is_foreign
+    is_tiny = is_plain and dims.less_equal(dims.product(shape) * columns, _MAX_UNROLLED_PRODUCTS)
     if is_plain and result.size == 1:
         return _dot(g, op)
     is_dot = result.shape[-2:] == (1, 1) and result.dtype in (F32, F64)
-    if result.dtype.kind != "f" or is_dot or (is_tiny and not op.is_foreign):
+    if result.dtype.kind != "f" or is_dot or is_tiny:
         return _as_sums(g, g.in_memory(left), g.in_memory(right), op)
     # A matrix that meets a vector is read once, so one that is still an expression need not be written out.
     if is_plain and columns == 1 and isinstance(g.node(left), Apply) and not g.writer.loop_depth:

@@ -60,7 +60,7 @@ def _column_blocks(nest: Nest, kept: Sequence[Loop]) -> Iterator[Each]:
 
 
 def _flags_behind(node: Node) -> Node | None:
-    """The bools that `node` only converts to integers, all of which one byte each holds."""
+    """The bools that `node` converts to integers, if it does no more and they come from arrays of single bytes."""
     if not isinstance(node, Apply) or node.template != f"({held_type(node.dtype)}){{0}}" or node.args[0].dtype != BOOL:
         return None
     return node.args[0] if all(view.dtype.itemsize == 1 for view in nodes.views(node)) else None
@@ -71,10 +71,8 @@ class _Reduction:
 
     def __init__(self, nest: Nest, combiner: str, node: Node, target: View) -> None:
         self.nest, self.combiner, self.node, self.target = nest, combiner, scalars.widened(node), target
-        is_sum = combiner == "add" and node.dtype != BOOL
-        self.dtype = (
-            (F64 if node.dtype.kind == "f" else DTYPES[f"u{8 * node.dtype.itemsize}"]) if is_sum else self.node.dtype
-        )
+        sum_dtype = F64 if node.dtype.kind == "f" else DTYPES[f"u{8 * node.dtype.itemsize}"]  # unsigned, so it may wrap
+        self.dtype = sum_dtype if combiner == "add" else self.node.dtype
         self.identity = _identity(combiner, self.dtype).code
 
     def _add(self, total: str, node: Node) -> None:
@@ -108,7 +106,7 @@ class _Reduction:
     def _test_run(self, loop: Loop) -> None:
         """`any` and `all` stop at the first block that decides them."""
         nest, sign = self.nest, "!" * (self.combiner == "logical_and")
-        width = min(view.dtype.itemsize for view in nodes.views(self.node)) if nodes.views(self.node) else 1
+        width = min((view.dtype.itemsize for view in nodes.views(self.node)), default=1)
         with _blocks(nest, loop) as each:
             nest.line(f"if ({sign}total) break;")
             nest.line(f"u{8 * min(width, 8)} decides = 0;")
@@ -117,7 +115,7 @@ class _Reduction:
             nest.line(f"total = {sign}decides{' != 0' * (not sign)};")
 
     def _count_run(self, flags: Node, loop: Loop) -> None:
-        """A block's count fits narrow lanes."""
+        """Counts a block in 16 bits, which puts more elements in a vector than the total's dtype would."""
         nest = self.nest
         with _blocks(nest, loop) as each:
             nest.line("u16 found = 0;")

@@ -53,7 +53,7 @@ int px_gemm_f64(px_context *context, const px_gemm *gemm);
  * then makes bytes of those: rint(x * (1 / step)) + c_zero, clipped. The vectors have an entry for each column. */
 typedef struct {
     int a_is_signed, a_zero;
-    const int32_t *b_zeros, *column_sums, *bias; /* the second of b - b_zeros. The third is optional. */
+    const int32_t *b_zeros, *column_sums, *bias; /* `column_sums` are those of b - b_zeros; `bias` is optional */
     int gives_codes;
     float step, c_zero, c_lowest, c_highest;
 } px_codes;

@@ -28,7 +28,7 @@ PX_INLINE float moderate_sine_f32(float x, uint32_t quarters) {
     return px_from_bits_f32(px_bits_f32(quadrant & 1 ? cosine : sine) ^ (quadrant & 2) << 30);
 }
 
-/* The same. The angle that is left is kept as `r + tail`, so that its rounding does not show. */
+/* The same in float64. The angle that is left is kept as `r + tail`, so that its rounding does not show. */
 PX_INLINE double moderate_sine_f64(double x, uint64_t quarters) {
     const double rounded = PX_FMA64(x, 0x1.45f306dc9c883p-1, PX_ROUNDER64), turns = rounded - PX_ROUNDER64;
     const double first = x - turns * HALF_PI_HIGH, middle = turns * HALF_PI_MIDDLE, lower = turns * HALF_PI_LOWER;

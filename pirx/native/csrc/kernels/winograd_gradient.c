@@ -162,7 +162,7 @@ int px_winograd_gradient(px_context *context, const px_conv *conv) {
     };
     if (!job.depth || !job.width) return 1;
     const int64_t tiles = count_tiles(conv), tile_floats = POINTS * (job.depth + job.width);
-    const int64_t least = px_max(LEAST_BLOCK_TILES, px_min(job.depth, job.width) / 2); /* or the sums' traffic rules */
+    const int64_t least = px_max(LEAST_BLOCK_TILES, px_min(job.depth, job.width) / 2); /* or loading the sums dominates */
     const int64_t block = px_min(tiles, px_max(least, BLOCK_BYTES / (tile_floats * (int)sizeof(float))));
     job.patch_plane = plane_for(block * job.depth);
     job.slope_plane = plane_for(block * job.width);

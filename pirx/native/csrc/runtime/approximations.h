@@ -153,7 +153,7 @@ PX_INLINE double px_log_f64(double x) {
     return x == __builtin_inf() ? x : finite;
 }
 
-/* In float64 these have digits to spare, but for what cancels near zero. */
+/* These work in float64, which has digits to spare. Only what cancels near zero needs a formula of its own. */
 PX_INLINE float px_log2_f32(float x) { return (float)(px_log_f64(x) * 1.4426950408889634); }
 PX_INLINE float px_log10_f32(float x) { return (float)(px_log_f64(x) * 0.4342944819032518); }
 PX_INLINE float px_exp2_f32(float x) { return (float)px_exp_f64(x * 0.6931471805599453); }
