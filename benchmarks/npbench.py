@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import json
 import os
 import statistics
@@ -103,10 +104,12 @@ def compiled(kernel, threads):
     return function, seconds
 
 
-def numba_port(kernel, suffix):
+def numba_port(kernel, suffix, cached=False):
     """The port and the time of its first call, or None if it is missing, fails or is wrong."""
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         function = kernel.port(f"numba_{suffix}")
+        if cached and hasattr(function, "enable_caching"):
+            function.enable_caching()
         seconds, found = kernel.first_call(function)
         return (function, seconds) if kernel.is_right(found) else None
     return None
@@ -157,14 +160,18 @@ def one_thread(folder, scratch, chosen=()):
 
 
 def two_threads(folder, chosen=()):
-    """The same with two threads for BLAS, and with numba's parallel port too: that with `prange`, if there is one."""
+    """The same with two threads for BLAS, and with numba's parallel port too: that with `prange`, if there is one.
+
+    Some parallel ports compile for minutes, so numba keeps them in its cache.
+    """
     import numba
 
     lines, rows, kernels = [], [], _kernels(folder, chosen)
     numba.set_num_threads(2)
     with threadpool_limits(2):
         for kernel in kernels:
-            ports = numba_port(kernel, "n"), numba_port(kernel, "npr") or numba_port(kernel, "np")
+            cached = functools.partial(numba_port, kernel, cached=True)
+            ports = cached("n"), cached("npr") or cached("np")
             contenders = compiled(kernel, 2)[0], kernel.plain, *(port[0] for port in ports if port)
             ours, plain, *others = kernel.race(*contenders, pause=0.03)
             rows.append(Row(kernel.name, "the fastest of NumPy, numba and parallel numba", ours, min([plain, *others])))
