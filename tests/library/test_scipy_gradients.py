@@ -51,6 +51,7 @@ CASES = [
     (lambda a: linalg.cholesky(a), MATRIX),
     (lambda a: linalg.cholesky(a, lower=True), MATRIX),
     (lambda a: linalg.cho_factor(a)[0], MATRIX),
+    (lambda a: linalg.cho_factor(a.T, lower=True)[0], MATRIX),
     (lambda a: linalg.cho_solve(linalg.cho_factor(a), VECTOR), MATRIX),
     (lambda a: linalg.cho_solve(linalg.cho_factor(a, lower=True), a), MATRIX),
     (lambda a: linalg.cho_solve((a, True), VECTOR), MATRIX),

@@ -8,8 +8,10 @@ import pytest
 import pirx
 from pirx.runtime.introspection import compilation_stages
 from tests.support.native import assert_close
-from tests.support.onnx_models import export_checked, onnx_runtime
 from tests.support.quantized import BYTE_PRODUCTS
+
+pytest.importorskip("onnxruntime")
+from tests.support.onnx_models import export_checked, onnx_runtime
 
 pytestmark = pytest.mark.slow
 ops = pirx.ops

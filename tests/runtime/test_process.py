@@ -99,7 +99,7 @@ def test_the_pool_survives_a_fork_and_sleeps_when_idle(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_many_calls_and_many_sessions_leave_memory_flat(tmp_path):
     code = """
-        import contextlib
+        import contextlib, gc
         program = pirx.trace(lambda x, i: (x * 2, x[i]), pirx.Spec(("n",)), pirx.Spec((), "int64"))
         session, small, large = pirx.Session(program, "native"), np.ones(50, "f"), np.ones(50_000, "f")
         def resident_after(rounds):
@@ -108,6 +108,7 @@ def test_many_calls_and_many_sessions_leave_memory_flat(tmp_path):
                     session.run(small if turn % 50 else large, np.array(turn % 53))
                 if turn % 2000 == 0:
                     pirx.Session(program, "native").run(np.ones(10**6, "f")[:15_000], 0)
+                    gc.collect()  # a program has cycles, and free-threaded Python seldom looks for them
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
         print(-resident_after(20_000) + resident_after(100_000))
     """

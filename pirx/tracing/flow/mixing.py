@@ -34,7 +34,7 @@ _OPAQUE: tuple[type, ...] = (
 )
 """NumPy takes each of these for one object."""
 _COMPARABLE: tuple[Any, ...] = (
-    *(list, tuple, range, deque, dict, str),
+    *(list, tuple, range, deque, dict, str, NoneType),
     (int, float, complex),
     (set, frozenset, KeysView, ItemsView),
     (bytes, bytearray, array.array, memoryview),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pirx.ops import allow_list
 from pirx.ops.basic import as_size, select
 from pirx.ops.composites import decompositions, linalg
 from pirx.ops.composites.arguments import as_array, one_of, with_rank, xp
@@ -73,9 +74,10 @@ def cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> Tensor:
 
 @slope_of("scipy.linalg.cho_factor")
 def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> Tensor:
-    """The other triangle keeps the argument's elements."""
-    a = _matrix(a)
-    return cholesky(a, lower) + select(as_array(lower) != 0, xp.triu(a, 1), xp.tril(a, -1))
+    """The other triangle keeps the argument's elements or has zeros, as the installed SciPy does."""
+    a, factor = _matrix(a), cholesky(a, lower)
+    is_kept = allow_list.resolve("scipy.linalg.cho_factor")(np.eye(2) + 1)[0][1, 0]
+    return factor + select(as_array(lower) != 0, xp.triu(a, 1), xp.tril(a, -1)) if is_kept else factor
 
 
 @slope_of("scipy.linalg.cho_solve")
