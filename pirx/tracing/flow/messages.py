@@ -7,8 +7,6 @@ import traceback
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-import numpy as np
-
 from pirx.errors import FAULTS
 from pirx.ir import Block, Value
 from pirx.ops.tensor import Tensor
@@ -18,6 +16,7 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.flow.folding import are_plain, run_natively
 from pirx.tracing.flow.methods import user_method
+from pirx.tracing.values.arrays import is_array
 from pirx.tracing.values.lifting import is_numeric, to_traced
 from pirx.tracing.values.traced import Traced
 
@@ -56,12 +55,8 @@ def _filled(template: str, *values: Any) -> str:
 
 
 def as_now(value: Any) -> Any:
-    """What later writes leave alone."""
-    return (
-        Traced.array(to_traced(value).read())
-        if isinstance(value, np.ndarray) or getattr(value, "storage", None)
-        else value
-    )
+    """`value`, or a copy of an array, which later writes to it leave alone."""
+    return Traced.array(to_traced(value).read()) if is_array(value) else value
 
 
 def join_text(*parts: Any) -> Any:

@@ -18,7 +18,7 @@ from pirx.ops.dispatch import METHODS, PROPERTIES, Composite, as_library_call
 from pirx.ops.library import PORTABLE, call_in_place_of
 from pirx.tracing.convert.source import inner_code
 from pirx.tracing.core.containers import reachable
-from pirx.tracing.core.markers import Maybe, is_growing
+from pirx.tracing.core.markers import Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model, pure
 from pirx.tracing.core.trace import bind, call, current, new
@@ -26,6 +26,7 @@ from pirx.tracing.environment.reads import environment
 from pirx.tracing.flow.attributes import get_attribute
 from pirx.tracing.flow.calls import Arguments, Keywords
 from pirx.tracing.flow.folding import fold
+from pirx.tracing.flow.methods import user_method
 from pirx.tracing.models.builtins import ask_type, holds_only
 from pirx.tracing.models.libraries import prefer_snapshot
 from pirx.tracing.models.memory import strides_of, view_as
@@ -33,7 +34,8 @@ from pirx.tracing.models.prelude.arrays import joined_lists, pieces, to_list, ve
 from pirx.tracing.models.prelude.numbers import bit_count, bit_length
 from pirx.tracing.values import lists, subscripts, tables
 from pirx.tracing.values.alternatives import on_each
-from pirx.tracing.values.arrays import CONVERSIONS, call_composite, composite_for, is_hashable, on_unsettled
+from pirx.tracing.values.arrays import call_composite, composite_for, is_hashable, on_unsettled
+from pirx.tracing.values.conventions import convention_of
 from pirx.tracing.values.flat import FlatIterator
 from pirx.tracing.values.items import Group, Rows
 from pirx.tracing.values.iterators import TracedRange
@@ -51,7 +53,7 @@ for _module in ("arraypad", "arraysetops", "function_base", "histograms", "index
     pure(f"numpy.lib._{_module}_impl")
 for _module in ("scimath", "shape_base", "stride_tricks", "twodim_base", "type_check", "ufunclike"):
     pure(f"numpy.lib._{_module}_impl")
-for _module in ("linalg", "fft", "polynomial", "dtypes", "broadcast", "finfo", "iinfo", "poly1d", "ndarray", "dtype"):
+for _module in ("linalg", "fft", "polynomial", "dtypes", "broadcast", "finfo", "iinfo", "poly1d", "dtype"):
     pure(f"numpy.{_module}")
 pure("numpy", " ".join(cls.__name__ for cls in np.sctypeDict.values()))
 pure(
@@ -59,6 +61,7 @@ pure(
     "asfortranarray can_cast frombuffer lexsort min_scalar_type packbits promote_types putmask result_type",
 )
 pure("numpy", "datetime_data")
+pure("numpy.ndarray", " ".join(name for name in dir(np.ndarray) if name not in ("dump", "tofile")))
 pure("numpy", "unpackbits unravel_index ravel_multi_index shares_memory may_share_memory ndindex ndenumerate")
 for _module in ("special", "linalg", "fft", "signal", "ndimage", "spatial", "interpolate", "integrate", "optimize"):
     pure(f"scipy.{_module}")
@@ -88,7 +91,12 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
         joined = _call_joining(name, present(args[0]), args[1:], kwargs)
         if joined is not None:
             return joined
-    if name in CONVERSIONS and args and isinstance(args[0], TracedRange) and (args[1:] or "dtype" in kwargs):
+    if (
+        convention_of(name).is_conversion
+        and args
+        and isinstance(args[0], TracedRange)
+        and (args[1:] or "dtype" in kwargs)
+    ):
         args = [lists.as_indices(args[0]), *args[1:]]
     if name in _TAKE_POSITIONS:
         args = [*args[:1], *map(lists.as_indices, args[1:2]), *args[2:]]
@@ -296,9 +304,16 @@ def _split(is_even: bool, ary: Any, indices_or_sections: Any, axis: int = 0) -> 
 
 model(np.split, "f(x[:4], k)", "f(x, [1, k])")(functools.partial(_split, True))
 model(np.array_split, "f(x, k)")(functools.partial(_split, False))
-model(np.iterable, "f(x), f(a)", folds=True)(
-    lambda y: to_traced(y).ndim > 0 if is_numeric(y) else call(hasattr, y, "__iter__")
-)
+
+
+@model(np.iterable, "f(x), f(a)", folds=True)
+def _is_iterable(y: Any) -> Any:
+    if is_numeric(y):
+        return to_traced(y).ndim > 0
+    is_indexed = not isinstance(y, StandIn) and user_method(y, "__getitem__") is not None
+    return is_indexed or call(hasattr, y, "__iter__")
+
+
 model(np.isscalar, "f(x), f(a)", folds=True)(
     lambda element: ask_type(lambda cls: issubclass(cls, (*NUMBERS, str)), element)
 )

@@ -20,41 +20,13 @@ from pirx.tracing.core.containers import reachable
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.values import complex_arrays, mixed, numbers, overlap
+from pirx.tracing.values.conventions import Call, Convention, convention_of
 from pirx.tracing.values.iterators import StepIterator
-from pirx.tracing.values.lifting import (
-    is_numeric,
-    present,
-    reshaping,
-    scattering,
-    to_tensor,
-    to_tensors,
-    to_traced,
-    transposing,
-)
-from pirx.tracing.values.traced import Traced, number
+from pirx.tracing.values.lifting import is_numeric, present, read_only, reshaping, to_tensor, to_tensors, to_traced
+from pirx.tracing.values.traced import Kinds, Traced, number
 
-_MAKERS = ("zeros", "ones", "empty", "full", "arange", "eye", "identity", "linspace")
-CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "astype")
 _GROWING = (operator.add, operator.sub, operator.mul, operator.pow)
-_READ_ONLY = ("broadcast_to", "diagonal", "sliding_window_view")
 _MISFIT = re.compile(r"unexpected keyword argument '(\w+)'|positional arguments? but")
-#: These do so for a Python number.
-_WRAP_NUMBERS = ("squeeze", "transpose", "permute_dims", "reshape", "broadcast_to")
-_CAST_LAST = ("clip", "concatenate", "concat", "stack", "outer", "any", "all")
-_TRANSPOSES = ("T", "mT", "transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis")
-_RESHAPES = ("reshape", "ravel")
-#: These give an array where others give a scalar.
-_KEEP_RANK_0 = (
-    *_MAKERS,
-    *(f"{name}_like" for name in _MAKERS),
-    "where",
-    "copy",
-    "cov",
-    "pad",
-    "tensordot",
-    *("block", "broadcast_arrays", "roll", "isin", "unique", "unique_all", "unique_inverse"),
-    *CONVERSIONS[:4],
-)
 
 
 def is_hashable(function: Any) -> bool:
@@ -118,30 +90,57 @@ def call_allowed(name: str, /, *args: Any, **kwargs: Any) -> Any:
 def call_composite(
     name: str, composite: Composite, args: Sequence[Any], kwargs: Mapping[str, Any], is_ufunc: bool = False
 ) -> Any:
+    """NumPy's function or method `name`: the values of `composite`, in the memory that NumPy would give them."""
+    convention = convention_of("" if is_ufunc else name)
+    args, kwargs = convention.prepare(Call(args, kwargs))
     kwargs = dict(kwargs)
     out, mask = kwargs.pop("out", None), kwargs.pop("where", True) if is_ufunc else True
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if isinstance(out, tuple) or (out is None and mask is not True):
         raise refusal(f"`{name}` is given several outputs, or `where=` with none", "Pass one array as `out=`.")
-    if name == "trim_zeros" and not is_numeric(present([*args, kwargs.get("filt")][0])):
-        raise refusal("`trim_zeros` gives the class that it is given", "Pass it an array.")
-    if name == "nan_to_num" and not kwargs.pop("copy", True):
-        out = args[0]
-    if name == "squeeze" and len(args) == 1 and not kwargs and (plan := current().plan) and plan.has_fixed_sizes:
-        kwargs["axis"] = _axes_of_one(to_tensor(args[0]))
     may_alias = composite.aliasing != "new" or not kwargs.get("copy", True)
-    if not may_alias:
-        args = [
-            call(call(getattr, item, "copy"))
-            if isinstance(item, StepIterator) and np.flatiter in item.python_types
-            else item
-            for item in args
-        ]
+    given = Call(args if may_alias else list(map(_unless_flat, args)), kwargs)
+    result, kinds = _computed(name, composite, given, out, is_ufunc)
+    if composite.aliasing == "writes":
+        target, *others = *given.args, *kwargs.values()
+        if convention.is_unbuffered:
+            overlap.require_apart(f"`{name}`", to_traced(target), others)
+        return to_traced(target).write(result)
+    if out is not None:
+        if isinstance(result, tuple):
+            raise refusal(f"`{name}` has several results, and is given `out=`", "Assign its results.")
+        if convention.is_unbuffered:
+            overlap.require_apart(f"`{name}`", to_traced(out), [*given.args, *kwargs.values()])
+        is_cast_last = (is_ufunc and name in vars(np)) or convention.casts_last or kwargs.get("dtype") is not None
+        if not is_cast_last and as_tensor(result).dtype != out.dtype:
+            raise refusal(f"`{name}` may compute in the dtype of `out=`, which is not its own", "Pass `dtype=` too.")
+        _store(to_traced(out), as_tensor(result), mask)
+        return out
+    source = given.source
+    if convention.is_part and is_array(source) and source.dtype.kind == "c":
+        return complex_arrays.part_view(to_traced(source), name)
+    if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(convention, given, result):
+        return _aliased(convention, composite, given, result)
+    return _new_result(convention, given, result, kinds)
+
+
+def is_array(item: Any) -> bool:
+    """Whether it is a real or a traced array, and no scalar."""
+    return isinstance(item, np.ndarray) or (isinstance(item, Traced) and item.storage is not None)
+
+
+def _unless_flat(item: Any) -> Any:
+    is_flat = isinstance(item, StepIterator) and np.flatiter in item.python_types
+    return call(call(getattr, item, "copy")) if is_flat else item
+
+
+def _computed(name: str, composite: Composite, given: Call, out: Any, is_ufunc: bool) -> tuple[Any, Kinds]:
+    """What `composite` gives, and which of Python's numbers that is on some paths."""
     is_for_reals = not is_ufunc and not composite.calls_library
     if is_for_reals:
-        complex_arrays.require_real(name, args, kwargs, out)
+        complex_arrays.require_real(name, *given, out)
     try:
-        result = evaluate(composite.function, args, kwargs)
+        result = evaluate(composite.function, *given)
     except TypeError as error:
         if isinstance(error, PirxError) or not (misfit := _MISFIT.search(str(error))):
             raise
@@ -149,121 +148,55 @@ def call_composite(
         raise UnsupportedError(f"`{name}` is not supported with {what}") from None
     if is_for_reals:
         complex_arrays.require_real(name, result)
-    result, kinds = mixed.reconciled(composite, functools.partial(evaluate, composite.function), args, kwargs, result)
-    if composite.aliasing == "writes":
-        target, *others = *args, *kwargs.values()
-        if name in overlap.UNBUFFERED:
-            overlap.require_apart(f"`{name}`", to_traced(target), others)
-        return to_traced(target).write(result)
-    if out is not None:
-        if isinstance(result, tuple):
-            raise refusal(f"`{name}` has several results, and is given `out=`", "Assign its results.")
-        if name in overlap.UNBUFFERED:
-            overlap.require_apart(f"`{name}`", to_traced(out), [*args, *kwargs.values()])
-        is_cast_last = (is_ufunc and name in vars(np)) or name in _CAST_LAST or kwargs.get("dtype") is not None
-        if not is_cast_last and as_tensor(result).dtype != out.dtype:
-            raise refusal(f"`{name}` may compute in the dtype of `out=`, which is not its own", "Pass `dtype=` too.")
-        _store(to_traced(out), as_tensor(result), mask)
-        return out
-    sources = args if name == "einsum" else [*args, *kwargs.values()][:1]
-    source = next((present(item) for item in sources if is_numeric(present(item))), None)
-    is_array = isinstance(source, np.ndarray) or (isinstance(source, Traced) and source.storage is not None)
-    if name in ("real", "imag") and is_array and to_traced(source).dtype.kind == "c":
-        return complex_arrays.part_view(to_traced(source), name)
-    if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(name, source, args, kwargs, result):
-        return _aliased(name, composite, to_traced(source), args, kwargs, result)
-    if name in ("real", "imag", "conjugate", "isreal") and getattr(source, "is_weak", False) and not is_ufunc:
-        result = Tensor(result.content, weak=True)
-    if name == "imag" and is_array:
-        return wrap(result, keeps_rank_0=True)
-    wrapped = wrap(result, name in _KEEP_RANK_0 or (name in _WRAP_NUMBERS and getattr(source, "is_weak", False)))
-    if name.startswith("diag_indices"):
-        return wrapped[:1] * len(wrapped)
-    if name.startswith("histogram"):  # the edges are `bins` itself
-        _overlapping(wrapped[1:] if isinstance(wrapped, tuple) else wrapped, [*args[1:], kwargs.get("bins")])
+    return mixed.reconciled(composite, functools.partial(evaluate, composite.function), *given, result)
+
+
+def _new_result(convention: Convention, given: Call, result: Any, kinds: Kinds) -> Any:
+    source = given.source
+    is_number = isinstance(source, Traced) and source.is_weak
+    if is_number and convention.on_number:
+        result = Tensor(convention.on_number(result).content, weak=True)
+    keeps_rank_0 = convention.wraps_number if is_number else convention.is_part and is_array(source)
+    wrapped = convention.finish(wrap(result, keeps_rank_0 or convention.keeps_rank_0), given)
     if isinstance(wrapped, Traced):
         wrapped.python_kinds = kinds
-        wrapped.is_contiguous |= name in (*_MAKERS, "mgrid") and _order(args, kwargs) is None
-    return in_order_of(args, wrapped) if name == "operator" else wrapped
+        wrapped.is_contiguous |= convention.makes_c_order and given.order is None
+    return in_order_of(given.args, wrapped) if convention.follows_operands else wrapped
 
 
-def _axes_of_one(x: Tensor) -> tuple[int, ...]:
-    """The last resort of `squeeze`: a size that comes from the data is taken not to be 1, and that is checked."""
-    for size in (size for size, dim in zip(x.shape, x.dims, strict=True) if dim != 1):
-        basic.require(size != 1, "a size is 1, so `squeeze` would give another rank", error="NotImplementedError")
-    return tuple(axis for axis, dim in enumerate(x.dims) if dim == 1)
-
-
-def _order(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
-    order: str | None = kwargs.get("order", next((a for a in args if isinstance(a, str) and a in "CFAK"), None))
-    return order
-
-
-def _is_copy(name: str, source: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> bool:
+def _is_copy(convention: Convention, given: Call, result: Any) -> bool:
     """Whether a function that may give a view is sure not to, for these arguments."""
-    if isinstance(source, Traced) and source.storage is None and isinstance(result, Tensor):
-        return True
-    if name == "flip" and not source.ndim:  # it gives a scalar
-        return True
-    if name == "diff":  # of order 0, it is its argument
-        return bool([*args[1:], kwargs.get("n", 1)][0])
-    if name in ("conj", "conjugate"):
-        return bool(source.dtype.kind == "c")
-    is_converted = isinstance(result, Tensor) and result.dtype != source.dtype
-    return (
-        is_converted or (name == "diag" and source.ndim == 1) or (name == "einsum" and sum(map(is_numeric, args)) > 1)
-    )
+    source = given.source
+    is_converted = isinstance(result, Tensor) and (not is_array(source) or result.dtype != source.dtype)
+    return is_converted or convention.is_copy(given)
 
 
-def _aliased(
-    name: str, composite: Composite, source: Traced, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
-) -> Any:
-    """`result` as NumPy relates it to the array `source`."""
-    order = _order(args, kwargs)
-    if name in CONVERSIONS and kwargs.get("copy"):
+def _aliased(convention: Convention, composite: Composite, given: Call, result: Any) -> Any:
+    """`result` as the array that NumPy would give: its argument itself, a view of that, or one that may overlap it."""
+    (args, kwargs), source, order = given, to_traced(given.source), given.order
+    if convention.is_conversion and kwargs.get("copy"):
         return wrap(result, keeps_rank_0=True)
-    needs_layout = name == "ascontiguousarray" or order is not None
-    if (
-        name in CONVERSIONS
-        and result.ndim == source.ndim
-        and (not needs_layout or (source.is_contiguous and not order))
-    ):
+    has_layout = order is None and (source.is_contiguous or not convention.needs_c_order)
+    if convention.is_conversion and result.ndim == source.ndim and has_layout:
         return source
-    is_reshape = name in _RESHAPES and order in (None, "C") and not kwargs.get("copy")
-    keeps_memory = source.is_contiguous or (name == "reshape" and source.ndim < 2)
-    takes_many = name.startswith("atleast") and len(args) > 1
-    if not args or takes_many or not (composite.aliasing == "view" or (is_reshape and keeps_memory)):
-        return _overlapping(
-            wrap(result, keeps_rank_0=is_reshape or name in _KEEP_RANK_0), [source] if is_reshape else [source, *args]
-        )
+    is_reshape = convention.lens is reshaping and order in (None, "C") and not kwargs.get("copy")
+    keeps_memory = source.is_contiguous or (convention.views_any_vector and source.ndim < 2)
+    is_view = composite.aliasing == "view" or (is_reshape and keeps_memory)
+    if not is_view or not args or (convention.views_each and len(args) > 1):
+        wrapped = wrap(result, keeps_rank_0=is_reshape or convention.keeps_rank_0)
+        overlap.note(wrapped, [source] if is_reshape else [source, *args])
+        return wrapped
     rest, named = to_tensors(args[1:]), {key: to_tensors(item) for key, item in kwargs.items()}
 
     def view(tensor: Tensor, pick: Callable[[Any], Tensor]) -> Traced:
-        kind = reshaping if is_reshape else transposing if name in _TRANSPOSES else scattering
-        lens = kind(lambda parent: pick(composite.function(parent, *rest, **named)))
-        made = source.seen_through(tensor, lens._replace(put=_refuse_write) if name in _READ_ONLY else lens)
+        lens = convention.lens(lambda parent: pick(composite.function(parent, *rest, **named)))
+        made = source.seen_through(tensor, read_only(lens) if convention.is_read_only else lens)
         made.is_contiguous = is_reshape and source.is_contiguous
         return made
 
-    if name == "unstack" and source.ndim == 1:
-        return wrap(result)
     if isinstance(result, Tensor):
         return view(result, lambda whole: whole)
     return type(result)(view(part, operator.itemgetter(index)) for index, part in enumerate(result))
-
-
-def _refuse_write(parent: Tensor, content: Tensor) -> Tensor:
-    raise refusal("this view is read-only", "Write to a `.copy()` of it.")
-
-
-def _overlapping(result: Any, sources: Sequence[Any]) -> Any:
-    storages = [to_traced(source).storage for source in sources if isinstance(source, np.ndarray | Traced)]
-    for part in result if isinstance(result, tuple | list) else [result]:
-        for storage in storages:
-            if isinstance(part, Traced) and part.storage and storage:
-                part.storage.overlap(storage)
-                part.is_contiguous = False
-    return result
 
 
 def _converted(result: Tensor, target: Tensor) -> Tensor:

@@ -100,6 +100,13 @@ def transposing(get: Callable[[Tensor], Tensor]) -> Lens:
     return Lens(get, put)
 
 
+def read_only(lens: Lens) -> Lens:
+    def put(parent: Tensor, content: Tensor) -> Tensor:
+        raise refusal("this view is read-only", "Write to a `.copy()` of it.")
+
+    return lens._replace(put=put)
+
+
 def _lens_of(view: Array, root: Array) -> Lens:
     if view.dtype != root.dtype or not (root.flags.c_contiguous or root.flags.f_contiguous):
         raise refusal("an array is seen through a view of another dtype or layout", "Take a `.copy()` of the view.")
@@ -142,11 +149,16 @@ def _stand_in(array: Array) -> Traced:
     if root is not array:
         parent, lens = to_traced(root), _lens_of(array, root)
         with trace.keeping_books():
-            view = parent.seen_through(lens.get(parent.held()), lens)
+            view = parent.seen_through(lens.get(parent.held()), lens if array.flags.writeable else read_only(lens))
         view.birth = trace.birth_of(array)
         return view
     content = _taken_over(array)
-    return Traced(content, Storage(content, trace.birth_of(array)))
+    whole = Traced(content, Storage(content, trace.birth_of(array)))
+    if array.flags.writeable:
+        return whole
+    view = whole.seen_through(content, read_only(reshaping(lambda parent: parent)))
+    view.birth = whole.birth
+    return view
 
 
 def to_traced(item: Any) -> Traced:

@@ -1,15 +1,29 @@
-"""A program reads all that a write needs before it writes. In a few places NumPy does not, so overlap matters."""
+"""Arrays that may share memory.
+
+A program reads all that a write needs before it writes. In a few places NumPy does not, and overlap is then refused.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.values.items import memory_of
+from pirx.tracing.values.lifting import to_traced
 from pirx.tracing.values.traced import Traced
 
-UNBUFFERED = frozenset({"concat", "concatenate", "fill_diagonal", "place", "stack"})
-"""The functions that read their other arguments while they write."""
+
+def note(result: Any, sources: Sequence[Any]) -> None:
+    """Record that the arrays in a new `result` may share memory with those among `sources`."""
+    storages = [to_traced(source).storage for source in sources if isinstance(source, np.ndarray | Traced)]
+    for part in result if isinstance(result, tuple | list) else [result]:
+        for storage in storages:
+            if isinstance(part, Traced) and part.storage and storage:
+                part.storage.overlap(storage)
+                part.is_contiguous = False
 
 
 def may_overlap(target: Traced, sources: Any) -> bool:
