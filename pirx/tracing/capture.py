@@ -31,6 +31,7 @@ from pirx.tracing.environment.reads import Environment, environment
 from pirx.tracing.environment.sources import Script, Source
 from pirx.tracing.flow import runtime
 from pirx.tracing.flow.control import TooLongError
+from pirx.tracing.flow.iteration import close_generators
 from pirx.tracing.results import Results
 from pirx.tracing.spec import Spec
 from pirx.tracing.values.lifting import ARRAYS, NUMBERS, require_untouched_originals
@@ -133,6 +134,8 @@ class Capture:
                 if any(error is raised for raised in trace.raised) and not trace.rolled:
                     raise
                 raise placed(error, _definition(self.function)) from error.__cause__
+            finally:
+                close_generators()  # the garbage collector would run their code outside the trace
         result_structure, updates = self._ending
         program.outputs = [*self.results.outputs, *updates.values(), *self.results.extras]
         kept = {self._name(name): structure for name, (structure, _) in taken.items() if structure}
@@ -159,6 +162,12 @@ class Capture:
         )
         refills = [made.change() for made in outer.copies.values() if made.is_changed()]
         require_untouched_originals()
+        outer.state.require_unredirected_output()
+        if not close_generators():
+            raise refusal(
+                "a generator with a `try` or a `with` is left unfinished, and Python runs its end when it drops it",
+                "Call its `.close()`, or read it to its end.",
+            )
         every = trace.builder.program.inputs
         held = [outer.inputs.traced[value].held() for value in every]
         updates = {at: now.value for at, now in enumerate(held) if now.content is not every[at]}
@@ -223,18 +232,22 @@ def _deep_recursion() -> Iterator[None]:
 
 
 def argument_names(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+    """A name of its own for each of `args`, and then those of `kwargs`."""
     try:
         signature = inspect.signature(getattr(function, "forward", function))
     except ValueError:  # a built-in that declares none
-        return [*(f"x{number}" for number in range(len(args))), *kwargs]
+        signature = inspect.signature(lambda *x, **options: None)
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:
         raise ArgumentTypeError(f"the specs do not fit the function's parameters {signature}: {error}") from None
-    names = []
+    names: list[str] = []
     for parameter in signature.parameters.values():
         is_variadic = parameter.kind is parameter.VAR_POSITIONAL
-        names += [f"{parameter.name}{number}" for number in range(len(args))] if is_variadic else [parameter.name]
+        for name in [f"{parameter.name}{number}" for number in range(len(args))] if is_variadic else [parameter.name]:
+            while name in kwargs or (name in signature.parameters and name != parameter.name) or name in names:
+                name += "_"
+            names.append(name)
     return [*names[: len(args)], *kwargs]
 
 

@@ -93,7 +93,8 @@ def _bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Cal
     given = [Source(f"args[{at}]") for at in range(len(args))] + [Source("kwargs[{1}]", None, key) for key in kwargs]
     found = dict(zip(names, zip([*args, *kwargs.values()], given, strict=True), strict=True))
     plain, positional = function.__func__ if isinstance(function, MethodType) else function, len(args)
-    if isinstance(plain, FunctionType) and not hasattr(plain, "__wrapped__"):
+    is_plain = isinstance(plain, FunctionType) and not hasattr(plain, "__wrapped__")
+    if is_plain and kwargs.keys().isdisjoint(plain.__code__.co_varnames[: plain.__code__.co_posonlyargcount]):
         code, pinned, ordered = plain.__code__, Source.pinned(plain), {}
         first = plain is not function
         for at, name in enumerate(code.co_varnames[first : code.co_argcount], first - code.co_argcount):
@@ -162,6 +163,16 @@ def _in_python(names: tuple[str, ...], guards: Iterable[Guard], outer: Environme
     for guard in trace.guards:
         trace.script.check(guard)
     return trace
+
+
+def _aliasing_check(outer: Environment, script: Script, updates: Sequence[int]) -> str:
+    """The line that checks that the inputs at `updates` share memory with no other array that the trace has read."""
+    inputs = outer.inputs.listed
+    names = {inputs[at].source: inputs[at].value.name for at in updates}
+    names |= {entry.source: entry.value.name for entry in inputs if entry.cls in ARRAYS}
+    names |= {source: str(outer.path(array)) for source, array in outer.arrays.items() if source not in names}
+    arrays = ", ".join(map(script.variable, names))
+    return f"require_apart({script.constant(list(names.values()))}, {len(updates)}, {arrays})"
 
 
 def _give_up(failure: PirxError, args: Sequence[Any], kwargs: Mapping[str, Any]) -> NoReturn:
@@ -291,13 +302,7 @@ class Dispatcher:
         watched = script.check_all(guards)
         passed = [script.variable(entry.source) for entry in inputs]
         returned = [f"s{at} = {script.variable(source)}" for at, source in enumerate(results.sources)]
-        arrays = {entry.value.name: name for entry, name in zip(inputs, passed, strict=True) if entry.cls in ARRAYS}
-        arrays |= {
-            f"{outer.path(a)}": script.variable(s)
-            for s, a in outer.arrays.items()
-            if updates and script.variable(s) not in passed
-        }
-        written = {inputs[at].value.name: passed[at] for at in updates}
+        check = _aliasing_check(outer, script, updates) if updates else ""
         outputs = [
             *(f"o{at}" for at in range(len(results.outputs))),
             *(f"u{at}" for at in updates),
@@ -320,9 +325,6 @@ class Dispatcher:
             *self._record_lines(trace, hidden),
             f"return {captured.result_code}",
         ]
-        arrays = written | arrays
-        apart = script.constant(list(arrays)), str(len(written)), *arrays.values()
-        check = f"require_apart({', '.join(apart)})" if updates else ""
         trace.action = _RUN.format(
             inputs=", ".join(passed), check=check, finish=textwrap.indent("\n".join(finish), "    ")
         )

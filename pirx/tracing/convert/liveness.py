@@ -40,7 +40,10 @@ class Liveness:
         if isinstance(node, ast.If):
             return block(node.body) | block(node.orelse) | names.read(node.test)
         if isinstance(node, ast.With):
-            return block(node.body) | names.read(*node.items)
+            always, self.always = self.always, self.always | live  # a suppressed error leaves the body from anywhere
+            before = block(node.body)
+            self.always = always
+            return before | names.read(*node.items)
         if isinstance(node, names.LOOPS):
             return self._loop(node, live, block(node.orelse))
         if isinstance(node, ast.Try | ast.TryStar):

@@ -87,12 +87,10 @@ def exits(statements: Iterable[ast.AST]) -> set[type]:
 
 
 def always_exits(statements: Sequence[ast.stmt]) -> bool:
-    """Whether the end of `statements` is plainly never reached."""
+    """Whether the end of `statements` is plainly never reached. That of a `with` is, if it suppresses an error."""
     last = statements[-1] if statements else None
     if isinstance(last, ast.If):
         return always_exits(last.body) and always_exits(last.orelse)
     if isinstance(last, ast.While):
         return isinstance(last.test, ast.Constant) and bool(last.test.value) and ast.Break not in exits(last.body)
-    if isinstance(last, ast.With):
-        return always_exits(last.body)
     return isinstance(last, ast.Return | ast.Break | ast.Continue | ast.Raise)

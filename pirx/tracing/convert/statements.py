@@ -388,7 +388,9 @@ class _ControlFlow(_Statements):
         return converted
 
     def convert_While(self, node: ast.While) -> list[ast.stmt]:
-        return self.loop(node, "while_loop", thunk(self.expressions.condition(node.test)))
+        only_returns = names.always_exits([node]) and ast.Return in names.exits([node])
+        converted = self.loop(node, "while_loop", thunk(self.expressions.condition(node.test)))
+        return converted + (self.convert_Break(ast.Return()) if only_returns else [])  # so the flags are known again
 
     def convert_For(self, node: ast.For) -> list[ast.stmt]:
         return self.loop(node, "for_loop", self.value(node.iter), self.temporary("item"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import copyreg
 import enum
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType, SimpleNamespace
 from typing import Any
@@ -86,6 +86,16 @@ def can_remake(container: Any) -> bool:
     if isinstance(container, tuple | list | deque | dict | set):
         return not getattr(container, "__dict__", None)
     return cls.__name__ == "SimpleNamespace" or is_plain_class(cls)
+
+
+def are_made_alike(a: Any, b: Any) -> bool:
+    """Whether `remade` would make the same of either, as a join of the two needs: `{1: x}` is not `{True: x}`."""
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, dict):
+        has_same_factory = not isinstance(a, defaultdict) or is_same(a.default_factory, b.default_factory)
+        return has_same_factory and all(map(is_same, a, b))
+    return not isinstance(a, deque) or a.maxlen == b.maxlen
 
 
 def remade(like: Any, keys: Sequence[Any], items: Sequence[Any]) -> Any:

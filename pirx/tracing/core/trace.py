@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -159,7 +159,10 @@ class Trace:
         """Those of the `with` blocks that are open."""
         self.handlers: list[Callable[[], None]] = []
         """For each open `try`, what refuses the ops so far if it could catch their faults."""
+        self.generators: list[Generator[Any, Any, Any]] = []
+        """The generators with a `try` or a `with`, which run code when they are dropped unfinished."""
         self.rolled: list[Hashable] = []
+        """The sites of the loops that this attempt traced as loops, though Python could have unrolled them."""
         self.is_in_numba = False
         """Whether the running code has numba's decorator, and so random numbers of its own."""
         self.values_denied = 0

@@ -106,6 +106,18 @@ class Inputs:
         self.traced[value] = traced
         return traced
 
+    def classes_of(self, item: Any) -> list[type]:
+        """The classes that `item` may have as an input or a view of one, such as `np.memmap`. Empty for all else."""
+        storage = item.storage if isinstance(item, Traced) else None
+        if storage is None:
+            return []
+        given = {self.traced[entry.value].storage: entry.cls for entry in self.listed if entry.value in self.traced}
+        classes = [
+            given[other] for other in (storage, *storage.links()) if given.get(other, np.ndarray) is not np.ndarray
+        ]
+        is_input = item.parent is None and storage in given
+        return [given[storage]] if is_input else [*item.python_types, *classes] if classes else []
+
     def renew(self, value: Value) -> None:
         """Make what stands for the input `value` as it was given, and as new as the present region."""
         traced, region = self.traced[value], current().region

@@ -6,11 +6,14 @@ and loops join like any other. What is appended to an outer container is a list 
 
 from __future__ import annotations
 
+import logging
+import sys
 from collections.abc import Callable, Hashable
 from types import CellType
 from typing import Any, NamedTuple, cast
 
 from pirx.tracing.core.containers import built_in_base
+from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import Region, current
 from pirx.tracing.environment.sources import Source
 from pirx.tracing.values.slots import Variable
@@ -64,6 +67,12 @@ class State:
             Source.pinned(None), tuple(self._rows), show, Variable("", CellType(tuple(self._rows.values())))
         )
         return rows, self._count
+
+    def require_unredirected_output(self) -> None:
+        """What is printed or logged is replayed after the run, so where it goes must stay the same throughout."""
+        is_redirected = (owner is vars(sys) or isinstance(owner, logging.Filterer) for owner in self.owners.values())
+        if self.output and any(is_redirected):
+            raise refusal("the function prints or logs, and also changes `sys` or a logger", "Change that outside.")
 
     def variable_at(self, owner: Any, key: Hashable) -> Variable | None:
         change = self.changes.get((id(owner), key)) if id(owner) in self.owners else None

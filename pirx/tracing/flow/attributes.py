@@ -21,12 +21,13 @@ from pirx.tracing.environment.reads import environment, has_hooks
 from pirx.tracing.environment.scopes import fills_cache
 from pirx.tracing.environment.sources import LACKS
 from pirx.tracing.flow import operators
+from pirx.tracing.flow.exceptions import is_tracers_own
 from pirx.tracing.flow.folding import fold
-from pirx.tracing.flow.methods import is_convertible, user_method
+from pirx.tracing.flow.methods import is_convertible, is_in_prelude, user_method
 from pirx.tracing.values import writeback
 from pirx.tracing.values.alternatives import is_among_labels, on_each_label
 from pirx.tracing.values.flat import FlatIterator
-from pirx.tracing.values.lifting import is_numeric, is_traced, load, present, to_traced
+from pirx.tracing.values.lifting import is_numeric, is_traced, load, present, python_types, to_traced
 from pirx.tracing.values.storage import refuse_outer_write
 from pirx.tracing.values.traced import Traced
 
@@ -58,9 +59,12 @@ def get_attribute(owner: Any, name: str) -> Any:
     try:
         hook = _hook(owner, "__getattribute__")
         return call(hook, owner, name) if hook else standard_attribute(owner, name)
-    except AttributeError:
-        if hook := user_method(owner, "__getattr__"):
+    except AttributeError as error:
+        if not is_tracers_own(error) and (hook := user_method(owner, "__getattr__")):
             return call(hook, owner, name)
+        if is_in_prelude(type(owner)):  # the real object may have it
+            kind = python_types(owner)[0].__name__
+            raise refusal(f"`.{name}` is not supported on a {kind} that depends on the inputs") from None
         raise
 
 
@@ -70,6 +74,8 @@ def _of_array(array: Any, name: str) -> Any:
         found = next((getattr(cls, name) for cls in array.python_types if hasattr(cls, name)), MISSING)
         if found is MISSING:
             raise AttributeError(f"'{array.python_types[0].__name__}' object has no attribute '{name}'")
+        if name in ("dtype", "itemsize") and array.if_empty and "dtype" in array.if_empty.differs:
+            array.require_items()
         if name.startswith("__"):
             return Method(array, name, call) if callable(found) else fold(getattr, (array, name), {})
     if is_real and name not in _METADATA and (name == "flat" or (name in PROPERTIES and is_traced(array))):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
 import operator
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from pirx.errors import ArgumentTypeError
 from pirx.ops.dispatch import FUNCTIONS, Composite
 from pirx.tracing.convert.functions import converted_code, is_converted
 from pirx.tracing.convert.source import NotConvertibleError
@@ -25,7 +27,7 @@ from pirx.tracing.environment.scopes import entered
 from pirx.tracing.flow.classes import can_construct, construct, is_generated, run_generated
 from pirx.tracing.flow.folding import are_plain, fold, is_pure, may_snapshot, run_natively
 from pirx.tracing.flow.iteration import iterate
-from pirx.tracing.flow.methods import is_convertible, is_followed, user_method
+from pirx.tracing.flow.methods import is_convertible, is_followed, is_in_prelude, user_method
 from pirx.tracing.flow.unconverted import run_unconverted
 from pirx.tracing.values.alternatives import is_among_labels, on_each_label
 from pirx.tracing.values.arrays import composite_for, is_hashable, on_plain_arrays
@@ -37,6 +39,7 @@ Keywords = Mapping[str, Any]
 #: pirx's own functions that take traced values as they are.
 _TRACER_MODULES = ("pirx.tracing.", "pirx.static.", "pirx.ops.", "pirx.ir.")
 _UFUNCS = (np.ufunc, Hook)
+_HANDLER_OPCODE = dis.opmap["PUSH_EXC_INFO"]
 _BY_IDENTITY = frozenset([BuiltinFunctionType, FunctionType, type, type(np.sum)])
 
 
@@ -183,12 +186,21 @@ def _call_python(function: FunctionType, args: Arguments, kwargs: Keywords) -> A
         code = converted_code(function)
     except NotConvertibleError as reason:
         return run_unconverted(function, args, kwargs, str(reason))
-    return _run_converted(entered(function, code, len(args), current().flow), args, kwargs)
+    try:
+        return _run_converted(entered(function, code, len(args), current().flow), args, kwargs)
+    except TypeError:
+        if is_in_prelude(function) and (misfit := _misfit(function, args, kwargs)):  # the real one may take more
+            raise ArgumentTypeError(f"`{function.__name__}` is not supported with these arguments: {misfit}") from None
+        raise
 
 
 def _run_converted(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     result = function(*args, **kwargs)
-    return new(result) if function.__code__.co_flags & inspect.CO_GENERATOR else result
+    if not function.__code__.co_flags & inspect.CO_GENERATOR:
+        return result
+    if _HANDLER_OPCODE in function.__code__.co_code[::2]:
+        current().generators.append(result)
+    return new(result)
 
 
 def keywords(mapping: Any) -> dict[str, Any]:

@@ -45,6 +45,7 @@ def instantiate(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         instance = new(object.__new__(cls))
     else:
         instance = call(getattr(make, "__func__", make), cls, *args, **kwargs)
+        initialize = lookup(type(instance).__mro__, "__init__")  # `__new__` may have chosen a subclass
     if issubclass(type(instance), cls) and initialize is not object.__init__:
         call(initialize, instance, *args, **kwargs)
     return instance

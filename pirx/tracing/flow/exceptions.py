@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import os
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from types import TracebackType
@@ -16,7 +18,7 @@ from pirx.errors import PirxError
 from pirx.ir import Effect, Operation, rule_of
 from pirx.ir.registry import CONTROL_OPS, lookup
 from pirx.tracing.core.containers import reachable
-from pirx.tracing.core.locations import quoted
+from pirx.tracing.core.locations import is_pirx_file, is_user_file, quoted
 from pirx.tracing.core.refusals import AlwaysRaises, Restart, refusal
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.flow.control import decided, truth
@@ -24,6 +26,8 @@ from pirx.tracing.flow.methods import user_method
 from pirx.tracing.values.lifting import present
 
 _TRACERS_OWN = (PirxError, Restart, AlwaysRaises, RecursionError)
+#: The folders whose code follows Python's semantics, and so raises what Python would.
+_RAISE_AS_PYTHON = ("flow", "environment", "prelude")
 
 
 def raising(error: Any) -> Any:
@@ -33,8 +37,25 @@ def raising(error: Any) -> Any:
     return error
 
 
+def natively(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For a model that runs the real function, whose errors the user's code may therefore catch."""
+    return function(*args, **kwargs)
+
+
 def is_tracers_own(error: BaseException | None) -> bool:
-    return isinstance(error, _TRACERS_OWN) and not any(error is raised for raised in current().raised)
+    """Whether Python might not have raised `error`, so that no handler of the user's may see it.
+
+    Besides a refusal, that is whatever a composite or a model raises on arguments that it was not written for.
+    """
+    if error is None or any(error is raised for raised in current().raised):
+        return False
+    if isinstance(error, _TRACERS_OWN):
+        return True
+    if isinstance(error, StopIteration) or not isinstance(error, Exception):
+        return False
+    paths = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    origin = next((path for path in reversed(paths) if is_pirx_file(path) or is_user_file(path)), "")
+    return is_pirx_file(origin) and os.path.basename(os.path.dirname(origin)) not in _RAISE_AS_PYTHON
 
 
 def caught() -> None:
@@ -111,10 +132,10 @@ class _Managed:
     def __enter__(self) -> Any:
         return self._call("__enter__")
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> bool:
+    def __exit__(self, kind: type | None, error: BaseException | None, frames: TracebackType | None) -> bool:
         if is_tracers_own(error):
             return False  # the attempt is over, and tracing has no effects to undo
-        is_handled = self._call("__exit__", kind, error, traceback)
+        is_handled = self._call("__exit__", kind, error, frames)
         return error is not None and decided(truth(is_handled))
 
 

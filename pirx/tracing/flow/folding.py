@@ -17,7 +17,7 @@ import pickle
 import random
 from collections import ChainMap, UserDict, UserList
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any, NoReturn
 
@@ -51,7 +51,9 @@ from pirx.tracing.values.traced import Traced
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _BUFFERS = (bytearray, array.array)
-_SEEDS = {"rng", "seed", "random_state"}
+_SEEDS = {"rng", "seed", "random_state", "qrng"}
+#: The pure functions of these need not be watched for a draw from a global generator, which is slow.
+_NEVER_DRAW = ("builtins", "numpy", "math", "_operator")
 #: What a snapshot must not freeze, though it runs other unknown calls once.
 _CLOCKS = {"time", "secrets", "uuid", "now", "utcnow", "today", "urandom", "getrandom", "input", "getpid"}
 
@@ -202,7 +204,8 @@ def fold(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if not is_known:
         _require_snapshot(function, name)
     inputs = list(reachable(holder, given, named))
-    with unchanged(name, inputs if is_known else [*inputs, *SHARED.values()]):
+    cannot_draw = is_known and _dotted_name(function)[0] in _NEVER_DRAW
+    with unchanged(name, inputs), nullcontext() if cannot_draw else _without_draws(name):
         result = run_natively(function, given, named)
     if (
         isinstance(result, np.ndarray)
@@ -211,6 +214,18 @@ def fold(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     ):
         result.flags.writeable = False  # the buffer would miss a traced write
     return result
+
+
+@contextmanager
+def _without_draws(name: str) -> Iterator[None]:
+    """Refuse a draw from the generator behind `random` or `np.random`, and undo it."""
+    generators = list(SHARED.values())
+    before = list(map(pickle.dumps, generators))
+    yield
+    if list(map(pickle.dumps, generators)) != before:
+        for generator, saved in zip(generators, before, strict=True):
+            generator.__setstate__(pickle.loads(saved).__getstate__())
+        refuse_draw(name)
 
 
 def _state_of(item: Any) -> Any:

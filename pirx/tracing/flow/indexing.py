@@ -48,7 +48,7 @@ from pirx.tracing.values.lifting import (
 )
 from pirx.tracing.values.list_state import state_of, type_of_items
 from pirx.tracing.values.time_values import as_times, is_real_time
-from pirx.tracing.values.traced import Traced, number
+from pirx.tracing.values.traced import PYTHON_TYPES, Traced, number
 
 _INDEX_TRICKS = {id(getattr(np, name)): name for name in ("r_", "c_", "mgrid", "ogrid")}
 _MAX_TRIED_KEYS, _MAX_TAIL = 32, 6
@@ -61,13 +61,24 @@ def _pick(items: Any, index: Any) -> Any:
     if all(is_numeric(item) and not isinstance(item, Traced | np.ndarray) for item in items):
         leaf = type_of_items(list(items))
         if isinstance(leaf, Leaf):  # a table of numbers
-            picked = subscripts.get_item(np.array(items, leaf.dtype), number(_position(index))).held()
-            result = Traced(Tensor(picked.content, leaf.is_weak))
-            result.python_kinds = leaf.python_kinds
-            return result
+            return _pick_number(items, leaf, number(_position(index)))
     if current().rolled and _follows_counters(_position(index)):
         raise refusal("a list of arrays or objects is indexed by a traced value")  # better to unroll the loop
     return lists.item_at(items, _position(index))
+
+
+def _pick_number(items: Any, leaf: Leaf, position: Any) -> Traced:
+    """A table may mix classes, as `[1, 2.5]` does. A table of flags then says which one the item has."""
+
+    def picked(table: list[Any], dtype: Any) -> Tensor:
+        return to_traced(subscripts.get_item(np.array(table, dtype), position)).held()
+
+    result = Traced(Tensor(picked(items, leaf.dtype).content, leaf.is_weak))
+    with current().keeping_books():
+        result.python_kinds = {
+            kind: picked([type(item) is PYTHON_TYPES[kind.kind] for item in items], bool) for kind in leaf.python_kinds
+        }
+    return result
 
 
 def _follows_counters(index: Size) -> bool:

@@ -12,6 +12,7 @@ from pirx.ops import basic
 from pirx.ops.tensor import Size, as_tensor
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import StandIn, is_growing
+from pirx.tracing.core.refusals import AlwaysRaises, Restart
 from pirx.tracing.core.trace import call, current, new
 from pirx.tracing.environment.reads import VIEWS, environment
 from pirx.tracing.environment.sources import is_literal, viewed
@@ -84,13 +85,19 @@ def _advanced(iterator: Any, method: Any) -> Any:
 def iterate(items: Any) -> Iterator[Any]:
     """An iterator for Python to run itself, so the number of items must be known now."""
     items = present(items)
+    return iterate_started(call(method, items) if (method := user_method(items, "__iter__")) else items)
+
+
+def iterate_started(items: Any) -> Iterator[Any]:
+    """`iterate`, for what an `__iter__` has returned. To call that of an iterator again might rewind it."""
+    items = present(items)
     if isinstance(items, Iterator):
         require_fresh(items)
         if method := user_method(items, "__next__"):
             return new(iter(functools.partial(_advanced, items, method), object()))  # type: ignore[no-any-return]
         return items
-    if method := user_method(items, "__iter__"):
-        return iterate(call(method, items))
+    if user_method(items, "__iter__"):
+        return iterate(items)
     steps = None if isinstance(items, range | tuple) else steps_of(items)
     if steps is not None:
         steps.length()  # a scalar is refused now, as Python would
@@ -142,6 +149,18 @@ def generator(pull: Callable[..., Iterator[Any]], push: Callable[..., None], *ar
         return new(pull(*arguments))
     source = Yielding(functools.partial(pull, *arguments), functools.partial(push, *arguments))
     return new(Comprehension(source))
+
+
+def close_generators() -> bool:
+    """Close those that are unfinished. False if that had an effect, which in Python comes when each is dropped."""
+    trace, is_quiet = current(), True
+    before = trace.writes, len(trace.builder.log)
+    while trace.generators:
+        try:
+            trace.generators.pop().close()
+        except (Exception, Restart, AlwaysRaises):
+            is_quiet = False
+    return is_quiet and (trace.writes, len(trace.builder.log)) == before
 
 
 def pull(node: Element | Filter | Clause | Yielding) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current, new
 from pirx.tracing.flow import control
 from pirx.tracing.flow.control import Cells, Live, Unrolling, negate, predicate
-from pirx.tracing.flow.iteration import Turns, iterate, taken_over, unpack
+from pirx.tracing.flow.iteration import Turns, iterate_started, taken_over, unpack
 from pirx.tracing.flow.methods import user_method
 from pirx.tracing.flow.regions import IsLive, always_live, trace_branch, trace_loop
 from pirx.tracing.flow.steps import steps_of
@@ -71,7 +71,7 @@ class _Loop:
         elif (steps := steps_of(items)) is not None:
             self.count(steps, body, site)
         else:
-            self.drain(iterate(items), body)
+            self.drain(iterate_started(items), body)
             if self.broke.get() is True:
                 return
         if isinstance(items, Iterator) and (self.broke.get() is not False or isinstance(items, StepIterator)):

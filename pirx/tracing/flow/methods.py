@@ -22,7 +22,13 @@ def is_convertible(function: Any) -> bool:
     if not isinstance(function, FunctionType):
         return False
     path, module = function.__code__.co_filename, function.__globals__.get("__name__") or ""
-    return is_user_file(path) or is_standard_file(path) or module.startswith("pirx.nn") or ".prelude." in module
+    return is_user_file(path) or is_standard_file(path) or module.startswith("pirx.nn") or is_in_prelude(function)
+
+
+def is_in_prelude(definition: FunctionType | type) -> bool:
+    """Whether it is a function or a class of pirx's that is traced in place of a library's."""
+    module = definition.__module__ if isinstance(definition, type) else definition.__globals__.get("__name__")
+    return str(module).startswith("pirx.tracing.") and ".prelude." in str(module)
 
 
 def is_followed(method: Any, owner: Any) -> bool:

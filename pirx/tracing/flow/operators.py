@@ -21,6 +21,7 @@ from pirx.tracing.flow.folding import are_plain, fold, is_inert, require_plain_k
 from pirx.tracing.flow.methods import user_method
 from pirx.tracing.values import arrays, numbers, prelude, tables, writeback
 from pirx.tracing.values.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label, without
+from pirx.tracing.values.arrays import is_array
 from pirx.tracing.values.iterators import TracedRange
 from pirx.tracing.values.lifting import (
     has_open_identity,
@@ -75,10 +76,6 @@ def _built_in(function: Callable[..., Any], *operands: Any) -> Any:
         kinds = " and a ".join(python_types(operand)[0].__name__ for operand in operands)
         raise refusal(f"the operator `{function.__name__}` is not supported on a {kinds}")
     return run_builtin(function, *operands)
-
-
-def _is_array(item: Any) -> bool:
-    return isinstance(item, np.ndarray) or (isinstance(item, Traced) and item.storage is not None)
 
 
 def _is_sequence(item: Any) -> bool:
@@ -138,6 +135,22 @@ def binary(kind: str, a: Any, b: Any) -> Any:
     return mixing.with_stand_in(function, a, b, lambda: _by_their_classes(kind, a, b))
 
 
+def _as_numpy_passes(a: Any, b: Any) -> Any:
+    """What the reflected method of `b` is given. NumPy answers first for its own `a`, unless `b` tells it not to."""
+    cls = type(b)
+    gives_way = getattr(cls, "__array_ufunc__", True) is None or hasattr(cls, "__array_priority__")
+    is_scalar = is_numeric(a) and not is_numeric(b) and issubclass(python_types(a)[0], np.generic)
+    if gives_way or isinstance(b, StandIn) or not (is_scalar or is_array(a)):
+        return a
+    is_sequence = hasattr(cls, "__len__") and hasattr(cls, "__getitem__")
+    if is_array(a) or is_sequence or any(name.startswith("__array") for name in dir(cls)):
+        raise refusal(
+            f"NumPy would apply this operator to the {cls.__name__} and each element in turn",
+            "Give its class `__array_ufunc__ = None`.",
+        )
+    return numbers.as_python_number(a)
+
+
 def _users_answer(name: str, a: Any, b: Any) -> Any:
     """What the Python methods of either side give, tried in Python's order."""
     turns = list(zip((a, b), (b, a), _method_names(name), strict=True))
@@ -148,14 +161,10 @@ def _users_answer(name: str, a: Any, b: Any) -> Any:
         del turns[1]
     for own, other, method in turns:
         if found := user_method(own, method):
-            if _is_array(a) and type(b).__module__ == "collections":
+            if is_array(a) and type(b).__module__ == "collections":
                 continue  # NumPy reads it as a sequence
-            gives_way = getattr(type(b), "__array_ufunc__", True) is None or hasattr(type(b), "__array_priority__")
-            if own is b and _is_array(a) and not gives_way and not isinstance(b, StandIn):
-                raise refusal(
-                    f"NumPy would apply this operator to the {type(b).__name__} and each element in turn",
-                    "Give its class `__array_ufunc__ = None`.",
-                )
+            if own is b:
+                other = _as_numpy_passes(a, b)
             if own is b and is_numeric(b) and is_numeric(a) and not isinstance(b, python_types(a)[0]):
                 continue  # the left one takes it for a plain number
             if (result := call(found, own, other)) is not NotImplemented:
@@ -167,7 +176,7 @@ def _by_their_classes(kind: str, a: Any, b: Any) -> Any:
     function, name = _FUNCTIONS[kind], SPECIAL_NAMES[kind]
     if (result := _users_answer(name, a, b)) is not NotImplemented:
         return result
-    if kind == "NotEq" and not _is_array(a) and any(user_method(side, "__eq__") for side in (a, b)):
+    if kind == "NotEq" and not is_array(a) and any(user_method(side, "__eq__") for side in (a, b)):
         return control.negate(control.truth(binary("Eq", a, b)))
     if kind in ("Eq", "NotEq") and isinstance(a, type) and isinstance(b, type):  # no metaclass has answered
         return function(a, b)
@@ -189,7 +198,7 @@ def _by_their_classes(kind: str, a: Any, b: Any) -> Any:
         is_listed = all(is_numeric(side) or isinstance(side, tuple | list | range) for side in (a, b))
         if kind == "Mod" and type(a) is str:  # it answers before an array is asked
             result = _on_text(kind, a, b)
-        elif _is_array(a) or _is_array(b) or (is_numeric(a) and is_numeric(b)) or (is_numpys and is_listed):
+        elif is_array(a) or is_array(b) or (is_numeric(a) and is_numeric(b)) or (is_numpys and is_listed):
             result = arrays.operate(array_function(kind), a, b)
         elif _is_sequence(a) or (kind == "Mult" and _is_sequence(b)):
             result = _on_sequences(kind, *((a, b) if _is_sequence(a) else (b, a)))
@@ -208,7 +217,7 @@ def _gives_way(kind: str, target: Any, operand: Any) -> bool:
     """The `+=` and `*=` of Python's sequences come after the other side's operator: `items += array` adds."""
     if python_types(target)[0] not in (list, deque):
         return isinstance(target, StandIn) and is_numeric(operand)
-    is_numpy = _is_array(operand) if kind == "Mult" else is_numeric(operand)
+    is_numpy = is_array(operand) if kind == "Mult" else is_numeric(operand)
     return is_numpy or user_method(operand, f"__r{SPECIAL_NAMES[kind]}__") is not None
 
 
@@ -234,7 +243,8 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
     if _gives_way(kind, target, operand):
         return binary(kind, target, operand)
     if method := user_method(target, name):
-        return mixing.with_stand_in(getattr(operator, name), target, operand, lambda: call(method, target, operand))
+        result = mixing.with_stand_in(getattr(operator, name), target, operand, lambda: call(method, target, operand))
+        return binary(kind, target, operand) if result is NotImplemented else result
     if kind == "Add" and isinstance(target, list):
         call(target.extend, operand)
         return target

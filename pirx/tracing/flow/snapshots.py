@@ -77,9 +77,11 @@ class Snapshot:
 
     def after_reading_all(self) -> None:
         self.require_no_effects()
-        for item, _ in self._found.values():
-            if isinstance(item, Iterator):
-                use_up(item)  # Python may have left items in it
+        for iterator in self.iterators():
+            use_up(iterator)  # Python may have left items in it
+
+    def iterators(self) -> list[Iterator[Any]]:
+        return [item for item, _ in self._found.values() if isinstance(item, Iterator)]
 
 
 def expiry_of(iterator: Any) -> Callable[[], None]:
@@ -90,6 +92,9 @@ def expiry_of(iterator: Any) -> Callable[[], None]:
 def guard_for(*sources: Any, reads_items: bool = False) -> Callable[[Any], StepIterator]:
     """Call this before reading all of `sources`. The result makes an iterator of what was read."""
     snapshots = [Snapshot(source, reads_items) for source in sources]
+    iterators = [id(iterator) for snapshot in snapshots for iterator in snapshot.iterators()]
+    if len(set(iterators)) < len(iterators):
+        raise refusal("one iterator is read through several arguments in turn", "Slice a list or an array instead.")
 
     def guarded(items: Any) -> StepIterator:
         steps = steps_of(items)

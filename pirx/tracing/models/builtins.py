@@ -30,10 +30,11 @@ from pirx.tracing.flow.attributes import (
     store_attribute,
 )
 from pirx.tracing.flow.classes import instantiate
+from pirx.tracing.flow.exceptions import is_tracers_own, natively
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, run_natively
 from pirx.tracing.flow.iteration import iterate
 from pirx.tracing.flow.loops import collect
-from pirx.tracing.flow.messages import Message, fill_template, format_field, join_text
+from pirx.tracing.flow.messages import fill_template, format_field, join_text
 from pirx.tracing.flow.methods import user_method
 from pirx.tracing.models.prelude.numbers import modular_power
 from pirx.tracing.values import prelude, tables, writeback
@@ -70,7 +71,7 @@ def length(items: Any, /) -> Any:
     if isinstance(items, FlatIterator):
         return number(items.steps.length())
     if isinstance(items, Traced):
-        return items.shape[0] if items.ndim else len(np.zeros(()))
+        return items.shape[0] if items.ndim else natively(len, np.zeros(()))
     if is_growing(items) or isinstance(items, TracedRange):
         return number(items.count() if isinstance(items, TracedRange) else state_of(items).length)
     if method := user_method(items, "__len__"):
@@ -78,16 +79,17 @@ def length(items: Any, /) -> Any:
     if isinstance(items, (*COLLECTIONS, *VIEWS)):
         present(viewed(items) if isinstance(items, VIEWS) else None)
         return environment().length(items)
-    if isinstance(items, Message):
+    if isinstance(items, Marker) and hasattr(items.python_types[0], "__len__"):
         items.refuse()
-    return len(items) if is_inert(items) or isinstance(items, np.ndarray | Marker) else fold(len, (items,), {})
+    is_known = is_inert(items) or isinstance(items, np.ndarray | Marker)
+    return natively(len, items) if is_known else fold(len, (items,), {})
 
 
 def ask_type(question: Callable[[type], Any], item: Any) -> Any:
     """The answer, which must be the same for every class that `item` may have."""
     if isinstance(item, Maybe):
         return on_each(functools.partial(ask_type, question), item)
-    first, *others = map(question, python_types(item))
+    first, *others = map(question, environment().inputs.classes_of(item) or python_types(item))
     if any(other != first for other in others):
         raise refusal("the type of this value differs from path to path", "Give it one type on every path.")
     return first
@@ -152,8 +154,8 @@ def _get_attribute(item: Any, name: str, *default: Any) -> Any:
         return control.choose(_has_attribute(item, name), lambda: get_attribute(item, name), lambda: default[0])
     try:
         return get_attribute(item, name)
-    except AttributeError:
-        if not default:
+    except AttributeError as error:
+        if not default or is_tracers_own(error):
             raise
         return default[0]
 
@@ -182,6 +184,8 @@ def _range(*bounds: Any) -> Any:
 def _divmod(a: Any, b: Any, /) -> Any:
     if method := user_method(a, "__divmod__"):
         return call(method, a, b)
+    if user_method(b, "__rdivmod__") and is_numeric(a) and not is_numeric(b):
+        raise refusal(f"`divmod` of a number by a {type(b).__name__} is not supported", "Use `//` and `%`.")
     return operators.binary("FloorDiv", a, b), operators.binary("Mod", a, b)
 
 

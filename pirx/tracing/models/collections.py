@@ -19,6 +19,7 @@ from pirx.tracing.environment import writes
 from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow.calls import keywords
+from pirx.tracing.flow.exceptions import natively
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, require_plain_key, run_natively
 from pirx.tracing.flow.indexing import is_precise, store_item, stored_item
 from pirx.tracing.flow.iteration import iterate
@@ -186,7 +187,7 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name in ("keys", "values", "items", "__iter__", "__reversed__"):
         environment().viewed.add(id(container))
     with nullcontext() if name in _READING else writeback.changing(container):
-        result = method(*args, **kwargs)
+        result = natively(method, *args, **kwargs)
     is_new = name == "copy" or (isinstance(container, set) and isinstance(result, set))
     if is_new and not isinstance(result, list):
         return tables.made(result)

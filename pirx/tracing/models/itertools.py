@@ -12,13 +12,14 @@ import numpy as np
 from pirx.ops import basic
 from pirx.ops.tensor import Size, as_tensor
 from pirx.tracing.core.markers import Marker, StandIn
+from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import model, pure
 from pirx.tracing.core.trace import bind, call, current, new
 from pirx.tracing.environment.reads import environment
 from pirx.tracing.flow import control, snapshots
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, run_natively
 from pirx.tracing.flow.indexing import get_item
-from pirx.tracing.flow.iteration import is_pushed, iterate
+from pirx.tracing.flow.iteration import is_pushed, iterate, iterate_started
 from pirx.tracing.flow.loops import collect
 from pirx.tracing.flow.methods import user_method
 from pirx.tracing.flow.steps import steps_of
@@ -188,7 +189,9 @@ def advance(iterator: Any, /, *default: Any) -> Any:
     """`next`."""
     if isinstance(iterator, Comprehension) and iterator.pulled is None and not iterator.is_named:
         return call(prelude.sequences.first, iterator, *default)
-    iterator = iterate(iterator)
+    if not isinstance(present(iterator), Iterator):
+        raise refusal(f"`next` is given a {python_types(iterator)[0].__name__}, which is not an iterator")
+    iterator = iterate_started(iterator)
     if not isinstance(iterator, StepIterator) or isinstance(length := iterator.steps.length(), int):
         return load(next(iterator, *default))
     iterator.position += 1

@@ -143,6 +143,14 @@ def _class_name(generator: Any) -> str:
     return next(name for name, cls in CLASSES.items() if isinstance(generator, cls))
 
 
+def _require_no_overrides(generator: Any) -> None:
+    """One method draws by way of others, and the models assume the library's own."""
+    base = CLASSES[_class_name(generator)]
+    for name in dir(base) if type(generator) is not base else ():
+        if not name.startswith("_") and getattr(type(generator), name) is not getattr(base, name):
+            raise refusal(f"a {type(generator).__name__} has its own `{name}`", "Draw outside, and pass the numbers.")
+
+
 def _takes(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
     try:
         inspect.signature(function).bind(*args, **kwargs)
@@ -158,6 +166,7 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     generator, name = method.__self__, method.__name__
     if isinstance(generator, random.SystemRandom):
         refuse_draw(name_of(method))
+    _require_no_overrides(generator)
     if is_own(generator) and not is_drawn_from(generator) and are_plain(args, kwargs) and name != "shuffle":
         return DECLINED  # the same numbers on each call, so they are constants
     is_pythons = isinstance(generator, random.Random)

@@ -16,7 +16,7 @@ from pirx.ops import basic
 from pirx.ops.arithmetic import convert
 from pirx.ops.composites.arguments import xp
 from pirx.ops.tensor import Size, Tensor, apply, as_tensor, from_dim
-from pirx.tracing.core.containers import can_remake, contents_of, is_same
+from pirx.tracing.core.containers import are_made_alike, can_remake, contents_of, is_same
 from pirx.tracing.core.markers import Maybe, is_growing
 from pirx.tracing.core.trace import current, make_dynamic
 from pirx.tracing.values.alternatives import is_label, is_lasting_function
@@ -187,7 +187,7 @@ def merged(a: ItemType, b: ItemType, is_join: bool = False) -> ItemType | None:
     """For a list with the items of both, or with `is_join`, of either. None if the two cannot be in one list."""
     if isinstance(a, Leaf) and isinstance(b, Leaf):
         return _merged_leaves(a, b, is_join)
-    if isinstance(a, Group) and isinstance(b, Group) and (a.cls, a.keys) == (b.cls, b.keys):
+    if isinstance(a, Group) and isinstance(b, Group) and a.keys == b.keys and are_made_alike(a.like, b.like):
         pairs = zip(a.children, b.children, strict=True)
         children = tuple(child for pair in pairs if (child := merged(*pair, is_join)))
         return dataclasses.replace(a, children=children) if len(children) == len(a.keys) else None

@@ -19,7 +19,7 @@ from pirx.ops.arithmetic import convert
 from pirx.ops.basic import parts_of
 from pirx.ops.control import TensorList
 from pirx.ops.tensor import Tensor, as_tensor
-from pirx.tracing.core.containers import can_remake, contents_of, is_same, owner_of, remade
+from pirx.tracing.core.containers import are_made_alike, can_remake, contents_of, is_same, owner_of, remade
 from pirx.tracing.core.locations import quoted
 from pirx.tracing.core.markers import UNBOUND, UNUSED, Conflict, Maybe, is_growing
 from pirx.tracing.core.trace import current
@@ -401,8 +401,7 @@ def _widen_container(template: Template, value: Any, place: Place, depth: int) -
     current().outer.expose(value, depth=1, attributes=True)
     if template is NOTHING and not is_growing(value):
         template = Record(type(value), keys, (NOTHING,) * len(keys), value)
-    is_alike = isinstance(template, Record) and template.cls is type(value) and not is_growing(value)
-    if isinstance(template, Record) and is_alike:
+    if isinstance(template, Record) and are_made_alike(template.like, value) and not is_growing(value):
         is_ordered = isinstance(value, dict)
         if template.keys == keys or (not is_ordered and set(template.keys) == set(keys)):
             held = dict(zip(keys, items, strict=True))

@@ -12,7 +12,9 @@ from pirx.tracing.flow import snapshots
 
 
 def _search(is_right_of: Callable[[Any], Any], items: Any, low: Any, high: Any) -> Any:
-    high = len(items) if high is None else high
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    high = len(items) if high is None or high == -1 else high
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if is_right_of(items[middle]) else (low, middle)

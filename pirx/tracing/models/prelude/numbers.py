@@ -9,6 +9,8 @@ from typing import Any
 from pirx.tracing.core.registry import model
 from pirx.tracing.values.prelude.sequences import product
 
+_SCALE = 2.0**600
+
 
 def bit_length(number: Any) -> int:
     number, bits = abs(number), 0
@@ -82,7 +84,17 @@ def falling_factorial(n: Any, k: Any = None) -> Any:
 
 @model(math.dist, "f(x, x * 2)", folds=True)
 def distance(p: Any, q: Any) -> Any:
-    return sum(((float(a) - float(b)) ** 2 for a, b in zip(p, q, strict=True)), 0.0) ** 0.5
+    """The squares are summed at three scales, since at the plain one they may overflow or vanish."""
+    plain = shrunk = grown = 0.0
+    is_infinite = False
+    for a, b in zip(p, q, strict=True):
+        gap = float(a) - float(b)
+        small, large = gap / _SCALE, gap * _SCALE
+        plain, shrunk, grown = plain + gap * gap, shrunk + small * small, grown + large * large
+        is_infinite |= math.isinf(gap)
+    if math.isinf(plain) or is_infinite:
+        return math.inf if is_infinite else math.sqrt(shrunk) * _SCALE
+    return math.sqrt(grown) / _SCALE if plain < 1 / _SCALE else math.sqrt(plain)
 
 
 @model(math.gcd, "f(n * 4, 6)", folds=True)
@@ -143,4 +155,15 @@ def exact_sum(items: Any) -> float:
             raise OverflowError("intermediate overflow in fsum")
         kept.append(carry)
         parts = kept
-    return special or sum(parts, 0.0)
+    return special or _rounded_once(parts)
+
+
+def _rounded_once(parts: Any) -> float:
+    total, lost, left = 0.0, 0.0, len(parts)
+    while left and not lost:
+        left -= 1
+        before, total = total, total + parts[left]
+        lost = parts[left] - (total - before)
+    if left and (lost < 0) == (parts[left - 1] < 0) and (total + 2 * lost) - total == 2 * lost:
+        total += 2 * lost  # it looked like a tie, which the smaller parts break
+    return total
