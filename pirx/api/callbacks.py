@@ -1,4 +1,4 @@
-"""`callback`."""
+"""`pirx.callback`: plain Python that a program calls when it runs."""
 
 from __future__ import annotations
 

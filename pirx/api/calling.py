@@ -65,10 +65,6 @@ def call_program(program: Program, /, *args: Any, **kwargs: Any) -> Any:
     return session.run(*args, **kwargs)
 
 
-def as_traced(tensor: Tensor) -> Traced:
-    return Traced.array(tensor) if tensor.ndim else Traced(tensor)
-
-
 def built(structure: Structure, items: Sequence[Traced]) -> Any:
     """`structure.build`, with each container noted as one that the traced code has just made."""
     remaining = iter(items)
@@ -114,7 +110,7 @@ def _inline_program(program: Program, /, *args: Any, **kwargs: Any) -> Any:
     binder.state = {at: call(operator.getitem, held, primitives.inputs[at].name) for at in binder.state}
     leaves = binder.flatten(args, kwargs)
     weights = {name: to_tensor(outer.item(held, name)).value for name in primitives.parameters if name not in state}
-    outputs = list(map(as_traced, inline(primitives, _checked(primitives.inputs, leaves), weights)))
+    outputs = list(map(Traced.of, inline(primitives, _checked(primitives.inputs, leaves), weights)))
     for at, output in zip(binder.updates, outputs[len(outputs) - len(binder.updates) :], strict=True):
         place = (held, primitives.inputs[at].name) if at in binder.state else (leaves[at], ...)
         call(operator.setitem, *place, call(np.asarray, output))

@@ -1,4 +1,4 @@
-"""`debug`."""
+"""`pirx.debug`: a run of a program or a function, recorded value by value."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pirx.api.calling import as_traced, built
+from pirx.api.calling import built
 from pirx.api.staging import Arguments, Step, Transformed
 from pirx.ir import Program, Signature, Structure, TensorType, Value
 from pirx.ir.program import result_structure
@@ -103,7 +103,7 @@ def _trace_region(function: Callable[..., Any], arguments: Arguments, models: Ma
         raise refusal("a model's weights cannot be batched, or be given twice", "Close over it, or use `in_axes=None`.")
 
     def run() -> None:
-        given = list(map(as_traced, tensors))
+        given = list(map(Traced.of, tensors))
         args, kwargs = built(arguments.structure, given)
         args = [models[at][0] if at in models else item for at, item in enumerate(args)]
         structure, results = tensors_of(call(function, *args, **kwargs), "the result")
@@ -159,7 +159,7 @@ def _call_transformed(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         program = step(program)
     outputs, count = inline(program, [*tensors, *map(wrap, hidden)]), result_structure(program).leaf_count
     changes.assign([output.value for output in outputs[count:]])
-    return built(result_structure(program), list(map(as_traced, outputs[:count])))
+    return built(result_structure(program), list(map(Traced.of, outputs[:count])))
 
 
 class Region(NamedTuple):
@@ -179,4 +179,4 @@ class Region(NamedTuple):
 
     def inlined(self, program: Program, *added: Tensor) -> Any:
         """The result of `self.program`, or of what a step has made of it."""
-        return built(result_structure(program), list(map(as_traced, inline(program, [*self.inputs, *added]))))
+        return built(result_structure(program), list(map(Traced.of, inline(program, [*self.inputs, *added]))))

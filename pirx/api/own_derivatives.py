@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from pirx.api.calling import as_traced
 from pirx.errors import ArgumentTypeError
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, apply
@@ -14,6 +13,7 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model
 from pirx.tracing.core.trace import call
 from pirx.tracing.values.lifting import is_numeric, to_tensor
+from pirx.tracing.values.traced import Traced
 
 
 class WithDerivative:
@@ -37,7 +37,7 @@ def with_derivative(fn: Callable[..., Any], slope: Callable[..., Any]) -> Callab
 
 def _steered(value: Tensor, source: Tensor, formula: str) -> Any:
     steered = apply("with_gradient", basic.strong(value), basic.strong(source), formula=formula)
-    return as_traced(Tensor(steered.content, value.weak))
+    return Traced.of(Tensor(steered.content, value.weak))
 
 
 @model(Family("call", WithDerivative), "pirx.grad(pirx.with_derivative(np.floor, lambda v, t: t[0] * v[0]))(a)")

@@ -48,7 +48,7 @@ class Arguments:
     """The arguments of one call."""
 
     structure: Structure
-    """That of the pair `(args, kwargs)`."""
+    """The structure of the pair `(args, kwargs)`."""
     leaves: Sequence[Leaf]
 
     @classmethod

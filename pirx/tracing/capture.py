@@ -74,6 +74,7 @@ class Capture:
     """The structure of the result, and by position the new value of each input that is written to."""
 
     def run(self) -> Program:
+        """Trace until an attempt succeeds. Each restart or refusal changes the plan, until no change is left to try."""
         plan, failure, undo = Plan(), None, list[Callable[[], Any]]()
         with showing("tracing"), _deep_recursion(), gc_paused(), ExitStack() as unless_kept:
             unless_kept.callback(lambda: [step() for step in reversed(undo)])

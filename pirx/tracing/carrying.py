@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import itertools
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from pirx.ops.interpreter import interpret
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.cleanup import drop_bookkeeping
 from pirx.tracing.core.refusals import refusal
+from pirx.tracing.environment.inputs import take_name
 from pirx.tracing.environment.reads import environment
 from pirx.tracing.flow.regions import trace_loop
 
@@ -41,7 +41,7 @@ def trace_runs(run: Callable[[], Any]) -> Carried:
         return as_tensor(True)
 
     loop, join = trace_loop(as_tensor(True), step, (), outlives_inputs=True)
-    environment().require_unshared(join.slots)
+    environment().arrays.require_unshared(join.slots)
     names, shown = {}, []
     for (slot, *parts), result in zip(join.types(), loop.results, strict=True):
         path = [join.slots[slot].name, *map(str, parts)] if slot in join.slots else ["is shared"]
@@ -53,7 +53,7 @@ def trace_runs(run: Callable[[], Any]) -> Carried:
 
 
 def _first_values(program: Program, loop: Operation) -> list[Array]:
-    """Only a placeholder can depend on an input, by its sizes, so any inputs will do."""
+    """What the loop starts with. Any inputs will do to compute it: only a placeholder's sizes can depend on them."""
     outputs, program.outputs = program.outputs, list(loop.operands[1:])
     before = copy.copy(program)
     program.outputs = outputs
@@ -84,9 +84,7 @@ def carry_state(program: Program, carried: Carried, bookkeeping: Collection[Oper
     drop_bookkeeping(program, bookkeeping)
     taken = {*program.parameters, *(value.name for value in block.args[: len(block.args) - len(inputs)])}
     for value, first, later in zip(inputs, first_values, program.outputs[len(outputs) :], strict=True):
-        candidates = (f"{value.name}_{number}" if number else value.name for number in itertools.count())
-        value.name = next(name for name in candidates if name not in taken)
-        taken.add(value.name)
+        value.name = take_name(value.name, taken)
         program.parameters[value.name], later.name = first, later.name or value.name
     state = tuple(value.index for value in inputs)
     program.signature = dataclasses.replace(

@@ -141,7 +141,7 @@ class _Trace:
 
 
 def _is_compiled(trace: _Trace) -> bool:
-    """Those that are come first, since the guards of the others are loose."""
+    """A compiled trace is tried before one that runs as Python, whose guards are loose."""
     return trace.program is not None
 
 
@@ -170,7 +170,7 @@ def _aliasing_check(outer: Environment, script: Script, updates: Sequence[int]) 
     inputs = outer.inputs.listed
     names = {inputs[at].source: inputs[at].value.name for at in updates}
     names |= {entry.source: entry.value.name for entry in inputs if entry.cls in ARRAYS}
-    names |= {source: str(outer.path(array)) for source, array in outer.arrays.items() if source not in names}
+    names |= {source: str(outer.path(array)) for source, array in outer.arrays.by_source.items() if source not in names}
     arrays = ", ".join(map(script.variable, names))
     return f"require_apart({script.constant(list(names.values()))}, {len(updates)}, {arrays})"
 
@@ -215,7 +215,7 @@ class Dispatcher:
 
     def _entry_for(self, bound: _Call) -> Any:
         self._misses += len(self._traces) >= MAX_TRACES
-        if self._falls_back and self._misses & (self._misses - 1):  # tracing costs more than it saves: ever less often
+        if self._falls_back and self._misses & (self._misses - 1):  # once full, trace only on misses 1, 2, 4, 8...
             return self.function
         differences = {trace: trace.differences(bound) for trace in sorted(self._traces, key=_is_compiled)[::-1]}
         trace = next((trace for trace, found in differences.items() if not found), None)
@@ -258,16 +258,14 @@ class Dispatcher:
             self._said.add(topic)
 
     def _specialize(self, bound: _Call) -> list[_Trace]:
-        """A new trace. Before it comes one in plain Python for calls that find a cache empty, if this one does."""
+        """The traces to add, with this call's last. A call that fills a cache gets a second one, in plain Python."""
 
         def take(position: int, name: str, item: Any) -> Any:
             is_receiver = self._is_method and not position
             return take_argument(position, "" if is_receiver else name, item, is_receiver or name in self._static)
 
-        names, captured = (
-            tuple(bound.arguments),
-            Capture(self.function, bound.arguments, bound.positional, take, self._varying),
-        )
+        names = tuple(bound.arguments)
+        captured = Capture(self.function, bound.arguments, bound.positional, take, self._varying)
         try:
             trace = self._compiled(names, captured, captured.run())
         except Exception as error:
@@ -346,6 +344,7 @@ class Dispatcher:
         return [*first, f"latest[key] = {', '.join(['trace', *hidden])},"]
 
     def _generate(self, trace: _Trace, bound: _Call) -> Any:
+        """The function that checks the guards of `trace` and runs it, for calls that pass arguments as `bound` does."""
         count, keys = bound.shape
         prologue = Script("p")
         prologue.lines.append(
@@ -359,12 +358,8 @@ class Dispatcher:
         namespace = trace.script.namespace | prologue.namespace
         namespace |= {"function": self.function, "latest": self._latest, "miss": self._miss}
         namespace |= {"forget_with": self._forget_with, "require_apart": require_apart, "PirxError": PirxError}
-        exec(
-            compile(
-                _ENTRY.format(guards=guards, action=textwrap.indent(trace.action, " " * 8)), f"{__file__}:entry", "exec"
-            ),
-            namespace,
-        )
+        text = _ENTRY.format(guards=guards, action=textwrap.indent(trace.action, " " * 8))
+        exec(compile(text, f"{__file__}:entry", "exec"), namespace)
         return namespace["entry"]
 
     def _recover(self, failure: PirxError, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -377,11 +372,9 @@ class Dispatcher:
             if isinstance(failure, type(error)):  # so that it is still a `PirxError` too
                 raise failure from error
             raise
-        self.reruns.setdefault(str(failure).partition(": ")[0], str(failure))
-        self._say(
-            str(failure).partition(": ")[0],
-            f"was run again as plain Python, since a program cannot give its result: {failure}",
-        )
+        line = str(failure).partition(": ")[0]
+        self.reruns.setdefault(line, str(failure))
+        self._say(line, f"was run again as plain Python, since a program cannot give its result: {failure}")
         return result
 
     def _forget_with(self, receiver: Any) -> None:
@@ -397,7 +390,7 @@ _DISPATCHERS: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
 
 
 def _free_locks() -> None:
-    """The thread that holds one is not in the child."""
+    """After a fork, the thread that held a lock is not there to release it."""
     for dispatcher in _DISPATCHERS:
         dispatcher._lock = threading.RLock()
 

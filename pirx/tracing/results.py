@@ -16,12 +16,12 @@ from pirx.ir.structure import LEAF, flatten, split
 from pirx.ir.types import BOOL
 from pirx.ops.control import TensorList, counted_loop
 from pirx.ops.tensor import Tensor
-from pirx.tracing.core.containers import can_remake, contents_of, remade
+from pirx.tracing.core.containers import IMMUTABLES, can_remake, contents_of, remade
 from pirx.tracing.core.markers import UNBOUND, UNUSED, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import current
 from pirx.tracing.environment.generators import commit
-from pirx.tracing.environment.reads import IMMUTABLES, environment
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import Script, Source, is_name
 from pirx.tracing.environment.state import Change, Drawn
 from pirx.tracing.values import tables
@@ -171,7 +171,7 @@ class Results:
         trace, array = current(), to_traced(result) if isinstance(result, np.ndarray | Traced) else None
         if array is not None and array.parent is not None and (view := self._view(array)):
             return view
-        own = [array.storage] if array is not None else [trace.nodes.get(id(result), (None, None))[1]]
+        own = [array.storage] if array is not None else [trace.node_at(result)]
         known = {traced.storage: traced for traced in environment().inputs.traced.values() if traced.storage}
         copied = [
             trace.nodes[id(made.copy)][1] for made in environment().copies.values() if id(made.copy) in trace.nodes

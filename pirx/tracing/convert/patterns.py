@@ -15,7 +15,7 @@ def _all_of(tests: Iterable[ast.expr]) -> ast.expr:
 
 
 def _bound(name: str | None, value: ast.expr) -> list[ast.expr]:
-    """A tuple is true, whatever the value."""
+    """A test that binds `name`. The value is put in a tuple, so that the test always holds."""
     return [ast.Tuple([ast.NamedExpr(ast.Name(name, ast.Store()), value)], ast.Load())] if name else []
 
 

@@ -125,5 +125,5 @@ def original_code(converted: CodeType, module_globals: dict[str, Any]) -> CodeTy
 
 
 def inner_code(function: Any, name: str) -> CodeType:
-    """That of a function which `function` defines."""
+    """The code of the function `name`, which `function` defines."""
     return next(code for code in nested_code(function.__code__) if code.co_name == name)

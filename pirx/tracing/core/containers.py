@@ -1,13 +1,25 @@
-"""One view of tuples, lists, dicts, sets and plain objects: keys and items."""
+"""Looks into Python's objects without running their code: a container's keys and items, attributes and classes."""
 
 from __future__ import annotations
 
 import copy
 import copyreg
 import enum
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType, SimpleNamespace
+from fractions import Fraction
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    GenericAlias,
+    MappingProxyType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+    UnionType,
+)
 from typing import Any
 
 import numpy as np
@@ -17,7 +29,13 @@ from pirx.tracing.core.markers import Marker, StandIn
 
 Contents = tuple[tuple[Any, ...], list[Any]]
 ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype, range, type(...))
+IMMUTABLES = (
+    *(*ATOMS, UnionType, GenericAlias, enum.Enum, Fraction, re.Pattern, type(NotImplemented)),
+    *(np.finfo, np.iinfo, np.ufunc, type(np.sum)),
+)
 CONTAINERS = (list, dict, set, deque)
+COLLECTIONS = (tuple, frozenset, *CONTAINERS)
+VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), MappingProxyType)
 _NOT_CONTAINERS = type | ModuleType | FunctionType | MethodType | np.ndarray | np.generic | BaseException | enum.Enum
 
 
@@ -55,8 +73,7 @@ def contents_of(item: Any) -> Contents | None:
         return tuple(range(len(item))), list(item)
     if isinstance(item, set):
         return tuple(item), list(item)
-    is_tracers = str(type(item).__module__).startswith(("pirx.tracing.", "pirx.ir.", "pirx.ops."))
-    if isinstance(item, _NOT_CONTAINERS | np.ufunc) or (is_tracers and not isinstance(item, StandIn)):
+    if isinstance(item, _NOT_CONTAINERS | np.ufunc) or (is_tracers_class(type(item)) and not isinstance(item, StandIn)):
         return None
     entries = item if isinstance(item, dict) else _attributes(item)
     return None if entries is None else (tuple(entries), list(entries.values()))
@@ -166,6 +183,15 @@ _IMMUTABLE_TYPE = 1 << 8
 def is_built_in(cls: type) -> bool:
     """Whether it is written in C, so that nobody can change it."""
     return bool(cls.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_tracers_class(cls: type) -> bool:
+    return str(cls.__module__).startswith(("pirx.tracing.", "pirx.ir.", "pirx.ops."))
+
+
+def is_library_class(cls: type) -> bool:
+    """Whether it is NumPy's or SciPy's, whose Python is never converted."""
+    return str(cls.__module__).partition(".")[0] in ("numpy", "scipy")
 
 
 def built_in_base(item: Any) -> Any:

@@ -55,8 +55,9 @@ class Plan:
     dynamic: set[Hashable] = field(default_factory=set)
     """The places that make a stand-in for their dict, set or deque."""
     remedies: set[Hashable] = field(default_factory=set)
-    """More such places, `PUSHING` and `CARRYING`: what may help if this attempt is refused."""
+    """What may help if this attempt is refused: more places for `dynamic`, `PUSHING` or `CARRYING`."""
     applied: set[Hashable] = field(default_factory=set)
+    """The remedies that are in force."""
     has_fixed_sizes: bool = False
     """Whether, under `jit`, each size of an array is a constant and selects a trace."""
     may_fill_caches: bool = True
@@ -105,14 +106,21 @@ class Flow(Protocol):
     def choose(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any: ...
 
 
+class OuterArrays(Protocol):
+    def is_variable(self, array: Array) -> bool: ...
+
+    def must_be_traced(self, array: Array) -> bool: ...
+
+
 class Outer(Protocol):
     """The objects that existed before the trace, as values see them. `environment/` has the details."""
+
+    @property
+    def arrays(self) -> OuterArrays: ...
 
     def __contains__(self, item: Any) -> bool: ...
     def path(self, item: Any) -> str | None: ...
     def expose(self, item: Any, depth: int = ..., attributes: bool = ...) -> None: ...
-    def is_variable(self, array: Array) -> bool: ...
-    def must_be_traced(self, array: Array) -> bool: ...
     def stand_in(self, array: Array) -> Any: ...
     def make_constant(self, tensors: Iterable[Tensor]) -> None: ...
     def prefer_copy(self, container: Any) -> None: ...
@@ -126,13 +134,14 @@ class Trace:
         """None for the static-graph builder, whose code runs once and cannot be restarted."""
         self.root = self.region = Region(self.builder.root)
         self.passing = Region(self.builder.root)
-        """The birth of what the tracer makes for a moment, which no region can count as older than itself."""
+        """The birth of the tracer's temporaries. It is deeper than any region, so none journals or joins them."""
         self.passing.depth = sys.maxsize
         self.births: dict[int, tuple[Any, Region]] = {}
+        """By id, the region that made each object. Here and below, the object is kept so that its id is not reused."""
         self.stand_ins: dict[int, tuple[Any, Any]] = {}
         """By id, the real arrays that are parameters, or whose memory the trace has taken over."""
         self.originals: list[tuple[Array, Array]] = []
-        """Each of those that owns its memory, with a copy from when it was taken over."""
+        """Each real array whose memory the trace has taken over, with a copy of its content at that time."""
         self.nodes: dict[int, tuple[Any, Any]] = {}
         """By id, the containers that may be another one at run time, or that have become unusable."""
         self.sites: dict[int, tuple[Any, Hashable]] = {}
@@ -155,18 +164,17 @@ class Trace:
         self.accounted_for: set[Operation] = set()
         """The ops whose faults an earlier branch or check has taken over."""
         self.open_books = 0
+        """How many `keeping_books` blocks are open."""
         self.managers: list[Any] = []
-        """Those of the `with` blocks that are open."""
+        """The context managers of the open `with` blocks."""
         self.handlers: list[Callable[[], None]] = []
-        """For each open `try`, what refuses the ops so far if it could catch their faults."""
+        """For each open `try`, a check that refuses if a handler could catch a fault of the ops traced so far."""
         self.generators: list[Generator[Any, Any, Any]] = []
         """The generators with a `try` or a `with`, which run code when they are dropped unfinished."""
         self.rolled: list[Hashable] = []
         """The sites of the loops that this attempt traced as loops, though Python could have unrolled them."""
         self.is_in_numba = False
         """Whether the running code has numba's decorator, and so random numbers of its own."""
-        self.values_denied = 0
-        """How often unconverted code has asked for a traced value's content. It may have caught the refusal."""
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -202,6 +210,7 @@ class Trace:
 
     @contextmanager
     def keeping_books(self) -> Iterator[None]:
+        """The ops made here are the tracer's own, and are dropped at the end unless something reads them."""
         start, self.open_books = len(self.builder.log), self.open_books + 1
         try:
             yield
@@ -220,12 +229,12 @@ class Trace:
         return container
 
     def doubt(self, container: Any) -> None:
-        """Note that `container` could not be joined, as its stand-in might be."""
+        """Note that `container` could not be joined. If this attempt is refused, the next uses a stand-in for it."""
         if self.plan and id(container) in self.sites:
             self.plan.remedies.add(self.sites[id(container)][1])
 
     def should_push(self) -> bool:
-        """Python's own iterators come first, since they can be left and taken up again."""
+        """Whether generators run as loops. That is tried only after a refusal, since such a loop cannot be resumed."""
         if self.plan:
             self.plan.remedies.add(PUSHING)
         return self.plan is not None and PUSHING in self.plan.applied
@@ -234,6 +243,10 @@ class Trace:
         """An object that was not seen being made counts as old, which errs towards refusing."""
         found = self.births.get(id(item))
         return found[1] if found else self.root
+
+    def node_at(self, container: Any) -> Any:
+        """The `Storage` that stands for `container`, if it has needed one."""
+        return self.nodes.get(id(container), (None, None))[1]
 
     def is_fresh(self, item: Any) -> bool:
         """Whether `item` was made in the present region, so that no other path can see it."""

@@ -11,11 +11,11 @@ import numpy as np
 from pirx.ir import Structure
 from pirx.ir.structure import LEAF, split
 from pirx.ir.types import Array
-from pirx.tracing.core.containers import can_remake, contents_of
+from pirx.tracing.core.containers import COLLECTIONS, can_remake, contents_of
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.environment.inputs import can_be_input
-from pirx.tracing.environment.reads import COLLECTIONS, environment
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import EQUALS, LENGTH, TYPE, Pinned, Source, as_column
 from pirx.tracing.values.lifting import require_plain_array
 from pirx.tracing.values.list_state import ListState

@@ -42,6 +42,13 @@ def can_be_input(item: Any) -> bool:
     return type(item) in (bool, int, float, complex)
 
 
+def take_name(stem: str, taken: set[str]) -> str:
+    """The first of `stem`, `stem_1` and so on that is not `taken`. It is from now on."""
+    names = (f"{stem}_{number}" if number else stem for number in itertools.count())
+    taken.add(name := next(name for name in names if name not in taken))
+    return name
+
+
 class Inputs:
     def __init__(self, taken: Iterable[str]) -> None:
         self.listed: list[Input] = []
@@ -51,7 +58,7 @@ class Inputs:
         self.optional: set[Hashable] = set()
         """The keys of the inputs that could as well be constants: flags, and all hidden ones but arrays of floats."""
         self.counts: set[Hashable] = set()
-        """Those of the arguments that are ints."""
+        """The keys of the arguments that are ints."""
         self._taken = set(taken)
         self._counts: Counter[str] = Counter()
         self._keys: dict[Value, Hashable] = {}
@@ -61,24 +68,25 @@ class Inputs:
         self._counts[path] += 1
         return path, self._counts[path]
 
+    def is_given_up(self, key: Hashable) -> bool:
+        """Whether an earlier attempt found that tracing needs this value, which is therefore a constant."""
+        plan = current().plan
+        return plan is not None and key in plan.constants
+
     def reserve(self, name: str) -> None:
         """Keep `name`, an input's, from any parameter, so that `wrt` is never ambiguous."""
         self._taken.add(name)
 
-    def _unique(self, path: str) -> str:
-        names = (f"{path or 'array'}_{number}" if number else path or "array" for number in itertools.count())
-        name = next(name for name in names if name not in self._taken)
-        self._taken.add(name)
-        return name
-
     def parameter(self, array: Array, path: str, key: Hashable) -> Value:
-        value = current().builder.parameter(self._unique(path), np.array(array, as_dtype(array.dtype), order="C"))
+        value = current().builder.parameter(
+            take_name(path or "array", self._taken), np.array(array, as_dtype(array.dtype), order="C")
+        )
         self._keys[value] = key
         return value
 
     def add(self, item: Any, source: Source, path: str, key: Hashable, any_sizes: bool, is_hidden: bool) -> Value:
-        """With no `key`, it cannot be made a constant."""
-        name, dtype = self._unique(path), I64 if type(item) is int else np.asarray(item).dtype
+        """A new input, for what `source` gives. With no `key`, it cannot be made a constant."""
+        name, dtype = take_name(path or "array", self._taken), I64 if type(item) is int else np.asarray(item).dtype
         stem = name if is_symbol_name(f"{name}_0") else f"input{len(self.listed)}"
         plan = current().plan
         any_sizes = any_sizes and not (plan and plan.has_fixed_sizes)
@@ -126,7 +134,7 @@ class Inputs:
             traced.storage = Storage(Tensor(value), region)
 
     def keys_behind(self, tensor: Tensor) -> set[Hashable]:
-        """Those of the values that `tensor` comes from, if they could all be constants."""
+        """The keys of the inputs that `tensor` is computed from. Empty unless they could all be constants."""
         pending, seen, keys = [tensor.content], set(), set[Hashable]()
         while pending:
             value = pending.pop()

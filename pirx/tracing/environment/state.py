@@ -36,7 +36,7 @@ class Drawn(NamedTuple):
     generator: Any
     variable: Variable
     source: Source | None
-    """That of its state, if `jit` must store the new one."""
+    """The source of its state, if `jit` must store the new one."""
 
 
 def _extend(owner: Any, _: None, items: list[Any]) -> None:

@@ -8,7 +8,6 @@ Numbers, and tuples of them, are inputs of any length. Other items keep their id
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Hashable
 from types import CellType
 from typing import Any, NamedTuple, Protocol
 
@@ -35,7 +34,6 @@ class Reader(Protocol):
     def read(self, source: Source, value: Any, path: str, as_input: bool = True) -> Any: ...
     def guard(self, source: Source, fails: str, expected: Any, name: str) -> None: ...
     def has_varied(self, source: Source) -> bool: ...
-    def is_given_up(self, key: Hashable) -> bool: ...
 
 
 class WorkingCopy(NamedTuple):
@@ -93,7 +91,7 @@ def _of_any_length(outer: Reader, container: Any, source: Source, path: str) -> 
     first = next(iter(rows_of(container)), None)
     if not (classes := _classes_of(first)) or not (columns := as_columns(rows_of(container), classes)):
         return None
-    if outer.is_given_up(key := outer.inputs.key_for(path)):
+    if outer.inputs.is_given_up(key := outer.inputs.key_for(path)):
         return None
     outer.inputs.optional.add(key)
     whole = source.then("as_columns(rows_of({0}), {1})", classes)

@@ -18,7 +18,7 @@ from pirx.tracing.values.storage import refuse_outer_write
 
 
 def _require_writable(owner: Any, name: str) -> Source:
-    """An argument that was taken as a copy must be the caller's own object, so the trace starts again."""
+    """The source of `owner`. If that is the copy of an argument, the trace starts again with the caller's object."""
     outer = environment()
     source, plan = outer.source_of(owner), current().plan
     if not outer.takes_writes or source is None or plan is None:

@@ -64,7 +64,7 @@ class _Attempt:
 
 
 def _place(trace: Trace) -> tuple[Any, ...]:
-    """A branch can start only where nothing has been opened since, which would have to end first."""
+    """What is open now. A fault can become a branch only if that is as it was at the start of the `try`."""
     return trace.builder.scope, trace.region, len(trace.handlers), len(trace.managers), trace.open_books
 
 

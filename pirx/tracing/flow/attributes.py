@@ -89,7 +89,7 @@ def _of_array(array: Any, name: str) -> Any:
 
 
 def _hook(owner: Any, name: str) -> Any:
-    """A guard reads a plain attribute of an outer object as Python does, so it would see a hook that came later."""
+    """`user_method`, but with no guard on its absence for an outer object, whose own guards would run a later hook."""
     is_plain = environment().is_live(owner) and not is_convertible(class_attribute(type(owner).__mro__, name))
     return None if is_plain else user_method(owner, name)
 
@@ -122,11 +122,9 @@ def standard_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, super):
         instance, cls = owner.__self__, owner.__self_class__  # type: ignore[attr-defined]
         found = outer.lookup(cls.__mro__[cls.__mro__.index(owner.__thisclass__) + 1 :], name)  # type: ignore[attr-defined]
-        return (
-            getattr(owner, name)
-            if found is MISSING
-            else _described(found, None if instance is cls else instance, cls, name)
-        )
+        if found is MISSING:
+            return getattr(owner, name)
+        return _described(found, None if instance is cls else instance, cls, name)
     found = class_attribute(cls.__mro__, name)
     is_class = isinstance(owner, type) and not is_built_in(owner) and not hasattr(type(found), "__set__")
     if is_class and class_attribute(owner.__mro__, name) is not MISSING:
@@ -149,14 +147,10 @@ def standard_attribute(owner: Any, name: str) -> Any:
         value = outer.attribute(owner, name, outer.path(owner) if name == "__dict__" else None, has_hooks(owner))
     else:
         found = outer.lookup(cls.__mro__, name)
-        is_shared = not is_own and found is not MISSING and not hasattr(type(found), "__get__")
-        value = (
-            found
-            if is_shared
-            else getattr(owner, name, MISSING)
-            if isinstance(owner, ModuleType)
-            else stored(owner, name)
-        )
+        if not is_own and found is not MISSING and not hasattr(type(found), "__get__"):
+            value = found
+        else:
+            value = getattr(owner, name, MISSING) if isinstance(owner, ModuleType) else stored(owner, name)
     if value is MISSING:
         raise AttributeError(f"'{cls.__name__}' object has no attribute '{name}'")
     if name == "__dict__" and owner in outer and not is_live:

@@ -92,7 +92,7 @@ def _bound(descriptor: Any, owner: Any) -> Any:
 
 
 def _models_of(function: Any) -> Iterator[tuple[Model, tuple[Any, ...]]]:
-    """Each that may stand for `function`, with what it takes before the arguments."""
+    """The models that may stand for `function`, in order, each with what it takes before the arguments."""
     owner = owner_of(function)
     keys: list[Hashable] = []
     if isinstance(function, FunctionType):
@@ -127,14 +127,14 @@ def _run_model(model: Model, function: Any, first: Arguments, args: Arguments, k
             expose(item)
     if model.folds and are_plain(args, kwargs):
         return run_natively(function, args, kwargs)
-    if kwargs and not first and _misfit(function, args, kwargs):
-        raise TypeError(f"{name_of(function)}(): {_misfit(function, args, kwargs)}")
+    if kwargs and not first and misfit_of(function, args, kwargs):
+        raise TypeError(f"{name_of(function)}(): {misfit_of(function, args, kwargs)}")
     try:
         if _is_traced_code(model.function):
             return call(model.function, *first, *args, **kwargs)
         return model.function(*first, *args, **kwargs)
     except TypeError:
-        if misfit := _misfit(model.function, (*first, *args), kwargs):
+        if misfit := misfit_of(model.function, (*first, *args), kwargs):
             raise refusal(f"`{name_of(function)}` is not supported with these arguments: {misfit}") from None
         raise
 
@@ -144,7 +144,8 @@ def _is_traced_code(function: Any) -> bool:
     return is_convertible(function) or isinstance(function, type)
 
 
-def _misfit(function: Any, args: Arguments, kwargs: Keywords) -> str:
+def misfit_of(function: Any, args: Arguments, kwargs: Keywords) -> str:
+    """Why the arguments do not fit the signature of `function`, or else ""."""
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError as error:
@@ -189,7 +190,7 @@ def _call_python(function: FunctionType, args: Arguments, kwargs: Keywords) -> A
     try:
         return _run_converted(entered(function, code, len(args), current().flow), args, kwargs)
     except TypeError:
-        if is_in_prelude(function) and (misfit := _misfit(function, args, kwargs)):  # the real one may take more
+        if is_in_prelude(function) and (misfit := misfit_of(function, args, kwargs)):  # the real one may take more
             raise ArgumentTypeError(f"`{function.__name__}` is not supported with these arguments: {misfit}") from None
         raise
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
-from pirx.tracing.core.containers import is_built_in, is_holder
+from pirx.tracing.core.containers import is_built_in, is_holder, is_library_class
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current, new
@@ -23,8 +23,7 @@ _ORDERS = {"__lt__": operator.lt, "__le__": operator.le, "__gt__": operator.gt, 
 
 
 def can_construct(cls: type) -> bool:
-    is_library = str(cls.__module__).partition(".")[0] in ("numpy", "scipy")
-    return issubclass(cls, BaseException) or (not is_library and (is_holder(cls) or not is_built_in(cls)))
+    return issubclass(cls, BaseException) or (not is_library_class(cls) and (is_holder(cls) or not is_built_in(cls)))
 
 
 def construct(cls: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

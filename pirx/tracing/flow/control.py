@@ -8,11 +8,11 @@ from typing import Any
 
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, as_tensor
+from pirx.tracing.core.containers import COLLECTIONS, VIEWS
 from pirx.tracing.core.locations import here
 from pirx.tracing.core.markers import Conflict, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import Restart, refusal
 from pirx.tracing.core.trace import Slot, call, current
-from pirx.tracing.environment.reads import COLLECTIONS, VIEWS
 from pirx.tracing.flow.folding import fold, is_inert
 from pirx.tracing.flow.joining import Path
 from pirx.tracing.flow.methods import user_method

@@ -25,10 +25,14 @@ import numpy as np
 
 from pirx.tracing.core.containers import (
     ATOMS,
+    COLLECTIONS,
     CONTAINERS,
+    IMMUTABLES,
+    VIEWS,
     built_in_base,
     contents_of,
     is_built_in,
+    is_library_class,
     name_of,
     owner_of,
     reachable,
@@ -42,7 +46,7 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import PURE
 from pirx.tracing.core.trace import call, current
 from pirx.tracing.environment.generators import SHARED, is_drawn_from
-from pirx.tracing.environment.reads import COLLECTIONS, IMMUTABLES, VIEWS, environment
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import entries, is_literal, viewed
 from pirx.tracing.flow.methods import user_method
 from pirx.tracing.values.arrays import composite_for
@@ -289,7 +293,7 @@ def run_builtin(function: Any, *args: Any) -> Any:
 
 def is_inert(item: Any) -> bool:
     """Whether Python's operations on `item` itself run no code of a library's, once `user_method` has found none."""
-    is_python = built_in_base(item) is object and str(type(item).__module__).partition(".")[0] not in ("numpy", "scipy")
+    is_python = built_in_base(item) is object and not is_library_class(type(item))
     is_known = (
         is_python or isinstance(item, (*COLLECTIONS, *VIEWS, BaseException, ModuleType)) or inspect.isroutine(item)
     )

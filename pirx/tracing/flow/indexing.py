@@ -17,12 +17,12 @@ from pirx.ir.types import INDEX
 from pirx.ops import basic
 from pirx.ops.dispatch import FUNCTIONS
 from pirx.ops.tensor import Size, Tensor
-from pirx.tracing.core.containers import CONTAINERS, MISSING, built_in_base, root_of
+from pirx.tracing.core.containers import COLLECTIONS, CONTAINERS, MISSING, VIEWS, built_in_base, root_of
 from pirx.tracing.core.markers import Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current, make_dynamic, new
 from pirx.tracing.environment import writes
-from pirx.tracing.environment.reads import COLLECTIONS, VIEWS, environment
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.scopes import fills_cache
 from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow import operators

@@ -10,11 +10,12 @@ from typing import Any
 
 from pirx.ops import basic
 from pirx.ops.tensor import Size, as_tensor
+from pirx.tracing.core.containers import VIEWS
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import StandIn, is_growing
 from pirx.tracing.core.refusals import AlwaysRaises, Restart
 from pirx.tracing.core.trace import call, current, new
-from pirx.tracing.environment.reads import VIEWS, environment
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import is_literal, viewed
 from pirx.tracing.flow import control
 from pirx.tracing.flow.exceptions import catching

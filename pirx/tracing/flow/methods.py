@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
-from pirx.tracing.core.containers import CONTAINERS, MISSING, is_built_in
+from pirx.tracing.core.containers import CONTAINERS, MISSING, is_built_in, is_library_class
 from pirx.tracing.core.locations import is_standard_file, is_user_file
 from pirx.tracing.core.markers import StandIn
 from pirx.tracing.core.trace import call
@@ -48,5 +48,6 @@ def user_method(item: Any, name: str) -> Callable[..., Any] | None:
         return None
     if isinstance(method, FunctionType):
         return method if is_followed(method, item) else None
-    is_library = str(cls.__module__).partition(".")[0] in ("numpy", "scipy")
-    return None if is_library else lambda owner, *args, **kwargs: call(call(getattr, owner, name), *args, **kwargs)
+    if is_library_class(cls):
+        return None
+    return lambda owner, *args, **kwargs: call(call(getattr, owner, name), *args, **kwargs)

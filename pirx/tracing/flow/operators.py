@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from pirx.tracing.core.containers import CONTAINERS, MISSING
+from pirx.tracing.core.containers import CONTAINERS, MISSING, VIEWS
 from pirx.tracing.core.markers import Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current, make_dynamic
-from pirx.tracing.environment.reads import VIEWS, environment
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow import control, messages, mixing
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, require_plain_key, run_builtin, run_natively
@@ -107,7 +107,7 @@ def _on_text(kind: str, a: Any, b: Any) -> Any:
 
 
 def _method_names(name: str) -> tuple[str, str]:
-    """That of the left operand, and that of the right."""
+    """The special method of the left operand, and the reflected one of the right."""
     return f"__{name}__", f"__{_MIRRORED.get(name, f'r{name}')}__"
 
 
@@ -222,10 +222,8 @@ def _gives_way(kind: str, target: Any, operand: Any) -> bool:
 
 
 def in_place(kind: str, target: Any, operand: Any) -> Any:
-    target, name = (
-        target if may_be_sentinel(target) or is_among_labels(target) else present(target),
-        f"__i{SPECIAL_NAMES[kind]}__",
-    )
+    name = f"__i{SPECIAL_NAMES[kind]}__"
+    target = target if may_be_sentinel(target) or is_among_labels(target) else present(target)
     if isinstance(target, Times) and target.stands_for is np.ndarray:
         return call(times.update, times.UFUNCS[_FUNCTIONS[kind]], target, operand)
     if not hasattr(target, name) and not user_method(target, name):
@@ -235,11 +233,9 @@ def in_place(kind: str, target: Any, operand: Any) -> Any:
         arrays.operate_in_place(array_function(kind), to_traced(target), operand)
         return target
     if isinstance(target, Traced):
-        return (
-            arrays.operate_in_place(array_function(kind), target, operand)
-            if target.storage
-            else binary(kind, target, operand)
-        )
+        if not target.storage:
+            return binary(kind, target, operand)
+        return arrays.operate_in_place(array_function(kind), target, operand)
     if _gives_way(kind, target, operand):
         return binary(kind, target, operand)
     if method := user_method(target, name):
@@ -320,14 +316,8 @@ def _contains(item: Any, container: Any) -> Any:
     if are_plain(item, container) or isinstance(container, str):
         return run_builtin(operator.contains, container, item)
     if isinstance(container, range | TracedRange) and is_numeric(item):
-        start, step = container.start, container.step
-        return call(
-            prelude.lists.in_range,
-            number(start),
-            number(step),
-            call(len, container),
-            numbers.as_python_number(item),
-        )
+        start, step = number(container.start), number(container.step)
+        return call(prelude.lists.in_range, start, step, call(len, container), numbers.as_python_number(item))
     return call(prelude.sequences.contains, container, item)
 
 

@@ -36,7 +36,7 @@ def _wrapped(item: Any) -> list[Any]:
 
 
 def _held(item: Any, reads_arrays: bool) -> list[Any]:
-    """A change to `item` replaces one of these objects."""
+    """What `item` holds directly, so that any change to it shows as a change in this list."""
     if isinstance(item, Traced | np.ndarray):
         storage = to_traced(item).storage if reads_arrays and is_numeric(item) else None
         return [storage.content] if storage else []

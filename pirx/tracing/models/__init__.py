@@ -1,6 +1,6 @@
 """What stands in for the functions of each library. Importing a module registers its models."""
 
-from pirx.tracing.models import (
+from pirx.tracing.models import (  # noqa: F401
     builtins,
     cmath,
     collections,
@@ -16,23 +16,4 @@ from pirx.tracing.models import (
     random,
     splines,
 )
-from pirx.tracing.models.prelude import heaps, libraries
-
-__all__ = [
-    "builtins",
-    "cmath",
-    "collections",
-    "functools",
-    "heaps",
-    "itertools",
-    "libraries",
-    "math",
-    "memory",
-    "numba",
-    "numpy",
-    "objects",
-    "operator",
-    "output",
-    "random",
-    "splines",
-]
+from pirx.tracing.models.prelude import heaps, libraries  # noqa: F401

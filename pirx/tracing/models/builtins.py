@@ -13,13 +13,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pirx.ops import basic
-from pirx.tracing.core.containers import MISSING, is_holder, name_of, reachable
+from pirx.tracing.core.containers import COLLECTIONS, MISSING, VIEWS, is_holder, name_of, reachable
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import Marker, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, MODELS, Family, Model, model, pure
 from pirx.tracing.core.trace import call, current, new
-from pirx.tracing.environment.reads import COLLECTIONS, VIEWS, environment
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import viewed
 from pirx.tracing.flow import control, operators
 from pirx.tracing.flow.attributes import (
@@ -222,7 +222,7 @@ def _identity(item: Any) -> int:
     if source := environment().source_of(item):
         return environment().identity(item, source)
     storage = to_traced(item).storage if is_traced(item) and is_numeric(item) else None
-    storage = storage or current().nodes.get(id(item), (None, None))[1]
+    storage = storage or current().node_at(item)
     if storage.links() if storage else isinstance(item, Traced | Maybe):
         raise refusal("which object this is depends on the inputs", "Compare values with `==`.")
     return id(item)

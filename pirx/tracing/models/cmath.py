@@ -11,10 +11,8 @@ from pirx.ir.types import C128, F64
 from pirx.ops import basic
 from pirx.ops.composites.arguments import xp
 from pirx.ops.tensor import Tensor
-from pirx.tracing.core.registry import model, pure
+from pirx.tracing.core.registry import model
 from pirx.tracing.values.numbers import python_number, scalar_of
-
-pure("cmath")
 
 
 def _as_complex(item: Any) -> Tensor:

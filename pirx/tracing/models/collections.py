@@ -29,13 +29,11 @@ from pirx.tracing.values.items import memory_of
 from pirx.tracing.values.lifting import holds_traced, load, present
 from pirx.tracing.values.list_state import Apart, ListState, state_of
 
-_READING = (
-    frozenset(
-        ("get", "keys", "values", "items", "copy", "index", "count", "most_common", "total", "elements", "isdisjoint")
-    )
-    | {name for name in dir(frozenset) if not name.startswith(("__init", "__set", "__del"))}
-    | {"__reversed__"}
-)
+#: The methods that compare or add the items, those that go on reading the container, and all that leave it unchanged.
+_COMPARING = ("index", "count", "remove", "most_common", "total", "elements", "__contains__", "__eq__", "__repr__")
+_VIEWING = ("keys", "values", "items", "__iter__", "__reversed__")
+_OF_FROZENSET = (name for name in dir(frozenset) if not name.startswith(("__init", "__set", "__del")))
+_READING = {"get", *_COMPARING, *_VIEWING, *_OF_FROZENSET} - {"remove"}
 _ADDING = {"append": (list, deque), "extend": (list, deque), "add": (set,)}
 _MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
 
@@ -172,19 +170,9 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         return result
     if name in ("update", "extend", "extendleft", "__init__"):
         args = tuple(item if isinstance(item, dict) or not _is_iterable(item) else _listed(item) for item in args)
-    if name in (
-        "index",
-        "count",
-        "remove",
-        "most_common",
-        "total",
-        "elements",
-        "__contains__",
-        "__eq__",
-        "__repr__",
-    ) and not are_plain(container, args):
+    if name in _COMPARING and not are_plain(container, args):
         return fold(method, args, kwargs)  # Python would compare or add the items itself
-    if name in ("keys", "values", "items", "__iter__", "__reversed__"):
+    if name in _VIEWING:
         environment().viewed.add(id(container))
     with nullcontext() if name in _READING else writeback.changing(container):
         result = natively(method, *args, **kwargs)

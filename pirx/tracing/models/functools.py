@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 from pirx.tracing.convert.source import inner_code
-from pirx.tracing.core.containers import contents_of, reachable, remade
+from pirx.tracing.core.containers import IMMUTABLES, contents_of, reachable, remade
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import Marker, Maybe, StandIn, is_growing
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model, pure
 from pirx.tracing.core.trace import bind, call, current, new
-from pirx.tracing.environment.reads import IMMUTABLES, environment
+from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow.attributes import get_attribute
 from pirx.tracing.flow.calls import keywords

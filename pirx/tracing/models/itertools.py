@@ -186,7 +186,6 @@ def traced_cycle(iterable: Any) -> Any:
 
 @model(next, "f(iter(x))", "f((v for v in x if v > 9), x[0])", reads_contents=False)
 def advance(iterator: Any, /, *default: Any) -> Any:
-    """`next`."""
     if isinstance(iterator, Comprehension) and iterator.pulled is None and not iterator.is_named:
         return call(prelude.sequences.first, iterator, *default)
     if not isinstance(present(iterator), Iterator):

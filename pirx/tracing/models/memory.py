@@ -15,7 +15,7 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, model
 from pirx.tracing.environment.reads import environment
 from pirx.tracing.values import complex_arrays
-from pirx.tracing.values.lifting import holds_traced, scattering, to_tensors, to_traced
+from pirx.tracing.values.lifting import holds_traced, read_only, scattering, to_tensors, to_traced
 from pirx.tracing.values.traced import Lens, Traced, number
 
 
@@ -45,10 +45,7 @@ def _strided_view(x: Any, shape: Any = None, strides: Any = None, subok: bool = 
     def get(parent: Tensor) -> Tensor:
         return apply("gather", basic.reshape(parent, [parent.size]), positions, axis=0)
 
-    def put(parent: Tensor, content: Tensor) -> Tensor:
-        raise refusal("a view by `as_strided` may hold an element twice, so it is read-only", "Write to a `.copy()`.")
-
-    return array.seen_through(get(array.read()), scattering(get)._replace(put=put))
+    return array.seen_through(get(array.read()), read_only(scattering(get)))  # it may hold an element twice
 
 
 def _reinterpreted(x: Tensor, dtype: Any) -> Tensor:

@@ -210,7 +210,7 @@ for _cls in (np.datetime64, np.timedelta64):
 
 @model(Family("call", Hook), "eval_free(x)")
 def _call_from_hook(hook: Hook, /, *args: Any, **kwargs: Any) -> Any:
-    """The code that made this call would go on to read a real array's old content."""
+    """A call by unconverted code. It may not write into a real array, since that code would read the old content."""
     composite = composite_for(hook.function)
     if _real_targets(hook.function, composite.aliasing if composite else "new", args, kwargs):
         raise refusal(

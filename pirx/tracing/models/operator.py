@@ -64,7 +64,7 @@ def _call_method(caller: Any, owner: Any, /) -> Any:
 
 
 def _made_with(getter: Any) -> Any:
-    """Each shows its content only to pickle. That never changes, but for what is mutable in it."""
+    """What a getter or a caller was made with, which only `__reduce__` shows. For an outer one, that is guarded."""
     made = getter.__reduce__()
     if source := environment().source_of(getter):
         environment().identity(getter, source)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import random
 from collections.abc import Callable, Sequence
 from types import MethodType
@@ -23,6 +22,7 @@ from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.registry import DECLINED, Family, model, pure
 from pirx.tracing.core.trace import call, current, new
 from pirx.tracing.environment.generators import SHARED, advance, is_drawn_from, state_variable
+from pirx.tracing.flow.calls import misfit_of
 from pirx.tracing.flow.folding import are_plain, concrete, is_own, refuse_draw, run_natively
 from pirx.tracing.models.prelude import sampling
 from pirx.tracing.values.arrays import evaluate, wrap
@@ -36,13 +36,9 @@ pure("random", "Random")
 _FOLLOWED = "_randbelow_with_getrandbits choice choices randint randrange sample shuffle triangular uniform"
 
 
-def _is_legacy(generator: Any) -> bool:
-    return not isinstance(generator, np.random.Generator)
-
-
 def _draw(generator: Any, name: str, size: Any, *given: Any, others: Sequence[Tensor] = ()) -> Tensor:
     """`size` numbers, or as many as the parameters, `given` and `others`, broadcast to."""
-    name = f"legacy_{name}" if _is_legacy(generator) and f"legacy_{name}" in DISTRIBUTIONS else name
+    name = f"legacy_{name}" if sampling.is_legacy(generator) and f"legacy_{name}" in DISTRIBUTIONS else name
     parameters = list(map(_parameter, given, (allowed.dtype for allowed in DISTRIBUTIONS[name].parameters)))
     if present(size) is None:
         shape = basic.broadcast_shapes((), *(tensor.shape for tensor in (*parameters, *others)))
@@ -91,7 +87,7 @@ def _uniform(generator: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) 
     low = _parameter(low)
     span = _parameter(high) - low
     _require_all(xp.isfinite(span), "high - low range exceeds valid bounds", "OverflowError")
-    if not _is_legacy(generator):
+    if not sampling.is_legacy(generator):
         _require_all(span >= 0, "high - low < 0")
     return _result(low + span * _draw(generator, "fraction", size, others=[span]), size)
 
@@ -100,7 +96,7 @@ def _integers(generator: Any, low: Any, high: Any = None, size: Any = None, endp
     low, high = (_parameter(bound, I64) for bound in ((0, low) if present(high) is None else (low, high)))
     _require_all(low <= high if endpoint else low < high, "low >= high")
     drawn = low + _draw(generator, "below", size, high - low + int(bool(endpoint)))
-    return _result(drawn, size, _is_legacy(generator))
+    return _result(drawn, size, sampling.is_legacy(generator))
 
 
 def _seed(generator: Any, seed: Any) -> None:
@@ -151,14 +147,6 @@ def _require_no_overrides(generator: Any) -> None:
             raise refusal(f"a {type(generator).__name__} has its own `{name}`", "Draw outside, and pass the numbers.")
 
 
-def _takes(function: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
-    try:
-        inspect.signature(function).bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
-
-
 @model(Family("method", np.random.Generator), "np.random.default_rng(1).normal(x, b)")
 @model(Family("method", np.random.RandomState), "np.random.RandomState(1).choice(x, k)")
 @model(Family("method", random.Random), "random.Random(1).randint(k, n)")
@@ -171,7 +159,7 @@ def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         return DECLINED  # the same numbers on each call, so they are constants
     is_pythons = isinstance(generator, random.Random)
     common = (_OF_PYTHON if is_pythons else _COMMON).get(name)
-    if common and _takes(common, generator, *args, **kwargs):
+    if common and not misfit_of(common, (generator, *args), kwargs):
         return common(generator, *args, **kwargs)
     if is_pythons and isinstance(method, MethodType) and name in _FOLLOWED.split():
         return call(method.__func__, generator, *args, **kwargs)

@@ -41,7 +41,7 @@ def composite_for(function: Any) -> Composite | None:
 
 
 def on_plain_arrays(composite: Composite, operands: Sequence[Any]) -> Any:
-    """The short way, for the usual operands of an operator or a ufunc. None if any may be a number or is in doubt."""
+    """The fast path of an operator or a ufunc. None unless every operand is sure to be a traced array."""
     for item in operands:
         if type(item) is not Traced or item.form != "array" or item.is_number is not None or item.if_empty:
             return None
@@ -246,7 +246,10 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def on_unsettled(elementwise: Callable[..., Any], operands: Sequence[Any]) -> Traced | None:
-    """For operands that may still be the scalar that they started as. None if there are none, or it would show."""
+    """An elementwise op on operands that are a scalar on some paths, as `total = 0` is before a loop adds arrays.
+
+    None if there is no such operand, or if holding the scalar with sizes of 1 could change the result.
+    """
     unsettled = [item for item in operands if isinstance(item, Traced) and item.is_number is not None]
     if not unsettled or len({item.held().ndim for item in unsettled}) > 1:
         return None

@@ -43,7 +43,7 @@ class Leaf:
     has_widest: bool = True
     """Whether some item is sure to be of `stacked_dtype` itself."""
     kinds: frozenset[DType] = frozenset()
-    """Those of the Python numbers among the items."""
+    """The dtypes of the Python numbers among the items."""
 
     @property
     def python_kinds(self) -> dict[DType, None]:
@@ -123,7 +123,7 @@ def _mapped(item_type: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def thinned(item_type: ItemType) -> ItemType:
-    """For a list that may have lost any of its items."""
+    """`item_type` for a list that may have lost items, and so may no longer hold one of its widest dtype."""
     result: ItemType = _mapped(
         item_type, lambda part: dataclasses.replace(part, has_widest=False) if isinstance(part, Leaf) else part
     )
@@ -131,7 +131,7 @@ def thinned(item_type: ItemType) -> ItemType:
 
 
 def within(item_type: ItemType, is_seen: Callable[[Dim], bool]) -> ItemType:
-    """Without the sizes that are out of scope."""
+    """`item_type` without the sizes that are out of scope."""
 
     def kept(dim: Dim | None) -> Dim | None:
         return dim if dim is None or is_seen(dim) else None
@@ -329,7 +329,7 @@ def parts_of(item_type: Group | Rows | Choice) -> Sequence[ItemType]:
 
 
 def without_choices(item_type: ItemType, tensors: Sequence[Tensor]) -> Split | None:
-    """For stacked items that NumPy is to read, none of which may be a constant."""
+    """The numeric part of stacked items, with a check that none is `None` or a label, which NumPy could not read."""
     if not isinstance(item_type, Choice):
         return item_type, list(tensors)
     shown = " or ".join(map(repr, item_type.constants)).replace("{", "{{").replace("}", "}}")

@@ -41,20 +41,20 @@ def is_traced(item: Any) -> bool:
     """Whether `item` itself must go through the tracer."""
     if isinstance(item, np.ndarray):
         trace = current()
-        return trace.outer.must_be_traced(item) if item in trace.outer else id(root_of(item)) in trace.stand_ins
+        return trace.outer.arrays.must_be_traced(item) if item in trace.outer else id(root_of(item)) in trace.stand_ins
     return isinstance(item, Traced | Marker | Value) or spoilt_by(item) is not None
 
 
 def spoilt_by(container: Any) -> Conflict | None:
     """Why a container's real content is no longer what the program holds, if it is not."""
-    found = current().nodes.get(id(container))
-    return found[1].content if found and isinstance(found[1].content, Conflict) else None
+    node = current().node_at(container)
+    return node.content if node and isinstance(node.content, Conflict) else None
 
 
 def has_open_identity(item: Any) -> bool:
     """Whether `item` is an object that is compared by identity, and may be another one at run time."""
-    found = current().nodes.get(id(item))
-    return found is not None and inspect.getattr_static(item, "__eq__") is object.__eq__ and bool(found[1].links())
+    node = current().node_at(item)
+    return node is not None and inspect.getattr_static(item, "__eq__") is object.__eq__ and bool(node.links())
 
 
 def holds_traced(*items: Any, into_objects: bool = False) -> bool:
@@ -62,7 +62,7 @@ def holds_traced(*items: Any, into_objects: bool = False) -> bool:
 
 
 def present(item: Any) -> Any:
-    """`item`, which must not be None on the path that the program takes."""
+    """`item` as one value. If it is None or unset on some paths, the program checks that it is not on this one."""
     if type(item) in _ALWAYS_READABLE:
         return item
     if isinstance(item, Maybe):
@@ -141,7 +141,7 @@ def _taken_over(array: Array) -> Tensor:
 
 def _stand_in(array: Array) -> Traced:
     trace, root = current(), root_of(array)
-    if trace.outer.is_variable(array):
+    if trace.outer.arrays.is_variable(array):
         return cast(Traced, trace.outer.stand_in(array))
     if array in trace.outer:
         content = _taken_over(array)
@@ -169,8 +169,7 @@ def to_traced(item: Any) -> Traced:
     if isinstance(item, Value):
         return Traced.array(Tensor(item))
     if not isinstance(item, np.ndarray):
-        tensor = to_tensor(item)
-        return Traced.array(tensor) if tensor.ndim else Traced(tensor)
+        return Traced.of(to_tensor(item))
     stand_ins = current().stand_ins
     if id(item) not in stand_ins:
         as_dtype(item.dtype)
@@ -196,7 +195,9 @@ def to_tensor(item: Any) -> Tensor:
     if isinstance(item, Traced):
         return item.read()
     if isinstance(item, np.ndarray):
-        return to_traced(item).read() if is_traced(item) or current().outer.is_variable(item) else _snapshot(item)
+        return (
+            to_traced(item).read() if is_traced(item) or current().outer.arrays.is_variable(item) else _snapshot(item)
+        )
     return as_tensor(to_tensors(item) if isinstance(item, tuple | list) else item)
 
 

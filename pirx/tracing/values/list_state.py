@@ -105,7 +105,7 @@ class Apart(enum.IntEnum):
 def _apart(
     parts: Sequence[Storage], item: Any, held: Collection[Storage] = (), known: Collection[Storage] = ()
 ) -> Apart:
-    """For the `parts` of `item`, beside the memory that a list has `held`. Those `known` to be apart are trusted."""
+    """What stays apart when a list that overlaps `held` gains `item`, whose memory is `parts`. `known` is apart."""
     counts, level = Counter(parts), Apart.ALL
     for part, count in counts.items():
         related = (other for other in part.links() if other in counts and other.is_array == part.is_array)
@@ -195,7 +195,7 @@ class ListState(ListContent):
     def _build(self, item_type: ItemType, tensors: Sequence[Tensor]) -> Any:
         if isinstance(item_type, Leaf):
             (tensor,) = tensors
-            leaf = Traced.array(tensor) if tensor.ndim else Traced(Tensor(tensor.content, item_type.is_weak))
+            leaf = Traced.of(Tensor(tensor.content, item_type.is_weak))
             leaf.python_kinds = {} if tensor.ndim else item_type.python_kinds
             return leaf
         if isinstance(item_type, Group):
@@ -250,7 +250,7 @@ class ListState(ListContent):
 
     @property
     def rank(self) -> int:
-        """That of an item, if it is an array or a number."""
+        """The rank of an item, if it is an array or a number."""
         return self.columns[-1].type.rank
 
     def concatenated(self, axis: int) -> Tensor:
@@ -266,7 +266,7 @@ class ListState(ListContent):
 
 
 def _leaves_of(item_type: ItemType | None) -> list[Leaf]:
-    """None unless NumPy takes each part as a number or a sequence."""
+    """The numbers and arrays in an item. Empty unless NumPy takes each part as a number or a sequence."""
     if isinstance(item_type, Group):
         parts = [_leaves_of(child) for child in item_type.children]
         return (

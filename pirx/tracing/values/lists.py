@@ -31,7 +31,7 @@ def change(items: list[Any], state: ListState) -> None:
 
 
 def drawn_from(source: Any, result: list[Any]) -> list[Any]:
-    """`result`, which holds no place of `source` twice."""
+    """`result`, whose items come from distinct places of `source`, with what that list knows about its items."""
     if is_growing(result) and type(source) is list and (item_type := type_of_items(source)):
         state = result[0]
         item_type = thinned(item_type) if is_stored_alike(state.item_type, item_type) else state.item_type

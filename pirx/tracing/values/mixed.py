@@ -63,7 +63,7 @@ def _dtypes(result: Any) -> list[Any]:
 
 
 def _evaluated_as(kinds: Mapping[int, DType], run: Callable[[Callable[[Traced], Any]], Any], when: Any = None) -> Any:
-    """With each number in `kinds` as Python's own. Unless `when` holds, it and all other numbers are a harmless 1."""
+    """Run the op with each number in `kinds` as Python's own. Unless `when` holds, each is 1, lest it fault."""
 
     def change(item: Traced) -> Any:
         if item.storage or not (id(item) in kinds or when is not None):
@@ -136,7 +136,7 @@ def _tried(code: Callable[[], Any]) -> Any:
 
 
 def _checked(composite: Composite, result: Tensor, dtype: DType, when: Any, exactly: Callable[..., Any]) -> Tensor:
-    """For a scalar `result`, which has `dtype` in Python `when` that holds."""
+    """A scalar `result`, checked against what Python gives `when` an operand is its own number: one of `dtype`."""
     function = next((key for key in OPERATOR_UFUNCS if FUNCTIONS[key] is composite), None)
     if result.dtype.kind == "c":
         if when is not None:

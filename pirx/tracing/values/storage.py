@@ -106,6 +106,7 @@ def unknown_content(storage: Storage) -> Conflict:
 
 
 def _synced(other: Storage, is_same: Tensor, content: Tensor) -> Tensor:
+    """The content of `other` after a write of `content` to an array that it is, if `is_same` holds."""
     old: Tensor = other.content
     if any(dims.equal(a, b) is False for a, b in zip(old.dims, content.dims, strict=True)):
         return old

@@ -36,6 +36,7 @@ def _parts_of(key: Any) -> tuple[Any, ...]:
 
 
 def _merged(array: Traced, key: Any) -> tuple[Traced, tuple[Any, ...]]:
+    """The array and the index to use for `array[key]`, where `a[i][j]` becomes `a[i, j]`."""
     parts = _parts_of(key)
     if array.parent is not None and array.lens is not None and array.lens.integers and all(map(_is_basic, parts)):
         return array.parent, (*array.lens.integers, *parts)

@@ -80,7 +80,7 @@ def _without_effects(code: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def in_any_order(items: Any) -> Any:
-    """For a reader that gives the same result in every order."""
+    """`items`, made iterable even if it is a traced set, for a reader whose result does not depend on the order."""
     if isinstance(items, prelude.tables.Set):
         return call(items.in_any_order)
     clause = getattr(items, "source", None) if isinstance(items, Comprehension) else None

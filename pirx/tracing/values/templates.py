@@ -324,7 +324,7 @@ def _is_nameable(value: Any, depth: int) -> bool:
 
 
 def _constants(template: Template, value: Any, depth: int) -> list[Any]:
-    """Those that must be told from the rest by a flag. `UNBOUND` comes first, so that reading a variable finds it."""
+    """The constants that need a flag each. `UNBOUND` comes first, so that a read of the variable checks it first."""
     found = [side.otherwise for side in (template, value) if isinstance(side, Optional | Maybe)]
     plain = [value, template.value] if isinstance(template, Same) else [value]
     found += [side for side in plain if side is None or side is UNBOUND]

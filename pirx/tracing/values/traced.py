@@ -108,6 +108,11 @@ class Traced:
         array.is_contiguous = tensor.ndim < 2
         return array
 
+    @classmethod
+    def of(cls, tensor: Tensor) -> Traced:
+        """A new array, or for rank 0 a scalar."""
+        return cls.array(tensor) if tensor.ndim else cls(tensor)
+
     def seen_through(self, tensor: Tensor, lens: Lens) -> Traced:
         """A view of this array, whose content is now `tensor`."""
         view = Traced(basic.strong(tensor), self.storage)
@@ -271,7 +276,6 @@ class Traced:
         tensor = self.read()
         if tensor.array is None:
             current().outer.make_constant([tensor])
-            current().values_denied += 1
             raise refusal(
                 f"{need} needs the value of a traced {tensor.type} now, but it is known only when the program runs",
                 "pirx follows Python that it has the source of, and the NumPy functions that its docs list.",

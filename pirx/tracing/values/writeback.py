@@ -55,7 +55,7 @@ def track(source: list[Any], index: Size, item: Any) -> None:
 
 
 def _storage_of(target: Any) -> Storage | None:
-    return target.storage if isinstance(target, Traced) else current().nodes.get(id(target), (None, None))[1]
+    return target.storage if isinstance(target, Traced) else current().node_at(target)
 
 
 def is_tracked(item: Any) -> bool:

@@ -15,13 +15,11 @@ from pirx.tracing.values import facts
 
 @model(np.ndindex, "f(m.shape)", folds=True)
 def indices_of(*shape: Any) -> Any:
-    """`np.ndindex`."""
     return combinations_of(*map(range, shape[0] if isinstance(shape[0], tuple) else shape))
 
 
 @model(np.ndenumerate, "f(m)")
 def numbered_elements(array: Any) -> Any:
-    """`np.ndenumerate`."""
     return ((index, array[index]) for index in indices_of(array.shape))
 
 
@@ -31,7 +29,6 @@ def to_list(array: Any) -> Any:
 
 @model(np.fromfunction, "f(lambda i, j: i * a + j, m.shape)")
 def from_function(function: Any, shape: Any, *, dtype: Any = float) -> Any:
-    """`np.fromfunction`."""
     return function(*np.indices(shape, dtype))
 
 
@@ -50,7 +47,6 @@ def joined_lists(items: Any) -> Any:
 
 @model(np.apply_along_axis, "f(np.sort, 0, m)")
 def along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    """`np.apply_along_axis`."""
     moved = np.moveaxis(arr, axis, -1)
     if math.prod(moved.shape[:-1]) == 0:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")

@@ -13,7 +13,6 @@ from pirx.tracing.values.prelude.sequences import same
 
 @model(itertools.product, "f(x, ids)", "f(range(k), repeat=2)", folds=True)
 def combinations_of(*sources: Any, repeat: int = 1) -> Any:
-    """`itertools.product`."""
     first, *others = [items if isinstance(items, range) else list(items) for items in sources] * repeat
     return ((item, *rest) for item in first for rest in (combinations_of(*others) if others else [()]))
 
@@ -50,7 +49,6 @@ def _subsets_from(items: Any, start: Any, size: int) -> Any:
 
 @model(itertools.combinations, "f(x, 2)", folds=True)
 def subsets(items: Any, r: int) -> Any:
-    """`itertools.combinations`."""
     return _subsets_from(list(items), 0, r)
 
 

@@ -20,12 +20,12 @@ def swap_places(generator: Any, limits: Any) -> Any:
     return np.random.RandomState(generator._bit_generator).randint(limits)
 
 
-def _is_legacy(generator: Any) -> bool:
+def is_legacy(generator: Any) -> bool:
     return not isinstance(generator, np.random.Generator)
 
 
 def _below(generator: Any, limit: Any, size: Any = None) -> Any:
-    return generator.randint(0, limit, size) if _is_legacy(generator) else generator.integers(0, limit, size)
+    return generator.randint(0, limit, size) if is_legacy(generator) else generator.integers(0, limit, size)
 
 
 def _swap_from_the_end(items: Any, places: Any) -> Any:
@@ -99,7 +99,7 @@ def _choice(
     is_count = np.ndim(a) == 0
     among = operator.index(a) if is_count else np.shape(a)[axis]
     shape: Any = () if size is None else size
-    if among <= 0 or (_is_legacy(generator) and np.ndim(a) > 1):
+    if among <= 0 or (is_legacy(generator) and np.ndim(a) > 1):
         raise ValueError("a must be a positive integer, or a sequence that is not empty")
     p, count = None if p is None else _checked_weights(p, among), shape if np.ndim(shape) == 0 else math.prod(shape)
     if replace:
@@ -108,7 +108,7 @@ def _choice(
         raise ValueError("Cannot take a larger sample than population when replace is False")
     elif p is not None:
         places = _distinct_by_weight(generator, p, count)
-    elif _is_legacy(generator):
+    elif is_legacy(generator):
         places = _order(generator, among)[:count].copy()
     else:
         places = _distinct(generator, among, count, shuffle)
@@ -125,7 +125,7 @@ def _multivariate_normal(generator: Any, mean: Any, cov: Any, size: Any = None, 
     if method == "cholesky":
         return (mean + normals @ np.linalg.cholesky(cov).T).reshape(shape)
     left, variances, right = np.linalg.svd(cov)
-    axes = right if _is_legacy(generator) else left.T
+    axes = right if is_legacy(generator) else left.T
     return (mean + normals @ (np.sqrt(variances)[:, None] * axes)).reshape(shape)
 
 
