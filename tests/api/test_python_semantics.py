@@ -9,12 +9,13 @@ import itertools
 import math
 import random
 import statistics
+import sys
 
 import numpy as np
 import pytest
 
 import pirx
-from pirx.errors import PirxError, PirxWarning, TraceError
+from pirx.errors import PirxError, TraceError
 from tests.support.twins import difference
 
 X = np.array([1.0, -2.0, 3.0, 4.0])
@@ -104,7 +105,7 @@ def subclass_from_new(x):
 
 def rewound_iterator(x):
     items = Rewinding()
-    return x * next(items), tuple(items)
+    return x * next(items), tuple(items), next(again := iter(items)), list(again)
 
 
 def suppressed_return(x):
@@ -164,6 +165,18 @@ def mixed_table(x):
     return [1, 2.5, True][len(x) % 3], [1, 2.5, True][int(x[0] > 0)]
 
 
+def large_int_among_floats(x):
+    least = sys.maxsize
+    for value in x:
+        if value > 3:
+            least = min(least, float(value))
+    return least
+
+
+def copy_of_a_traced_dict(x):
+    return list(dict(collections.Counter(int(value) % 2 for value in x)).items())
+
+
 def parts_of_a_bool(x):
     flag = bool(x[0] > 0)
     return flag.real, flag.imag, flag.conjugate()
@@ -191,6 +204,8 @@ def search_to_the_end(x):
         pythons_own_errors,
         unfinished_generator,
         mixed_table,
+        large_int_among_floats,
+        copy_of_a_traced_dict,
         parts_of_a_bool,
         iterable_by_index,
         search_to_the_end,
@@ -297,6 +312,10 @@ def dtype_of_no_items(x):
     return np.array([1 for value in x if value > 3]).dtype == np.float64
 
 
+def large_int_in_a_table(x):
+    return [2**53 + 1, 2.5][int(x[0] > 0)]
+
+
 class Loaded(random.Random):
     def random(self):
         return 0.25
@@ -309,7 +328,6 @@ def overridden_draw(x):
     return x + LOADED.expovariate(1.0)
 
 
-@pytest.mark.filterwarnings("ignore", category=PirxWarning)
 @pytest.mark.parametrize(
     "function",
     [
@@ -326,6 +344,7 @@ def overridden_draw(x):
         order_in_lower_case,
         read_only_array,
         dtype_of_no_items,
+        large_int_in_a_table,
         overridden_draw,
     ],
 )

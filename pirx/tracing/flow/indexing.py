@@ -34,7 +34,7 @@ from pirx.tracing.flow.methods import user_method
 from pirx.tracing.values import arrays, lists, prelude, subscripts, tables, writeback
 from pirx.tracing.values.alternatives import is_among_labels, on_each, on_each_label
 from pirx.tracing.values.flat import FlatIterator
-from pirx.tracing.values.items import Leaf, memory_of
+from pirx.tracing.values.items import Leaf, is_rounded_by_floats, memory_of
 from pirx.tracing.values.iterators import TracedRange
 from pirx.tracing.values.lifting import (
     holds_traced,
@@ -60,7 +60,7 @@ def _pick(items: Any, index: Any) -> Any:
         raise raising(IndexError(f"{type(items).__name__} index out of range"))
     if all(is_numeric(item) and not isinstance(item, Traced | np.ndarray) for item in items):
         leaf = type_of_items(list(items))
-        if isinstance(leaf, Leaf):  # a table of numbers
+        if isinstance(leaf, Leaf) and (leaf.dtype.kind in "biu" or not any(map(is_rounded_by_floats, items))):
             return _pick_number(items, leaf, number(_position(index)))
     if current().rolled and _follows_counters(_position(index)):
         raise refusal("a list of arrays or objects is indexed by a traced value")  # better to unroll the loop

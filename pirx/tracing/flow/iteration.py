@@ -13,7 +13,7 @@ from pirx.ops.tensor import Size, as_tensor
 from pirx.tracing.core.containers import VIEWS
 from pirx.tracing.core.locations import is_user_file
 from pirx.tracing.core.markers import StandIn, is_growing
-from pirx.tracing.core.refusals import AlwaysRaises, Restart
+from pirx.tracing.core.refusals import AlwaysRaises, Restart, refusal
 from pirx.tracing.core.trace import call, current, new
 from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import is_literal, viewed
@@ -97,6 +97,8 @@ def iterate_started(items: Any) -> Iterator[Any]:
         if method := user_method(items, "__next__"):
             return new(iter(functools.partial(_advanced, items, method), object()))  # type: ignore[no-any-return]
         return items
+    if user_method(items, "__next__"):
+        raise refusal(f"a {type(items).__name__} has `__next__` and no `__iter__`", "Give it one that returns `self`.")
     if user_method(items, "__iter__"):
         return iterate(items)
     steps = None if isinstance(items, range | tuple) else steps_of(items)

@@ -214,7 +214,7 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     current().outer.expose(ranks)
     if not are_plain(ranks, reverse):
         return call(prelude.sequences.ordered, items, ranks, reverse)
-    return new([items[at] for at in sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)])
+    return new([items[at] for at in natively(sorted, range(len(items)), key=ranks.__getitem__, reverse=reverse)])
 
 
 @model(id, "f(x) == f(x)", reads_contents=False)

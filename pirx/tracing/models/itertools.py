@@ -199,7 +199,11 @@ def advance(iterator: Any, /, *default: Any) -> Any:
     return control.choose(has_item, lambda: steps.at(position), lambda: call(prelude.sequences.first, (), *default))
 
 
-model(iter, "f(x)", reads_contents=False)(lambda items, /: iterate(items))
+@model(iter, "f(x)", reads_contents=False)
+def _iter(items: Any, /) -> Any:
+    """An iterator of the user's stays itself, so that a loop over it calls its `__iter__` again."""
+    started = call(method, items) if (method := user_method(items := present(items), "__iter__")) else items
+    return started if method and user_method(started, "__next__") else iterate_started(started)
 
 
 def _wrapping(native: Any, roles: str, pushed: Callable[..., Any] | None, *samples: str) -> None:

@@ -221,10 +221,16 @@ def is_stored_alike(old: ItemType | None, new: ItemType | None) -> bool:
     )
 
 
+def is_rounded_by_floats(item: Any) -> bool:
+    return type(item) is int and abs(item) < 2**64 and float(item) != item
+
+
 def exactly_as(tensor: Tensor, dtype: DType) -> Tensor:
     """`tensor` in the `dtype` that other paths or items give it. A Python int must not be rounded on the way."""
     converted = convert(tensor, dtype)
-    if tensor.weak and tensor.dtype == I64 and dtype.char in "dD" and tensor.array is None and tensor.known is None:
+    if not (tensor.weak and tensor.dtype == I64 and dtype.char in "dD"):
+        return converted
+    if tensor.known is None if tensor.array is None else is_rounded_by_floats(tensor.array.item()):
         is_exact = (converted.real < 2.0**63) & (basic.cast(converted.real, I64) == tensor)
         message = "the int {} shares a variable or a list with floats, and a float cannot hold it"
         basic.require(is_exact, message, tensor, error="OverflowError")

@@ -25,7 +25,7 @@ from pirx.tracing.core.markers import UNBOUND, UNUSED, Conflict, Maybe, is_growi
 from pirx.tracing.core.trace import current
 from pirx.tracing.values import mixed
 from pirx.tracing.values.alternatives import is_function, is_label, is_lasting_function, without
-from pirx.tracing.values.items import ItemType, columns_of, exactly_as, merged, thinned, within
+from pirx.tracing.values.items import ItemType, columns_of, exactly_as, is_rounded_by_floats, merged, thinned, within
 from pirx.tracing.values.lifting import is_numeric, spoilt_by, to_traced
 from pirx.tracing.values.list_state import MIXED_ITEMS, Apart, ListState, apart_in, state_of, type_of_items
 from pirx.tracing.values.slots import node_of
@@ -375,6 +375,8 @@ def _widen_number(template: Template, value: Any, place: Place) -> Template:
         return _conflict(place, "changes rank", "A variable keeps one rank. Reshape it, or use another name.", *lines)
     if old.is_weak and new.is_weak:
         lead = max(old, new, key=lambda side: _KINDS.find(side.dtype.kind))
+        if lead.dtype.kind in "fc" and is_rounded_by_floats(value):  # as in `best = sys.maxsize`
+            return Optional.of(old, value, place)
     else:
         lead = new if old.is_weak else old
         if not (_fits(tensor, lead.dtype) if new.is_weak else new.dtype == lead.dtype):

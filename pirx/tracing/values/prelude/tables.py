@@ -13,6 +13,10 @@ from pirx.tracing.values.prelude.queues import Deque, append_all
 from pirx.tracing.values.prelude.sequences import NO_DEFAULT, contains, same
 
 
+#: Not made in `_View`, where a `{}` would count as the user's own dict, and might get a stand-in with views.
+_VIEW_CLASSES = {part: type(getattr({}, part)()) for part in ("keys", "values", "items")}
+
+
 def _is_key(own: Any, key: Any) -> Any:
     return same(facts.as_key(own), facts.as_key(key))
 
@@ -196,7 +200,7 @@ class _View(StandIn):
 
     def __init__(self, table: Dict, part: str) -> None:
         self._table, self._part = table, part
-        self.stands_for = type(getattr({}, part)())
+        self.stands_for = _VIEW_CLASSES[part]
 
     def iter_(self) -> Any:
         return (self._table.entry(at, self._part) for at in self._table._entries())
