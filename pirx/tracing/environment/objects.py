@@ -7,13 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from types import (
-    BuiltinMethodType,
-    FunctionType,
-    MethodType,
-    MethodWrapperType,
-    ModuleType,
-)
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,15 +15,7 @@ from numpy._core.umath import _extobj_contextvar
 
 from pirx.ir.types import Array
 from pirx.ops.tensor import Tensor
-from pirx.tracing.core.containers import (
-    COLLECTIONS,
-    IMMUTABLES,
-    MISSING,
-    VIEWS,
-    can_remake,
-    owner_of,
-    stored,
-)
+from pirx.tracing.core.containers import COLLECTIONS, IMMUTABLES, MISSING, VIEWS, can_remake, owner_of, stored
 from pirx.tracing.core.markers import Marker
 from pirx.tracing.core.refusals import Restart, refusal
 from pirx.tracing.core.trace import call, current

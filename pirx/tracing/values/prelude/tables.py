@@ -12,7 +12,6 @@ from pirx.tracing.values import facts
 from pirx.tracing.values.prelude.queues import Deque, append_all
 from pirx.tracing.values.prelude.sequences import NO_DEFAULT, contains, same
 
-
 #: Not made in `_View`, where a `{}` would count as the user's own dict, and might get a stand-in with views.
 _VIEW_CLASSES = {part: type(getattr({}, part)()) for part in ("keys", "values", "items")}
 
