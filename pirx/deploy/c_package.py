@@ -11,11 +11,12 @@ from pirx.deploy.description import Port, c_string, interface_of
 from pirx.deploy.library import identifier, libraries, render
 from pirx.ir import Program, dims
 from pirx.ir.scanner import printable
+from pirx.serialize.content import Content
 
 _RUNNER = ("runner.c", "npy.c")
 
 
-def files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]:
+def files(program: Program, name: str, toolchain: Toolchain) -> dict[str, Content]:
     prefix, interface = f"pirx_{identifier(name)}", interface_of(program)
     (library,), weights = libraries(program, prefix, [toolchain.target])
     texts = library.sources(*_RUNNER, "java.c", "pirx_MODEL.hpp")
@@ -44,7 +45,7 @@ def files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]
         listing=interface.listing(),
         inputs=map(_example, interface.inputs),
     )
-    return {path: text.encode() for path, text in texts.items()} | built | {"model.bin": weights}
+    return {**{path: text.encode() for path, text in texts.items()}, **built, "model.bin": weights}
 
 
 def _example(port: Port) -> dict[str, Any]:

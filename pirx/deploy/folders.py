@@ -11,14 +11,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from pirx.errors import FileAccessError
+from pirx.serialize.content import Content, reader_of
 from pirx.serialize.drafts import pending, renames_locked, sync_folder, write_files
 from pirx.serialize.files import reporting
 
+_COMPARED_BYTES = 1 << 20
 _AT_FDCWD, _SWAP = -100, 2  # the second is both Linux's RENAME_EXCHANGE and macOS's RENAME_SWAP
 
 
 def write_folder(
-    path: Path, files: Mapping[str, bytes], executables: Collection[str] = (), obsolete: Collection[str] = ()
+    path: Path, files: Mapping[str, Content], executables: Collection[str] = (), obsolete: Collection[str] = ()
 ) -> None:
     """All three are named from the folder. What is `obsolete` is removed, and other files stay.
 
@@ -57,9 +59,13 @@ def write_folder(
         shutil.rmtree(twin, ignore_errors=True)
 
 
-def _holds(path: Path, content: bytes) -> bool:
+def _holds(path: Path, content: Content) -> bool:
     try:
-        return path.stat().st_size == len(content) and path.read_bytes() == content
+        if path.stat().st_size != len(content):
+            return False
+        with path.open("rb") as old, reader_of(content) as new:
+            starts = range(0, len(content), _COMPARED_BYTES)
+            return all(old.read(_COMPARED_BYTES) == new.read(_COMPARED_BYTES) for _ in starts)
     except OSError:
         return False
 

@@ -15,6 +15,7 @@ from pirx.ir import Program
 from pirx.native.build.sources import source_files
 from pirx.native.codegen.translation import Translation, translate
 from pirx.native.target import Target
+from pirx.serialize.content import Pieces
 
 OWN_SOURCES = Path(__file__).parent / "sources"
 LOADER_FILE = "loader.c"
@@ -55,7 +56,7 @@ def identifier(name: str) -> str:
     return re.sub(r"[^0-9A-Za-z]", lambda odd: "_" if odd[0].isascii() else f"u{ord(odd[0]):x}", name)
 
 
-def libraries(program: Program, prefix: str, targets: Iterable[Target]) -> tuple[list[Library], bytes]:
+def libraries(program: Program, prefix: str, targets: Iterable[Target]) -> tuple[list[Library], Pieces]:
     """One for each target, and the model.bin that they share. The types of `program` are all inferred."""
 
     def library(translation: Translation, table: model_bin.Table) -> Library:

@@ -7,7 +7,7 @@ The loader is an ordinary program, compiled beside the model.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import networkx as nx
 
@@ -42,10 +42,15 @@ class Steps:
     def _bytes(self, steps: Iterable[int]) -> int:
         return sum(element_count(self._values[step]) * self._values[step].tensor_type.dtype.itemsize for step in steps)
 
-    def entry_bytes(self, entry: int) -> int:
-        step, layout = self.plan.entries[entry]
+    def element_count(self, step: int) -> int:
+        return element_count(self._values[step])
+
+    def laid_out_bytes(self, step: int, layout: str) -> int:
         type_ = self._values[step].tensor_type
         return laid_out_size(type_, layout, self.plan.target) * type_.dtype.itemsize
+
+    def entry_bytes(self, entry: int) -> int:
+        return self.laid_out_bytes(*self.plan.entries[entry])
 
     def _sources(self, narrowest: bool) -> list[frozenset[int]]:
         """For each step, the leaves that it comes from, or else the fewest bytes that it does. Literals are code."""
@@ -86,6 +91,13 @@ class Steps:
             if step in needed and step not in given:
                 needed.update(self.plan.steps[step].operands)
         return sorted(needed.difference(given))
+
+    def plan_of(self, entries: Sequence[tuple[int, str]]) -> WeightPlan:
+        """A plan for `entries`, with only the steps that they need."""
+        numbers = {step: number for number, step in enumerate(self._needed((step for step, _ in entries), ()))}
+        kept = (self.plan.steps[step] for step in numbers)
+        steps = [step._replace(operands=tuple(numbers[operand] for operand in step.operands)) for step in kept]
+        return replace(self.plan, steps=steps, entries=[(numbers[step], layout) for step, layout in entries])
 
     def loader(self, derivation: Derivation) -> Program:
         """From the sources to the entries, all of them flat."""

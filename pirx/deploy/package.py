@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import io
 import tarfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from pirx.ir import Program
 from pirx.native.build.sources import source_files
 from pirx.passes.calls import without_python
 from pirx.passes.rebuild import rebuild
+from pirx.serialize.content import Content, reader_of
 from pirx.serialize.drafts import replacing
 from pirx.serialize.files import reporting
 
@@ -27,7 +27,7 @@ _FIXED_TIME = 1_700_000_000  # the same program gives the same archive
 
 
 class _Kind(NamedTuple):
-    files: Callable[[Program, str, Toolchain], dict[str, bytes]]
+    files: Callable[[Program, str, Toolchain], dict[str, Content]]
     mark: str
     """A file that tells a folder of this kind from any other."""
 
@@ -55,11 +55,11 @@ def _refuse_other_content(folder: Path, mark: str) -> None:
             raise ExistingFileError(f"{folder} exists and is not a pirx package of this kind; give another name")
 
 
-def _package_files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]:
+def _package_files(program: Program, name: str, toolchain: Toolchain) -> dict[str, Content]:
     return _KINDS[toolchain.platform.binding].files(program, name, toolchain)
 
 
-def _write_archive(files: Mapping[str, bytes], name: str, path: Path) -> None:
+def _write_archive(files: Mapping[str, Content], name: str, path: Path) -> None:
     with (
         replacing(path) as file,
         gzip.GzipFile("", "wb", 1, file, mtime=0) as packed,  # weights hardly compress
@@ -67,9 +67,6 @@ def _write_archive(files: Mapping[str, bytes], name: str, path: Path) -> None:
     ):
         for inner, content in files.items():
             member = tarfile.TarInfo(f"{name.lstrip('.') or 'model'}/{inner}")
-            member.size, member.mtime, member.mode = (
-                len(content),
-                _FIXED_TIME,
-                0o755 if inner.startswith("bin/") else 0o644,
-            )
-            archive.addfile(member, io.BytesIO(content))
+            member.size, member.mtime = len(content), _FIXED_TIME
+            member.mode = 0o755 if inner.startswith("bin/") else 0o644
+            archive.addfile(member, reader_of(content))

@@ -11,12 +11,13 @@ from pirx.deploy.building import Toolchain, workshop
 from pirx.deploy.description import Port, interface_of
 from pirx.deploy.library import OWN_SOURCES, identifier, libraries, render
 from pirx.ir import Program
+from pirx.serialize.content import Content
 
 CODE_FILE = "pirx_model.wasm"
 _PREFIX = "pirx_model"  # as in module.js. Each module has an instance of its own, so names never meet
 
 
-def files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]:
+def files(program: Program, name: str, toolchain: Toolchain) -> dict[str, Content]:
     interface = interface_of(program)
     (library,), weights = libraries(program, _PREFIX, [toolchain.target])
     sources = library.sources()
@@ -37,7 +38,7 @@ def files(program: Program, name: str, toolchain: Toolchain) -> dict[str, bytes]
         "package.json": json.dumps(manifest, indent=2) + "\n",
         "README.md": render("README.web.md", module=quote(name), listing=interface.listing()),
     }
-    return {path: text.encode() for path, text in texts.items()} | {CODE_FILE: code, "model.bin": weights}
+    return {**{path: text.encode() for path, text in texts.items()}, CODE_FILE: code, "model.bin": weights}
 
 
 def _members(ports: Iterable[Port]) -> list[str]:

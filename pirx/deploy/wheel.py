@@ -10,7 +10,7 @@ import keyword
 import re
 import sys
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from pirx import errors
@@ -24,11 +24,13 @@ from pirx.ir import ListType, Program, Value, structure
 from pirx.ir.program import argument_inputs, result_structure
 from pirx.passes.calls import without_python
 from pirx.passes.rebuild import rebuild
+from pirx.serialize.content import Content, reader_of
 from pirx.serialize.drafts import replacing
 
 _NAME_AND_VERSION = re.compile(r"(.*?)(?:-((?:0|[1-9][0-9]*)(?:\.(?:0|[1-9][0-9]*))+))?(?:\.whl)?", re.DOTALL)
 _TAKEN_NAMES = {*sys.stdlib_module_names, "numpy", "pirx", "pip"}
 _OLDEST_GLIBC = 17
+_COPIED_BYTES = 1 << 20
 
 
 def write_wheel(program: Program, path: Path, system: str | None) -> Path:
@@ -41,21 +43,32 @@ def write_wheel(program: Program, path: Path, system: str | None) -> Path:
     assert found is not None
     name, version = _module_name(found[1]), found[2] or "0.1.0"
     files = _module_files(rebuild(without_python(program, "a package")), platform)
-    tag = f"py3-none-{_platform_tag(platform, [content for file, content in files.items() if file.endswith('.so')])}"
+    built = [reader_of(content).read() for file, content in files.items() if file.endswith(".so")]
+    tag = f"py3-none-{_platform_tag(platform, built)}"
     project = f"{re.sub('_+', '_', name.lower()).rstrip('_')}-{version}"
     info = f"{project}.dist-info"
     files = {f"{name}/{file}": content for file, content in files.items()} | {
         f"{info}/METADATA": render("METADATA", name=project.partition("-")[0], version=version).encode(),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: pirx\nRoot-Is-Purelib: false\nTag: {tag}\n".encode(),
     }
-    files[f"{info}/RECORD"] = "".join([*_records(files), f"{info}/RECORD,,\n"]).encode()
     wheel = path.with_name(f"{project}-{tag}.whl")
     with replacing(wheel) as file, zipfile.ZipFile(file, "w") as archive:
-        for inner, content in files.items():
-            member = zipfile.ZipInfo(inner)  # with a fixed date, so the same program gives the same wheel
-            member.external_attr = 0o100644 << 16
-            archive.writestr(member, content, zipfile.ZIP_DEFLATED, 1)
+        records = [_add_member(archive, inner, content) for inner, content in files.items()]
+        _add_member(archive, f"{info}/RECORD", "".join([*records, f"{info}/RECORD,,\n"]).encode())
     return wheel
+
+
+def _add_member(archive: zipfile.ZipFile, name: str, content: Content) -> str:
+    """Gives the member's line of RECORD."""
+    member = zipfile.ZipInfo(name)  # with a fixed date, so the same program gives the same wheel
+    member.external_attr, member.file_size, member.compress_type = 0o100644 << 16, len(content), zipfile.ZIP_DEFLATED
+    member._compresslevel = 1  # type: ignore[attr-defined]  # `open` takes no level, and weights hardly compress
+    digest, source = hashlib.sha256(), reader_of(content)
+    with archive.open(member, "w") as file:
+        while data := source.read(_COPIED_BYTES):
+            digest.update(data)
+            file.write(data)
+    return f"{name},sha256={base64.urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()},{len(content)}\n"
 
 
 def _module_name(given: str) -> str:
@@ -63,9 +76,9 @@ def _module_name(given: str) -> str:
     return f"model_{name}" if name[0].isdigit() or keyword.iskeyword(name) or name.lower() in _TAKEN_NAMES else name
 
 
-def _module_files(program: Program, platform: Platform) -> dict[str, bytes]:
+def _module_files(program: Program, platform: Platform) -> dict[str, Content]:
     found, weights = libraries(program, "pirx_model", platform.targets)
-    files = {"model.bin": weights}
+    files: dict[str, Content] = {"model.bin": weights}
     for library in found:  # zig links to an old glibc, so its wheel installs in more places
         toolchain = zig_toolchain(platform, library.target) or find_toolchain(platform.name, library.target)
         with workshop(toolchain, library.sources()) as shop:
@@ -110,9 +123,3 @@ def _platform_tag(platform: Platform, built: Sequence[bytes]) -> str:
     machine = platform.name.partition("-")[0]
     minors = [int(minor) for content in built for minor in re.findall(rb"\0GLIBC_2\.([0-9]+)(?=[.\0])", content)]
     return f"manylinux_2_{max(_OLDEST_GLIBC, *minors)}_{machine}" if minors else f"linux_{machine}"
-
-
-def _records(files: Mapping[str, bytes]) -> Iterator[str]:
-    for name, content in files.items():
-        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
-        yield f"{name},sha256={digest},{len(content)}\n"

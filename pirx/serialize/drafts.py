@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
+import shutil
 import stat
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from pirx.errors import (
-    ExistingFileError,
-    FileAccessError,
-)
+from pirx.errors import ExistingFileError, FileAccessError
+from pirx.serialize.content import Content, reader_of
 from pirx.serialize.files import DeniedError, PathLike, as_path, checksum, is_spared, reporting
 
 _PENDING = ".pending-"
@@ -126,9 +125,9 @@ class Draft:
                 file.flush()
                 os.fsync(file.fileno())  # a full disk may show only here
 
-    def write(self, data: bytes) -> None:
+    def write(self, content: Content) -> None:
         with self.open() as file:
-            file.write(data)
+            shutil.copyfileobj(reader_of(content), file)
 
     def make_executable(self) -> None:
         with reporting("write", self.path):
@@ -160,7 +159,7 @@ def replacing(path: PathLike, overwrite: bool = True) -> Iterator[BinaryIO]:
         draft.commit(overwrite)
 
 
-def write_files(contents: Mapping[Path, bytes], executables: Collection[Path] = ()) -> None:
+def write_files(contents: Mapping[Path, Content], executables: Collection[Path] = ()) -> None:
     """Write every file in full, and only then rename each into place, in order. A full disk changes none."""
     with ExitStack() as stack:
         drafts = [stack.enter_context(Draft(path)) for path in contents]

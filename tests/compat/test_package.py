@@ -12,6 +12,7 @@ from pirx.deploy import model_bin
 from pirx.deploy.platforms import host_system
 from pirx.native.codegen.weights import Step, WeightPlan
 from pirx.native.target import AVX2
+from pirx.serialize.content import reader_of
 from tests.support.device import Package
 from tests.support.native import assert_close
 from tests.support.paddle_corpus import recorded_runs
@@ -28,7 +29,8 @@ def program():
 def test_the_header_is_as_it_was():
     weights = np.frombuffer(CONTENT, np.uint8, offset=64)
     assert struct.unpack("<8sIIQ", CONTENT[:24]) == (b"PIRXLITE", 1, zlib.crc32(weights), weights.size)
-    assert model_bin.file_content(model_bin.Format(1, weights.size, CONTENT[24:56]), [weights]) == CONTENT
+    written = model_bin.file_content(model_bin.Format(1, weights.size, CONTENT[24:56]), lambda: [weights])
+    assert reader_of(written).read() == CONTENT
 
 
 @pytest.mark.parametrize(

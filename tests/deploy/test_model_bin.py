@@ -1,5 +1,7 @@
 """model.bin is no larger than its weights, and a library makes its table from it."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,11 +10,13 @@ from hypothesis import strategies as st
 import pirx
 from pirx.deploy import model_bin
 from pirx.deploy.building import find_toolchain
+from pirx.errors import ArgumentError
 from pirx.ir.types import type_of
 from pirx.native.codegen.translation import translate
 from pirx.native.codegen.weights import LAYOUTS, Step, WeightPlan, laid_out, laid_out_size
 from pirx.native.target import AVX2, AVX512, GENERIC, NEON
 from pirx.passes.rebuild import rebuild
+from pirx.serialize.content import reader_of
 from tests.support.device import Package
 from tests.support.native import build
 
@@ -73,7 +77,8 @@ def test_weights_are_stored_small_and_either_version_opens(tmp_path):
     package.program = retrained = growing(1)
     translation = translate(rebuild(retrained), find_toolchain(None).target)
     compact, (table,) = model_bin.store([translation], retrained)
-    whole = model_bin.file_content(table.format, translation.weights.prepare(retrained.parameters))
+    whole = model_bin.file_content(table.format, lambda: translation.weights.prepare(retrained.parameters))
+    compact, whole = reader_of(compact).read(), reader_of(whole).read()
     assert whole[8] == 1 and len(whole) > 1.5 * weights
     for content in (compact, whole):
         path.write_bytes(content)
@@ -94,4 +99,46 @@ def test_small_savings_add_up():
 def test_weights_that_do_not_grow_stay_in_version_1():
     program = build(lambda x, w: x @ w, "f32[n,16]", w=normal(16, 64))
     content, (table,) = model_bin.store([translate(program, AVX2)], program)
-    assert (content[8], len(content), table.loader) == (1, 64 + 16 * 64 * 4, None)
+    assert (reader_of(content).read()[8], len(content), table.loader) == (1, 64 + 16 * 64 * 4, None)
+
+
+@pytest.mark.parametrize("targets", [[AVX2], [AVX2, GENERIC]])
+def test_the_bytes_do_not_depend_on_how_many_weights_are_packed_at_once(targets, monkeypatch):
+    program = rebuild(growing(0))
+    content, _ = model_bin.store([translate(program, target) for target in targets], program)
+    at_once = reader_of(content).read()
+    monkeypatch.setattr(model_bin, "_BATCH_BYTES", 1)
+    assert reader_of(content).read() == at_once and len(at_once) == len(content)
+
+
+def test_weights_that_change_while_they_are_written_are_refused():
+    program = build(lambda x, w: x @ w, "f32[n,16]", w=normal(16, 64))
+    content, _ = model_bin.store([translate(program, AVX2)], program)
+    program.parameters["w"][0, 0] += 1
+    with pytest.raises(ArgumentError, match="changed while they were saved"):
+        reader_of(content).read(len(content))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "file_format"), [("m", "LITE"), ("m.tar.gz", "LITE"), ("m.whl", "WHEEL")])
+def test_an_export_never_holds_a_second_copy_of_the_weights(name, file_format, tmp_path, monkeypatch):
+    def layers(x, *weights):
+        for index, w in enumerate(weights):
+            x = x @ (w.T if index % 2 else w)
+        return x
+
+    def export():
+        pirx.export(program, file_name=tmp_path / name, file_format=file_format)
+
+    weights = {f"w{index}": np.full((1024, 1024), index, "float32") for index in range(16)}
+    program = build(layers, "f32[n,1024]", **weights)
+    monkeypatch.setattr(model_bin, "_BATCH_BYTES", 1 << 22)
+    export()  # imports and compiles, and leaves a package for the next export to compare with
+    program.parameters["w15"][0, 0] = -1
+    tracemalloc.start()
+    try:
+        export()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 0.3 * sum(array.nbytes for array in weights.values())

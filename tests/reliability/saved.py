@@ -17,6 +17,7 @@ from pirx.deploy import package
 from pirx.deploy.building import find_toolchain
 from pirx.inspector.overview import Overview
 from pirx.ir import parse_program
+from pirx.serialize.content import reader_of
 from tests.support.paddle_corpus import CORPUS
 
 SIZE = 600
@@ -84,7 +85,8 @@ def load_static(path):
 @functools.cache
 def package_files(number):
     """Both the library and the weights depend on the number."""
-    return package._package_files(program(number), "m", find_toolchain(None))
+    files = package._package_files(program(number), "m", find_toolchain(None))
+    return {name: reader_of(content).read() for name, content in files.items()}
 
 
 def save_package(number, path):
