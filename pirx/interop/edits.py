@@ -14,7 +14,7 @@ from pirx.interop.paddle import boundary
 from pirx.ir import ABSENT, Operation, Program, Signature, TensorType, Value, assign_names, dims
 from pirx.ir.limits import MAX_RANK
 from pirx.ir.naming import output_names
-from pirx.ir.program import require_program, result_structure
+from pirx.ir.program import drop_unread_parameters, require_program, result_structure
 from pirx.ir.types import as_dtype, within_limits
 from pirx.passes import simplify
 
@@ -151,5 +151,4 @@ def _keep_needed(program: Program) -> None:
     block.args[:] = [value for value in block.args if value in needed]
     for index, value in enumerate(block.args):
         value.index = index
-    used = {op.attrs.get("name") for op in program.walk() if not op.operands}
-    program.parameters = {name: array for name, array in program.parameters.items() if name in used}
+    drop_unread_parameters(program)

@@ -21,7 +21,7 @@ from pirx.interop.size_folding import SizeFoldingBuilder
 from pirx.ir import ABSENT, Block, OpaqueType, Operation, Program, TensorType, Value, assign_names
 from pirx.ir.attributes import frozen
 from pirx.ir.limits import MAX_RANK, MAX_RELOWERINGS, allowance
-from pirx.ir.program import empty_like, gc_paused, result_structure
+from pirx.ir.program import drop_unread_parameters, empty_like, gc_paused, result_structure
 from pirx.ir.types import Array
 from pirx.ops.basic import strong
 from pirx.ops.control import TensorList, unwrap, wrap
@@ -42,8 +42,7 @@ def lower(program: Program) -> Program:
     """`program` with primitives in place of its foreign ops. One error lists every op that cannot be lowered."""
     with gc_paused():
         lowered = eliminate_dead_code(Lowerer(program).run())
-    used = {op.attrs["name"] for op in lowered.walk() if op.name == "parameter"}
-    lowered.parameters = {name: array for name, array in lowered.parameters.items() if name in used}
+    drop_unread_parameters(lowered)
     lowered.metadata = {key: item for key, item in lowered.metadata.items() if key not in _PACKAGES.values()}
     assign_names(lowered)
     return lowered

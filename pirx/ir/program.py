@@ -162,6 +162,13 @@ def initial_state(program: Program) -> dict[str, Array]:
     return {name: program.parameters[name] for name in names}
 
 
+def drop_unread_parameters(program: Program) -> None:
+    """In place. The first values of the state stay, though no op reads them. A foreign op reads one by `name` too."""
+    names = (op.attrs.get("name") for op in program.walk() if not op.operands)
+    kept = {*(name for name in names if isinstance(name, str)), *initial_state(program)}
+    program.parameters = {name: array for name, array in program.parameters.items() if name in kept}
+
+
 def result_structure(program: Program) -> Structure:
     """The structure of what a run returns."""
     if program.signature.result is not None:

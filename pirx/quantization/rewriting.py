@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pirx.ir import Operation, Program, Value
-from pirx.ir.program import initial_state
+from pirx.ir.program import drop_unread_parameters
 from pirx.ir.types import F32
 from pirx.ops import basic
 from pirx.ops.basic import cast
@@ -126,6 +126,5 @@ def with_rounded(program: Program, weights: Sequence[Weight], ranges: Ranges) ->
     """A new program, with no parameter that it does not read."""
     result = _Quantizer(program, weights, ranges).run()
     remove_dead_code(result)
-    read = {*(op.attrs["name"] for op in result.walk() if op.name == "parameter"), *initial_state(result)}
-    result.parameters = {name: array for name, array in result.parameters.items() if name in read}
+    drop_unread_parameters(result)
     return result

@@ -77,3 +77,16 @@ def test_check_prints_each_outputs_error_and_fails_on_a_difference(tmp_path):
     )
     assert status == 1
     assert "DIFFERENT" in report
+
+
+def test_lowering_keeps_the_first_values_of_the_state(tmp_path):
+    total = np.float32([1, 2])
+
+    def step(x):
+        total[:] += x
+        return 2 * total
+
+    pirx.export(step, pirx.Spec([2]), file_name=tmp_path / "m.json")
+    assert command("convert", tmp_path / "m.json", tmp_path / "low.json", "--lower")[0] == 0
+    session = pirx.Session(pirx.load_program(tmp_path / "low.json"), "numpy")
+    assert [session.run(np.float32([1, 1])).tolist() for _ in range(2)] == [[4, 6], [6, 8]]
