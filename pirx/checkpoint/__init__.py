@@ -36,7 +36,7 @@ def save(obj: Any, path: files.PathLike | IO[bytes], pickle_protocol: int = 4) -
         return
     target = files.as_path(path)
     if target.suffix == weights.SUFFIX:
-        tensors.refuse_program_weights(target)
+        weights.refuse_replacing(target)
     with drafts.replacing(target) as file:
         _write(obj, file, str(target), pickle_protocol)
 

@@ -12,9 +12,9 @@ from typing import IO, Any
 import numpy as np
 
 from pirx.checkpoint import parts
-from pirx.errors import ArgumentTypeError, ExistingFileError, FileFormatError
+from pirx.errors import ArgumentTypeError, FileFormatError
 from pirx.ir.types import Array
-from pirx.serialize import files, tensor_file, weights
+from pirx.serialize import files, tensor_file
 
 _CHECKSUM = "pirx_sha256"
 
@@ -26,11 +26,6 @@ def _checksum(arrays: Mapping[str, Array]) -> str:
         for piece in tensor_file.plain_bytes(array):
             digest.update(piece)
     return digest.hexdigest()
-
-
-def refuse_program_weights(path: Path) -> None:
-    if path.is_file() and path.with_suffix(".json").is_file() and weights.is_program_weights(path):
-        raise ExistingFileError(f"{path} holds the weights of the program {path.stem}.json; save under another name")
 
 
 def write(state: Any, file: IO[bytes]) -> None:

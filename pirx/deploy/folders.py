@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pirx.errors import FileAccessError
 from pirx.serialize.content import Content, reader_of
-from pirx.serialize.drafts import pending, renames_locked, sync_folder, write_files
+from pirx.serialize.drafts import pending, renames_locked, sync_folder, temporary_beside, write_files
 from pirx.serialize.files import reporting
 
 _COMPARED_BYTES = 1 << 20
@@ -28,7 +28,7 @@ def write_folder(
     server that is working in the folder stays in it.
     """
     folder = Path(os.path.realpath(path))
-    twin = folder.with_name(f".pirx-{os.urandom(8).hex()}.tmp")
+    twin = temporary_beside(folder)
 
     def update(root: Path) -> None:
         write_files({root / name: files[name] for name in changed}, [root / name for name in executables])

@@ -22,6 +22,14 @@ def refuse_existing(path: Path) -> None:
         raise ExistingFileError(f"{path} exists already; pass `overwrite=True` to replace it")
 
 
+def temporary_beside(path: Path) -> Path:
+    return path.with_name(f".pirx-{os.urandom(8).hex()}.tmp")
+
+
+def is_temporary(path: Path) -> bool:
+    return path.match(".pirx-*.tmp")
+
+
 def pending(home: Path, sha256: str) -> Path:
     """Where weights wait during a save. The name holds a checksum, so that one interrupted save spares another's."""
     return Path(f"{os.path.realpath(home)}{_PENDING}{sha256[:16]}")
@@ -96,7 +104,7 @@ class Draft:
     def __init__(self, path: Path, like: Path | None = None) -> None:
         self.path = path
         self.target = Path(os.path.realpath(path))
-        self._temporary = self.target.with_name(f".pirx-{os.urandom(8).hex()}.tmp")
+        self._temporary = temporary_beside(self.target)
         self._like = like
 
     def __enter__(self) -> Draft:

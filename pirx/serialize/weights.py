@@ -75,19 +75,30 @@ def read(path: Path, sha256: str, size: int) -> dict[str, Array]:
     )
 
 
-def is_program_weights(path: Path) -> bool:
+def _is_program_weights(path: Path) -> bool:
     with files.reporting("read", path), path.open("rb") as file:
         return file.read(8 + len(_HEADER_START))[8:] == _HEADER_START
 
 
+def _programs_beside(home: Path) -> list[Path]:
+    """The files whose weights would be at `home`: the inverse of `_beside`."""
+    stem = home.name.removesuffix(SUFFIX)
+    return [path for path in (home.parent / stem, home.parent / f"{stem}.json") if path.is_file()]
+
+
+def refuse_replacing(home: Path) -> None:
+    """Raise if `home` holds the weights of a program that lies beside it."""
+    if home.is_file() and (programs := _programs_beside(home)) and _is_program_weights(home):
+        raise ExistingFileError(f"{home} holds the weights of the program {programs[-1].name}; save under another name")
+
+
 def _why_not_ours(home: Path, path: Path) -> str | None:
     """Why a save of `path` must leave the existing file `home` alone."""
-    if not is_program_weights(home):
+    if not _is_program_weights(home):
         return "it is not the weights of a pirx program"
     with files.opened(home) as file:
-        stem = home.name.removesuffix(SUFFIX)
-        for twin in (home.with_name(stem), home.with_name(f"{stem}.json")):
-            is_other = twin.is_file() and not (path.exists() and twin.samefile(path))
+        for twin in _programs_beside(home):
+            is_other = not (path.exists() and twin.samefile(path))
             if is_other and _checksum(file).encode() in twin.read_bytes():
                 return f"it holds the weights of {twin.name}"
     return None

@@ -330,3 +330,12 @@ def test_a_save_says_what_its_load_will_need(tmp_path, protocol):
     with pytest.raises(pirx.PirxError, match="would not load"):
         pirx.save({"random": np.random.default_rng(0)}, tmp_path / "a", protocol)
     assert pirx.load(tmp_path / "a", classes=[Fraction]) == [Fraction(1, 3)]
+
+
+@pytest.mark.parametrize("name", ["model", "model.v1"])
+def test_a_save_spares_the_weights_of_a_program_of_any_name(name, tmp_path):
+    weights = np.arange(1000.0)
+    pirx.serialize_program(pirx.trace(lambda x: x * weights, pirx.Spec([], "float64")), tmp_path / name)
+    with pytest.raises(FileExistsError, match=f"weights of the program {name};"):
+        pirx.save({"w": np.ones(2)}, tmp_path / f"{name}.safetensors")
+    np.testing.assert_array_equal(pirx.Session(pirx.load_program(tmp_path / name), "numpy").run(1.0), weights)

@@ -160,7 +160,7 @@ def test_json_and_exit_status(arguments, status, key, expected):
         "run m.json --backend numpy --inputs in.npz -o in.npz",
         "run m.json --backend numpy --input x=x.npy --input limit=1 -o m.json",
         "convert m.json m --to json",
-        "convert paddle paddle/model.other --to paddle",
+        "convert paddle/model.other paddle/model.json --to paddle",
     ],
 )
 def test_an_output_never_replaces_an_input(folder, arguments):
@@ -170,6 +170,7 @@ def test_an_output_never_replaces_an_input(folder, arguments):
     pirx.serialize_program(heavy, "stages/program.c")
     (folder / "link.json").symlink_to("m.json")
     shutil.copytree(Path(__file__).parents[1] / "interop/paddle/corpus/matmul_add", "paddle")
+    shutil.copy("paddle/model.json", "paddle/model.other")
     before = {path: path.read_bytes() for path in folder.rglob("*.*")}
     status, _, err = command(*arguments.split())
     assert status == 2 and "it is one of the inputs" in err

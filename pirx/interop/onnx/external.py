@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import mmap
 import os
 import re
 from collections.abc import Mapping
@@ -124,8 +125,20 @@ def save(model: onnx.ModelProto, inline: Mapping[str, Array], apart: Mapping[str
                     raise
                 with suppress(OSError):
                     for stale in filter(earlier.fullmatch, os.listdir(home.parent)):
-                        if stale != name:
+                        if stale != name and not _is_named_by_a_model(stale, home.parent):
                             home.with_name(stale).unlink()
+
+
+def _is_named_by_a_model(data_name: str, folder: Path) -> bool:
+    """A model that was copied or renamed since its export still refers to its data by the first name."""
+    for path in folder.iterdir():
+        if path.is_file() and not drafts.is_temporary(path):
+            with path.open("rb") as file:
+                if file.read(1) == files.ONNX_START:
+                    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                        if content.find(data_name.encode()) >= 0:
+                            return True
+    return False
 
 
 def _write_arrays(arrays: Mapping[str, Array], draft: drafts.Draft) -> tuple[list[int], str]:

@@ -17,8 +17,9 @@ from pirx.serialize.drafts import write_files
 
 def write_paddle(program: Program, path: Path) -> None:
     """Write the program to `path`, and its weights, if it has any, to the `.pdiparams` beside it."""
-    if path.suffix == pair.SUFFIX:
-        raise ArgumentError(f"{path.name} is a name for weights; export the model as {path.stem}.json")
+    if path.suffix != ".json":  # or `model.v1` and `model.v2` would share their weights
+        stem = path.name.removesuffix(pair.SUFFIX).removesuffix(".pdmodel")
+        raise ArgumentError(f"Paddle opens no model named {path.name}; export it as {stem}.json")
     others = sorted({op.name for op in program.walk() if encoding.encode_name(op.name) is None})
     if others or "paddle" not in program.metadata:
         holds = f"it holds {', '.join(others[:8])}{', ...' * (len(others) > 8)}" if others else "this one did not"
@@ -37,6 +38,8 @@ def write_paddle(program: Program, path: Path) -> None:
     text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode()
     types, home = weights.stored_types(program), pair.home_of(path)
     if any(name in program.parameters for name in types):
+        if (older := path.with_suffix(".pdmodel")).exists() and home.exists() and not path.exists():
+            raise ExistingFileError(f"{home} holds the weights of {older.name}; export under another name")
         pair.commit(path, text, weights.encode_weights(program.parameters, types))
     elif types and home.exists():
         raise ExistingFileError(f"the program has no weights, and {home} would be taken for them; move it away")

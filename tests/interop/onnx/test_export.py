@@ -131,3 +131,18 @@ def test_large_weights_go_to_external_data(tmp_path, monkeypatch):
         assert_outputs(run(a[:3]), [np.tanh(a[:3] @ a) @ b])
     (data,) = tmp_path.glob("m.onnx.*.data")
     assert (tmp_path / "m.onnx").stat().st_size < 1000 < data.stat().st_size
+
+
+def test_an_export_spares_the_data_of_a_renamed_model(tmp_path, monkeypatch):
+    def export(number):
+        weights = np.full(1000, number, np.float32)
+        pirx.export(lambda x: x * weights, pirx.Spec([]), file_name=tmp_path / "m.onnx")
+
+    monkeypatch.setattr(writer, "MAX_INLINE_BYTES", 0)
+    export(2)
+    (tmp_path / "m.onnx").rename(tmp_path / "old.onnx")
+    export(3)
+    export(4)
+    for name, number in (("old.onnx", 2), ("m.onnx", 4)):
+        assert set(pirx.Session(pirx.load_program(tmp_path / name), "numpy").run(1.0)) == {number}
+    assert len(list(tmp_path.glob("*.data"))) == 2

@@ -140,3 +140,19 @@ def test_primitives_are_refused_with_a_pointer_to_onnx(tmp_path):
     with pytest.raises(pirx.PirxError, match=r"tanh.*ONNX"):
         pirx.export(program, file_name=tmp_path / "m.json", file_format="PADDLE")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_export_never_takes_the_weights_of_another_model(model, tmp_path):
+    program = pirx.load_program(model)
+    with pytest.raises(pirx.PirxError, match=r"export it as net\.v1\.json"):
+        pirx.export(program, file_name=tmp_path / "net.v1", file_format="PADDLE")
+    for number in (1, 2):
+        program.parameters[min(program.parameters)][...] = number
+        pirx.export(program, file_name=tmp_path / f"net.v{number}.json", file_format="PADDLE")
+    assert (pirx.load_program(tmp_path / "net.v1").parameters[min(program.parameters)] == 1).all()
+
+    for name in ("old.pdmodel", "old.pdiparams"):
+        (tmp_path / name).write_bytes(b"kept")
+    with pytest.raises(FileExistsError, match=r"weights of old\.pdmodel"):
+        pirx.export(program, file_name=tmp_path / "old.json", file_format="PADDLE")
+    assert (tmp_path / "old.pdiparams").read_bytes() == b"kept"
