@@ -61,29 +61,22 @@ def split_state_dict(state: Mapping[str, Array]) -> dict[str, Any]:
     return split | {_SPLIT_TABLE: table}
 
 
-def _widened(item: Any, is_paddles: bool, seen: dict[int, Any]) -> Any:
-    """Paddle has no uint16, and stores the bits of a bfloat16 as one.
-
-    It marks what it saves: a state dict with its table of names, and any other tensor as a pair of name and array.
-    """
-    if id(item) not in seen:
-        seen[id(item)] = item
-        if isinstance(item, np.ndarray) and is_paddles and item.dtype == bfloat16.BITS:
-            seen[id(item)] = bfloat16.widened(item)
-        elif type(item) is tuple and [type(part) for part in item] == [str, np.ndarray]:
-            seen[id(item)] = item[0], _widened(item[1], True, seen)
-        elif isinstance(item, dict | list):
-            for key, inner in list(item.items() if isinstance(item, dict) else enumerate(item)):
-                item[key] = _widened(inner, is_paddles, seen)
-    return seen[id(item)]
+def paddle_tensor(array: Array) -> Array:
+    """Paddle has no uint16, and stores the bits of a bfloat16 as one."""
+    return bfloat16.widened(array) if array.dtype == bfloat16.BITS else array
 
 
 def restored_state_dict(loaded: Any, is_foreign: bool) -> Any:
-    """`loaded` with its split arrays joined, and with what Paddle encodes in its own way decoded."""
-    names = loaded.pop(_NAME_TABLE, None) if isinstance(loaded, dict) else None
-    loaded = _joined(loaded) if isinstance(loaded, dict) else loaded
-    loaded = _widened(loaded, names is not None, {}) if is_foreign else loaded
-    return AliasedState(loaded, names) if isinstance(names, dict) and names else loaded
+    """`loaded` with its split arrays joined. In a state dict of Paddle's, a table of names says which are tensors."""
+    if not isinstance(loaded, dict):
+        return loaded
+    names, state = loaded.pop(_NAME_TABLE, None), _joined(loaded)
+    if not isinstance(names, dict) or not names:
+        return state
+    for name in names if is_foreign else ():
+        if isinstance(state.get(name), np.ndarray):
+            state[name] = paddle_tensor(state[name])
+    return AliasedState(state, names)
 
 
 def _joined(loaded: dict[Any, Any]) -> dict[Any, Any]:

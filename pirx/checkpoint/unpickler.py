@@ -74,7 +74,7 @@ def _encode(text: str, codec: str) -> bytes:
 def _paddle_tensor(items: Any) -> Any:
     """Only Paddle's pickles call `tuple`: a tensor in a nested container is `tuple((name, array))`."""
     name, array = items
-    return array if isinstance(name, str) and isinstance(array, np.ndarray) else (name, array)
+    return parts.paddle_tensor(array) if isinstance(name, str) and isinstance(array, np.ndarray) else (name, array)
 
 
 def _parameter(array: Any) -> Parameter:

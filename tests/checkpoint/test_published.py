@@ -35,12 +35,21 @@ def test_bfloat16_in_safetensors_becomes_float32(tmp_path):
         pirx.load(path)
 
 
+class PaddleTensor:
+    """It pickles as a tensor does in `paddle.save` of a nested container."""
+
+    def __reduce__(self):
+        return tuple, (("linear_0.w_0", BITS),)
+
+
 def test_only_paddles_uint16_is_bfloat16():
     def loaded(item):
         return pirx.load(io.BytesIO(pickle.dumps(item, 4)))
 
     assert loaded({"w": BITS, NAME_TABLE: {"w": "linear_0.w_0"}})["w"].tolist() == NUMBERS
-    assert loaded({"model": [{"w": ("linear_0.w_0", BITS)}]})["model"][0]["w"][1].tolist() == NUMBERS
+    assert loaded({"model": [{"w": PaddleTensor()}]})["model"][0]["w"].tolist() == NUMBERS
+    assert loaded([("ids", BITS)])[0][1].dtype == np.uint16
+    assert loaded({"w": BITS, "ids": BITS, NAME_TABLE: {"w": "linear_0.w_0"}})["ids"].dtype == np.uint16
     assert loaded({"w": BITS})["w"].dtype == np.uint16
     pirx.save(("name", BITS), own := io.BytesIO())
     assert pirx.load(io.BytesIO(own.getvalue()))[1].dtype == np.uint16
