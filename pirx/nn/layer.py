@@ -45,8 +45,13 @@ class Layer:
         return [item for _, item in _members(self, "", set()) if isinstance(item, Layer)]
 
     def _arrays(self) -> dict[str, Array]:
-        members = _members(self, "", set())
-        return {name: item for name, item in members if isinstance(item, np.ndarray) and item.dtype.kind in "biuf"}
+        arrays: dict[str, Array] = {}
+        for name, item in _members(self, "", set()):
+            if isinstance(item, np.ndarray) and item.dtype.kind in "biufc":
+                if name in arrays:
+                    raise ArgumentError(f"two arrays of this {type(self).__name__} have the dotted name {name!r}")
+                arrays[name] = item
+        return arrays
 
     def named_parameters(self) -> list[tuple[str, Parameter]]:
         """Each Parameter with its dotted name. A shared one is listed once."""

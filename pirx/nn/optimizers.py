@@ -64,6 +64,8 @@ class Optimizer:
                 raise ArgumentError(
                     f"{name!r} is not a parameter of the model; `pirx.grad(program, wrt=...)` picks them"
                 )
+            if arrays[name].dtype.kind == "c":
+                raise ArgumentTypeError(f"{name!r} is complex, and optimizers update real arrays: keep its two parts")
             if np.shape(gradient) != arrays[name].shape:
                 raise ArgumentError(
                     f"the gradient of {name!r} has shape {np.shape(gradient)}, not {arrays[name].shape}"

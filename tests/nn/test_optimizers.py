@@ -111,3 +111,29 @@ def test_clipping_keeps_dtypes_and_leaves_small_gradients_alone():
         np.testing.assert_allclose(np.concatenate([*clipped.values()]), np.float32([6, 0, -8]), 1e-6, strict=True)
     np.testing.assert_equal(nn.clip_by_global_norm(gradients, 1e31), gradients)
     np.testing.assert_equal(nn.clip_by_value(gradients, 2), {"a": [2], "b": [0, -2]})
+
+
+class Filter(nn.Layer):
+    def __init__(self, response):
+        self.gain, self.response = nn.Parameter(np.ones(2, np.float32)), np.complex64(response)
+
+    def forward(self, x):
+        return (abs(self.response * x) * self.gain).sum()
+
+
+def test_a_complex_array_is_in_the_state_dict_and_is_never_silently_left_untrained():
+    layer = Filter([0, 0])
+    layer.set_state_dict(Filter([3 + 4j, 2j]).state_dict())
+    assert layer.response.tolist() == [3 + 4j, 2j]
+    gradients = pirx.grad(lambda layer, x: layer(x))(layer, np.ones(2, np.float32))
+    nn.SGD(layer, 1).step(gradients)
+    assert layer.gain.tolist() == [-4, -1]
+    with pytest.raises(TypeError, match="'w' is complex"):
+        nn.SGD({"w": np.ones(2, np.complex64)}).step({"w": np.ones(2)})
+
+
+def test_two_arrays_of_one_name_are_refused():
+    layer = nn.Layer()
+    layer.tables = {1: np.zeros(1), "1": np.ones(1)}
+    with pytest.raises(ValueError, match=r"dotted name 'tables\.1'"):
+        layer.state_dict()
