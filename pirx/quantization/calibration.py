@@ -13,6 +13,7 @@ import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, PirxWarning
 from pirx.ir import Operation, Program, Structure
+from pirx.ir.differences import error_and_norm, unequal
 from pirx.ir.naming import output_names
 from pirx.ir.structure import LEAF, arguments_of
 from pirx.ir.types import Array
@@ -104,12 +105,11 @@ def _error(found: Sequence[Array], wanted: Sequence[Array]) -> float:
     if list(map(len, found)) != list(map(len, wanted)):
         return 1.0
     ours, theirs = np.concatenate(found), np.concatenate(wanted)
-    differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))  # NaN matches NaN
-    if not differs.any() or theirs.dtype.kind != "f":
+    differs = unequal(ours, theirs)
+    if not differs.any() or theirs.dtype.kind not in "fc":
         return float(differs.sum() / max(len(differs), 1))
-    with np.errstate(all="ignore"):
-        error = np.linalg.norm(ours[differs].astype(float) - theirs[differs])
-        return float(np.fmin(error / np.linalg.norm(theirs[np.isfinite(theirs)].astype(float)), 1))
+    error, norm = error_and_norm(ours, theirs)
+    return error / norm if error < norm else 1.0
 
 
 def _calibrated(

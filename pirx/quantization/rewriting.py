@@ -100,7 +100,9 @@ class _Quantizer(Rebuilder):
             parts = [basic.transpose(part, use.perm) for part in self._stored(weight)]
             if op.name == "gather":  # only the rows that are picked are restored
                 picked = [
-                    part if part.dims[0] != parts[0].dims[0] else apply("gather", part, Tensor(operands[1]), axis=0)
+                    apply("gather", part, Tensor(operands[1]), axis=0)
+                    if part.dims[0] == parts[0].dims[0]
+                    else basic.reshape(part, part.shape[1:])  # a scale that all rows share
                     for part in parts
                 ]
                 return [_restored(*picked).value]

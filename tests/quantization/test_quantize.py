@@ -226,3 +226,18 @@ def test_the_command_reports_and_writes(tmp_path):
     assert "first.int8" in command("inspect", "q.json").stdout
     assert "one of the inputs" in command("quantize", "m.json", "m.json").stderr
     assert command("quantize", "m.json", "q.json", "--dtype", "int3").returncode == 2
+
+
+def test_one_row_of_a_table_that_is_scaled_by_column_keeps_its_shape():
+    program = pirx.trace(lambda x, at: (x @ TABLE, TABLE[at]), pirx.Spec([2, 90]), pirx.Spec([], "int64"))
+    _, row = run(pirx.quantize(program, "int8"), normal(2, 90), 3)
+    assert row.shape == (64,) and error(row, TABLE[3]) < 0.02
+
+
+def test_a_complex_output_is_judged_by_its_norm():
+    program, x = pirx.trace(lambda x: (x @ TABLE) * 1j, pirx.Spec([2, 90])), normal(2, 90)
+    small = pirx.quantize(program, "int8", [x])
+    assert size(small) < size(program) / 3
+    assert small.metadata["quantization"]["errors"]["output"] == pytest.approx(
+        error(run(small, x), run(program, x)), 1e-3
+    )
