@@ -17,8 +17,9 @@ from pirx.errors import ArgumentError
 from pirx.inspector.text import printable
 from pirx.interop.optional import require
 from pirx.ir import Program, Signature, Structure
+from pirx.ir.differences import unequal
 from pirx.ir.structure import LEAF
-from pirx.ir.types import type_of
+from pirx.ir.types import as_pairs, type_of
 from pirx.runtime import Session, as_primitives
 
 
@@ -94,19 +95,24 @@ def convert(
         raise typer.Exit(DIFFERENT)
 
 
+def _as_exported(item: Any) -> Any:
+    """ONNX has no complex numbers, so an export takes and gives pairs."""
+    return item if isinstance(item, list) or not np.iscomplexobj(item) else as_pairs(item)
+
+
 def _difference(ours: Any, theirs: Any) -> tuple[str, bool]:
     """How two outputs differ, and whether that is within rounding."""
     if isinstance(ours, list):
         parts = [_difference(*pair) for pair in zip(ours, theirs, strict=False)]
         lengths = f"{len(ours)} items in pirx and {len(theirs)} in ONNX Runtime", len(ours) == len(theirs)
         return next((part for part in parts if not part[1]), lengths)
-    ours = np.asarray(ours)
+    ours = np.asarray(_as_exported(ours))
     if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
         return f"{type_of(ours)} in pirx, but {type_of(theirs)} in ONNX Runtime", False
-    differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))  # NaN matches NaN
+    differs = unequal(ours, theirs)
     largest = np.abs(ours[differs].astype(float) - theirs[differs]).max(initial=0)
     rtol, atol = (1e-2, 1e-3) if ours.itemsize == 2 else (1e-3, 1e-4)
-    is_close = np.allclose(ours, theirs, rtol, atol, equal_nan=True) if ours.dtype.kind in "fc" else not differs.any()
+    is_close = np.allclose(ours, theirs, rtol, atol, equal_nan=True) if ours.dtype.kind == "f" else not differs.any()
     return f"{type_of(ours)}, largest error {largest:.3g}", bool(is_close)
 
 
@@ -115,11 +121,12 @@ def _agrees_in_onnx_runtime(program: Program, leaves: list[Any], path: Path) -> 
     flat = program.clone()
     flat.signature = Signature(result=Structure("tuple", (LEAF,) * len(flat.outputs)))
     wanted = Session(flat).run(*leaves)
+    feed = {value.name: _as_exported(leaf) for value, leaf in zip(program.inputs, leaves, strict=True)}
     options = runtime.SessionOptions()
     options.log_severity_level = 4
     try:
         session = runtime.InferenceSession(str(path), options)
-        got = session.run(None, {value.name: leaf for value, leaf in zip(program.inputs, leaves, strict=True)})
+        got = session.run(None, feed)
     except Exception as error:  # its errors share no narrower base
         note(f"ONNX Runtime failed: {error}")
         return False

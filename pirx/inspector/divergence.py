@@ -22,6 +22,7 @@ from pirx.inspector.recorder import flat_inputs
 from pirx.inspector.text import printable
 from pirx.inspector.values import Stats, first_unequal, identical, largest_difference, number, stats_of
 from pirx.ir import Operation, Program, Value
+from pirx.ir.differences import error_and_norm
 from pirx.ops.array_list import ArrayList
 from pirx.ops.interpreter import interpret
 from pirx.runtime import as_primitives
@@ -128,9 +129,8 @@ def _is_far(old: Any, new: Any, max_error: float) -> bool:
         return len(old) != len(new)
     if (old.shape, old.dtype) != (new.shape, new.dtype):
         return True
-    a, b = (np.asarray(side, np.result_type(side.dtype, float)).ravel() for side in (old, new))
-    differs = (a != b) & ((a == a) | (b == b))
-    return not np.linalg.norm(a[differs] - b[differs]) <= max_error * np.linalg.norm(a[np.isfinite(a)])
+    error, norm = error_and_norm(np.ravel(new), np.ravel(old))
+    return not error <= max_error * norm
 
 
 def compare_runs(

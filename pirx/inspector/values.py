@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from pirx.ir.differences import unequal
 from pirx.ir.types import SHORT_NAMES
 from pirx.ops.array_list import ArrayList
 
@@ -89,11 +90,11 @@ def first_unequal(a: Any, b: Any) -> str:
     """Where two arrays that are too large to spell out first differ, or nothing."""
     if not all(isinstance(each, np.ndarray) for each in (a, b)) or a.shape != b.shape or a.size <= SPELT_OUT:
         return ""
-    unequal = (a != b) & ((a == a) | (b == b))
-    if not unequal.any():
+    differs = unequal(a, b)
+    if not differs.any():
         return ""
-    at = np.unravel_index(unequal.argmax(), a.shape)
-    count = f"{int(unequal.sum()):,} of {a.size:,} elements differ"
+    at = np.unravel_index(differs.argmax(), a.shape)
+    count = f"{int(differs.sum()):,} of {a.size:,} elements differ"
     return f"{count}, first at {list(map(int, at))}: {element(a[at])} and {element(b[at])}"
 
 
@@ -116,13 +117,15 @@ def largest_difference(a: Any, b: Any) -> float | None:
         gaps = np.nan_to_num(
             np.abs(np.subtract(a, b, dtype=np.result_type(a, b, np.float64))), nan=np.inf, posinf=np.inf
         )
-        return float(np.max(gaps, initial=0, where=(a != b) & ~((a != a) & (b != b))))
+        return float(np.max(gaps, initial=0, where=unequal(a, b)))
 
 
 def to_json(data: Any) -> Any:
-    """`data` in JSON's own types. Numbers that JSON lacks become "nan", "inf" and "-inf"."""
+    """`data` in JSON's own types. Numbers that JSON lacks become "nan", "inf" and "-inf", or a pair if complex."""
     if isinstance(data, float):
         return data if math.isfinite(data) else str(data)
+    if isinstance(data, complex):
+        return to_json((data.real, data.imag))
     if isinstance(data, np.ndarray | np.generic):
         return to_json(data.tolist())
     if isinstance(data, list | tuple | ArrayList):

@@ -256,3 +256,11 @@ def test_a_terminal_gets_colour(no_color, is_coloured):
     assert (b"\x1b[" in os.read(reader, 4096)) == is_coloured
     os.close(reader)
     os.close(terminal)
+
+
+def test_a_complex_output_is_pairs_in_json():
+    pirx.export(lambda x: x * (1 + 2j), pirx.Spec([2]), file_name="m.json")
+    assert json.loads(command(*RUN, "--input", "x=[1,3]", "--json").out)["outputs"]["output"]["data"] == [
+        [1, 2],
+        [3, 6],
+    ]

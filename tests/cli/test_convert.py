@@ -90,3 +90,10 @@ def test_lowering_keeps_the_first_values_of_the_state(tmp_path):
     assert command("convert", tmp_path / "m.json", tmp_path / "low.json", "--lower")[0] == 0
     session = pirx.Session(pirx.load_program(tmp_path / "low.json"), "numpy")
     assert [session.run(np.float32([1, 1])).tolist() for _ in range(2)] == [[4, 6], [6, 8]]
+
+
+@pytest.mark.slow
+def test_a_complex_program_is_checked_as_pairs(tmp_path):
+    pirx.export(lambda x: x * (1 + 2j), pirx.Spec([3], "complex64"), file_name=tmp_path / "m.json")
+    status, out, _ = command("convert", tmp_path / "m.json", tmp_path / "m.onnx", "--check")
+    assert status == 0 and "f32[3,2]" in out
