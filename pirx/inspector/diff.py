@@ -18,7 +18,8 @@ from pirx.inspector.values import identical, largest_difference, number, stats_o
 from pirx.ir import ABSENT, Block, Operation, Program, Value, dims
 from pirx.ir.attributes import attribute_key
 from pirx.ir.printer import format_attribute
-from pirx.ir.program import result_structure
+from pirx.ir.program import argument_inputs, result_structure
+from pirx.ir.structure import LEAF, Structure
 from pirx.ir.types import same_kind, shape_of, type_of
 
 _SHOWN = 80  # characters of an attribute
@@ -230,6 +231,10 @@ class Diff:
                 ", ".join(f"{side.spelt[v]}: {v.type}" for v in side.program.inputs) for side in (self.old, self.new)
             )
             yield Change("changed", None, None, [f"inputs: ({before}) -> ({after})"], "inputs")
+        elif _passing(self.old.program) != _passing(self.new.program):
+            yield Change(
+                "changed", None, None, ["the inputs are passed in another structure, or by other labels"], "inputs"
+            )
 
     def _output_changes(self) -> Iterator[Change]:
         old, new = self.old.program, self.new.program
@@ -261,6 +266,13 @@ class Diff:
 
 def _in_detail(side: Listing, value: Value) -> str:
     return clipped(side.op_text(value.op), 100) if value.op else f"{side.spelt[value]} (argument {value.index})"
+
+
+def _passing(program: Program) -> tuple[list[Structure], tuple[int, ...]]:
+    """How a caller's arguments become the inputs, whatever their names, and which inputs are state."""
+    arguments = program.signature.arguments
+    parts = [LEAF] * len(argument_inputs(program)) if arguments is None else arguments.children
+    return [part for part in parts if part.leaf_count], program.signature.state
 
 
 def _sizes(inputs: Sequence[Value]) -> list[dims.Dim]:

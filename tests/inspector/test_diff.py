@@ -220,3 +220,11 @@ def test_a_quantized_model_is_compared_by_error():
         return found and int(found["b"]["location"].rpartition(":")[2]) - first_line
 
     assert [first_to_differ(max_error) for max_error in (None, 0.1, 100)] == [1, 2, None]
+
+
+def test_the_same_ops_on_other_items_of_an_argument_differ():
+    def difference(first, second):
+        return pirx.trace(lambda d: d[first] - d[second], {first: pirx.Spec([2]), second: pirx.Spec([2])})
+
+    assert compare(difference("a", "b"), difference("a", "b")).is_equal
+    assert "passed in another structure" in str(compare(difference("a", "b"), difference("b", "a")))
