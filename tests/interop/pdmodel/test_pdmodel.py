@@ -107,3 +107,13 @@ def test_another_kind_of_file_is_refused_with_its_name(change, cause, tmp_path):
     (tmp_path / "m.pdmodel").write_bytes(change((PDMODEL_CORPUS / "decoder" / "model.pdmodel").read_bytes()))
     with pytest.raises(FileFormatError, match=rf"m\.pdmodel.*{cause}"):
         pirx.load_program(tmp_path / "m.pdmodel")
+
+
+def test_unique_in_the_order_of_first_appearance_is_refused():
+    text = """program(%x: i64[3]) {
+      %y = pdmodel.unique(%x, "@inputs"=["X"], "@outputs"=["Out"], axis=[], dtype=3, is_sorted=true) : i64[-1]
+      return %y
+    }"""
+    assert pirx.Session(pirx.ir.parse_program(text), "numpy").run(np.int64([3, 1, 3])).tolist() == [1, 3]
+    with pytest.raises(UnsupportedError, match="is_sorted"):
+        lower(pirx.ir.parse_program(text.replace("true", "false")))

@@ -179,6 +179,13 @@ def _strided_slice(call: Call) -> Any:
     return xp.squeeze(basic.take_window(x, windows_of(x, call.attrs["axes"], *[*bounds, dropped])), dropped)
 
 
+@rule("unique", "Out Indices Index Counts")
+def _unique(call: Call) -> Any:
+    """Without `is_sorted` it is Paddle 1's op, whose results are in the order of first appearance."""
+    choice("is_sorted", call.attrs.get("is_sorted", False), True)
+    return forward(call, "unique", "X")
+
+
 @rule("split")
 def _split(call: Call) -> Any:
     if call.attrs.get("num"):
