@@ -16,9 +16,9 @@ from pirx.cli.output import DIFFERENT, emit, note
 from pirx.errors import ArgumentError
 from pirx.inspector.text import printable
 from pirx.interop.optional import require
-from pirx.ir import Program, Signature, Structure
+from pirx.ir import Program, Signature
 from pirx.ir.differences import unequal
-from pirx.ir.structure import LEAF
+from pirx.ir.structure import flat_tuple
 from pirx.ir.types import as_pairs, type_of
 from pirx.runtime import Session, as_primitives
 
@@ -119,7 +119,7 @@ def _difference(ours: Any, theirs: Any) -> tuple[str, bool]:
 def _agrees_in_onnx_runtime(program: Program, leaves: list[Any], path: Path) -> bool:
     runtime = require("onnxruntime", "--check")
     flat = program.clone()
-    flat.signature = Signature(result=Structure("tuple", (LEAF,) * len(flat.outputs)))
+    flat.signature = Signature(result=flat_tuple(len(flat.outputs)))
     wanted = Session(flat).run(*leaves)
     feed = {value.name: _as_exported(leaf) for value, leaf in zip(program.inputs, leaves, strict=True)}
     options = runtime.SessionOptions()

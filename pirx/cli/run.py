@@ -19,7 +19,7 @@ from pirx.inspector.text import printable
 from pirx.inspector.values import stats_of, to_json
 from pirx.ir import Signature
 from pirx.ir.naming import output_names
-from pirx.ir.structure import LEAF, Structure
+from pirx.ir.structure import flat_tuple
 from pirx.runtime import Session, as_primitives
 
 
@@ -49,7 +49,7 @@ def run(
     program = as_primitives(pirx.load_program(file))
     leaves = InputOptions(inputs, one_input, random_inputs, input_shape, seed).leaves(program)
     names = output_names(program)
-    program.signature = Signature(result=Structure("tuple", (LEAF,) * len(names)))  # flat, with updated inputs last
+    program.signature = Signature(result=flat_tuple(len(names)))  # flat, with updated inputs last
     session = Session(program, "native" if profile else backend.value, threads)
     outputs = dict(zip(names, session.run(*leaves), strict=True))
     if output:

@@ -6,8 +6,8 @@ import copy
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
-from pirx.ir import Block, ListType, Operation, Program, Signature, Structure, Value
-from pirx.ir.structure import LEAF
+from pirx.ir import Block, ListType, Operation, Program, Signature, Value
+from pirx.ir.structure import flat_tuple
 from pirx.runtime import Session
 
 Probe: TypeAlias = Value | Operation
@@ -25,7 +25,7 @@ def native_values(program: Program, inputs: Sequence[Any], probes: Collection[Pr
         new = Operation("list_new", (), [ListType(tensor.dtype, tensor.rank)], attrs)
         lists[probe] = block.insert(new, before=block.ops[0]).result()
     probed.outputs = _fill(block, lists).values()
-    probed.signature = Signature(result=Structure("tuple", (LEAF,) * len(lists)))
+    probed.signature = Signature(result=flat_tuple(len(lists)))
     return dict(zip(probes, Session(probed, "native").run(*inputs), strict=True))
 
 

@@ -14,7 +14,7 @@ from pirx.ir import structure
 from pirx.ir.core import Block, Operation, Value
 from pirx.ir.rows import from_rows, to_rows
 from pirx.ir.state import Skipped, fitting_state
-from pirx.ir.structure import LEAF, Structure
+from pirx.ir.structure import LEAF, Structure, flat_tuple
 from pirx.ir.types import Array
 
 
@@ -174,7 +174,7 @@ def result_structure(program: Program) -> Structure:
     if program.signature.result is not None:
         return program.signature.result
     count = len(program.outputs) - len(program.signature.updates)
-    return LEAF if count == 1 else Structure("tuple", (LEAF,) * count)
+    return LEAF if count == 1 else flat_tuple(count)
 
 
 def empty_like(program: Program) -> Program:

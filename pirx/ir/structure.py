@@ -111,6 +111,10 @@ class Structure:
 LEAF = Structure()
 
 
+def flat_tuple(count: int) -> Structure:
+    return Structure("tuple", (LEAF,) * count)
+
+
 @cache
 def _stand_in(kind: Kind, label: str | None, keys: tuple[str | int, ...]) -> type:
     fields = [str(key) for key in keys]

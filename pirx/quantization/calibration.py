@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from pirx.errors import ArgumentError, ArgumentTypeError, PirxWarning
-from pirx.ir import Operation, Program, Structure
+from pirx.ir import Operation, Program
 from pirx.ir.differences import error_and_norm, unequal
 from pirx.ir.naming import output_names
-from pirx.ir.structure import LEAF, arguments_of
+from pirx.ir.structure import arguments_of, flat_tuple
 from pirx.ir.types import Array
 from pirx.ops.composites.arguments import xp
 from pirx.ops.tensor import Tensor, building
@@ -73,7 +73,7 @@ def _run(program: Program, samples: Sequence[Any]) -> list[list[Array]]:
         value for value, at in zip(flat.outputs[count:], signature.updates, strict=True) if at not in signature.state
     ]
     flat.outputs = [*flat.outputs[:count], *written, *flat.outputs[count:]]
-    flat.signature = replace(signature, result=Structure("tuple", (LEAF,) * (count + len(written))), output_names=())
+    flat.signature = replace(signature, result=flat_tuple(count + len(written)), output_names=())
     session = Session(flat, "numpy")
     runs = (session.run(*positional, **named) for positional, named in map(arguments_of, copy.deepcopy(samples)))
     return [

@@ -23,7 +23,7 @@ from pirx.interop.onnx.dtypes import HELD_AS, NIBBLES
 from pirx.interop.onnx.external import ExternalData
 from pirx.interop.onnx.inlining import FunctionKey, check_growth, function_key
 from pirx.interop.onnx.ordering import in_order, reads
-from pirx.interop.onnx.signature import declare_signature
+from pirx.interop.onnx.signature import UNDECLARED, declare_signature
 from pirx.ir import (
     ABSENT,
     Block,
@@ -45,7 +45,6 @@ from pirx.ir.program import gc_paused
 from pirx.ir.types import Array, is_symbol_name, type_of
 from pirx.serialize.files import ONNX_START, kind_of, opened_to_seek, reporting
 
-UNDECLARED = OpaqueType("?")
 _STRING = TensorProto.STRING
 Names = MutableMapping[str, Value]
 #: What exporters call any size that they do not know. Two sizes of such a name need not be equal.

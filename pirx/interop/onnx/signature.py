@@ -17,7 +17,7 @@ from pirx.ir import OpaqueType, Operation, Program, TensorType, Type, Value
 from pirx.ir.structure import LEAF, Structure
 from pirx.ir.types import F64, PREDICATE
 
-_UNDECLARED = OpaqueType("?")
+UNDECLARED = OpaqueType("?")
 _ZIP_MAP = "onnx.ai.onnx.ml.ZipMap"
 Parts = tuple[Structure, Sequence[Value]]
 
@@ -79,7 +79,7 @@ def _by_rank(program: Program, value: Value, ranks: Sequence[int]) -> Parts:
     structure = LEAF
     for _ in ranks[1:]:
         structure = Structure("either", (LEAF, structure))
-    link: list[Type] = [PREDICATE, _UNDECLARED]
-    types = [*link * (len(ranks) - 1), _UNDECLARED]
+    link: list[Type] = [PREDICATE, UNDECLARED]
+    types = [*link * (len(ranks) - 1), UNDECLARED]
     op = Operation("onnx.pirx.ByRank", [value], types, {"ranks": tuple(ranks)})
     return structure, program.global_block().insert(op).results

@@ -76,7 +76,8 @@ def _type_proto(operand: Any) -> Any:
 def _expand(*operands: Any, node: Node, **attrs: Any) -> tuple[Any, ...]:
     import onnx
 
-    from pirx.interop.onnx.reader import UNDECLARED, GraphReader
+    from pirx.interop.onnx.reader import GraphReader
+    from pirx.interop.onnx.signature import UNDECLARED
 
     try:
         function, bound = _body(node, operands, attrs)
