@@ -33,7 +33,7 @@ class _Pickler(pickle._Pickler):
             super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
-        """Users know to pass `load` their own classes, but not that the standard library's or NumPy's need it too."""
+        """Warn of a standard or NumPy class that `load` will need in `classes`, which users would not expect."""
         spelt = name or obj.__qualname__
         module = pickle.whichmodule(obj, spelt)  # type: ignore[attr-defined]
         package = module.partition(".")[0]
@@ -57,7 +57,11 @@ class _Pickler(pickle._Pickler):
 
 
 def _stored_form(program: Program) -> tuple[bytes, dict[str, Array]]:
-    """Loading copies each program's constants, within a budget. Views, which are written anew, keep the file in it."""
+    """A program's JSON and tensors.
+
+    Loading copies each program's constants, within a budget set by the file's size. So they are given as views, which
+    pickle writes again for each program that shares them.
+    """
     document, tensors = encode_program(program)
     parameters = set(map(id, program.parameters.values()))
     return document, {key: array if id(array) in parameters else array.view() for key, array in tensors.items()}

@@ -123,7 +123,7 @@ class InputOptions:
 
 
 def _drawn_input(rng: np.random.Generator, value: Value, shape: Any) -> Array:
-    """Integers are 0 or 1, as suits indices. One on its own is from 2 to 6, as suits a count."""
+    """A random input. An array of integers holds 0 or 1, to suit indices. A scalar is 2 to 6, to suit a count."""
     dtype = value.tensor_type.dtype
     scale, shift = (2, 2) if dtype.kind in "iu" and not shape else (1, 0)
     try:

@@ -31,7 +31,7 @@ class Toolchain:
     target: Target
     compiler: tuple[str, ...]
     static_compiler: tuple[str, ...]
-    """For the runner, which holds its C library."""
+    """Builds the runner, which links the C library statically."""
     archiver: tuple[str, ...]
 
     @property

@@ -28,7 +28,7 @@ class Port(NamedTuple):
     name: str
     type: TensorType
     place: int
-    """Among the compiled program's inputs, or its outputs."""
+    """Its position among the compiled program's inputs or outputs."""
 
     def __str__(self) -> str:
         return f"{printable(self.name)}: {self.type}"
@@ -57,7 +57,7 @@ class Interface(NamedTuple):
 
 
 def _ports(names: Iterable[str], values: Iterable[Value]) -> list[list[Port]]:
-    """Those of each value. A list has two: all its elements in a row, and its items' shapes."""
+    """The ports of each value. A list has two: all its elements in a row, and its items' shapes."""
     ports, places = [], itertools.count()
     for name, value in zip(names, values, strict=True):
         if isinstance(value.type, ListType):

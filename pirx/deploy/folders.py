@@ -22,7 +22,7 @@ _AT_FDCWD, _SWAP = -100, 2  # the second is both Linux's RENAME_EXCHANGE and mac
 def write_folder(
     path: Path, files: Mapping[str, Content], executables: Collection[str] = (), obsolete: Collection[str] = ()
 ) -> None:
-    """All three are named from the folder. What is `obsolete` is removed, and other files stay.
+    """Write `files` into the folder and remove `obsolete`. Other files stay. Names are relative to the folder.
 
     An updated copy takes the folder's place while the folder itself is updated, and then gives it back. So a shell or a
     server that is working in the folder stays in it.
@@ -78,7 +78,7 @@ def _link_or_copy(source: str, destination: str) -> None:
 
 
 def _copy_by_links(folder: Path, twin: Path) -> bool:
-    """False if no copy could take the folder's place."""
+    """Make `twin` a copy of `folder`. Gives False, and makes none, if the two could not be swapped."""
     if os.path.ismount(folder) or not os.access(folder.parent, os.W_OK):
         return False
     shutil.copytree(folder, twin, symlinks=True, copy_function=_link_or_copy)
@@ -96,7 +96,7 @@ def _exchange(first: Path, second: Path) -> bool:
 
 
 def _swap(twin: Path, folder: Path) -> bool:
-    """False if the folder cannot be renamed."""
+    """Give each the other's name. Gives False if the folder cannot be renamed."""
     if _exchange(twin, folder):
         return True
     aside = pending(folder, os.urandom(8).hex())

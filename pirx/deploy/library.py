@@ -26,7 +26,7 @@ _STRING_OR_PREFIX = re.compile(r'"(?:\\.|[^"\\\n])*"|\bpx_')
 @dataclass(frozen=True)
 class Library:
     prefix: str
-    """Of every symbol, so that two models can be linked."""
+    """It starts every symbol, so that two models can be linked into one program."""
     target: Target
     units: Sequence[str]
     """The C files to compile."""
@@ -57,7 +57,7 @@ def identifier(name: str) -> str:
 
 
 def libraries(program: Program, prefix: str, targets: Iterable[Target]) -> tuple[list[Library], Pieces]:
-    """One for each target, and the model.bin that they share. The types of `program` are all inferred."""
+    """A library for each target, and the model.bin that they share. `program` must come from `rebuild`."""
 
     def library(translation: Translation, table: model_bin.Table) -> Library:
         generated = {"model.c": translation.source, "description.c": description_source(program, translation, table)}

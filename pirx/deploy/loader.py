@@ -53,7 +53,10 @@ class Steps:
         return self.laid_out_bytes(*self.plan.entries[entry])
 
     def _sources(self, narrowest: bool) -> list[frozenset[int]]:
-        """For each step, the leaves that it comes from, or else the fewest bytes that it does. Literals are code."""
+        """For each step, the steps to store so that the loader can compute it.
+
+        They are its leaves, or with `narrowest` the smallest results on the way. Scalar constants go into the code.
+        """
         found: list[frozenset[int]] = []
         for step, (name, operands, attrs) in enumerate(self.plan.steps):
             earlier = frozenset[int]().union(*(found[operand] for operand in operands))
@@ -100,7 +103,7 @@ class Steps:
         return replace(self.plan, steps=steps, entries=[(numbers[step], layout) for step, layout in entries])
 
     def loader(self, derivation: Derivation) -> Program:
-        """From the sources to the entries, all of them flat."""
+        """The program that computes the derived entries from the sources. Its inputs and outputs are vectors."""
         builder, values = Builder(), {}
         wanted = [self.plan.entries[entry] for entry in derivation.entries]
         with building(builder):

@@ -31,7 +31,7 @@ _HEADER = struct.Struct("<8sIIQ32s8x")
 
 
 class Format(NamedTuple):
-    """What a header must say."""
+    """The fields that the header of a model.bin must have for a library to accept it."""
 
     version: int
     size: int

@@ -18,9 +18,9 @@ _WASM_LINK = ("-s", "-mexec-model=reactor", f"-Wl,-z,stack-size={1 << 20}")
 class Platform:
     name: str
     target: Target
-    """That of a package, which has one."""
+    """The one instruction set that a package is built for."""
     targets: tuple[Target, ...]
-    """Those of a wheel, best first. The last runs on every processor."""
+    """The instruction sets that a wheel holds, best first. The last runs on every processor."""
     zig_triple: str
     link_flags: tuple[str, ...]
     page_bytes: int

@@ -60,7 +60,7 @@ class Describer:
         return record.Pass(run.path, run.trips, run.finished, tests, values, since)
 
     def branches(self, entries: Mapping[Block, int]) -> list[record.Branch]:
-        """Those that the user wrote and that ran, given how often each region was entered."""
+        """The branches that the user wrote and that ran, given how often each region was entered."""
         ran = {op for block in entries if (op := block.parent_op) and op.name == "if"}
         return [
             record.Branch(self.site(op), *(entries.get(block, 0) for block in op.blocks()))

@@ -55,7 +55,7 @@ class LoopRun:
     trips: int = 0
     finished: bool = False
     deciders: list[Decider] = field(default_factory=list)
-    """Those of the latest test of the condition."""
+    """The ops that decided the latest test of the condition."""
     carried: Sequence[Any] = ()
     tested: int = 0
     """The iteration at whose start `carried` and `deciders` were taken."""

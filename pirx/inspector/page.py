@@ -37,7 +37,7 @@ class Page:
         self.data: dict[str, Any] = {"facts": facts, "headlines": [], "firstView": first_view}
         self.rows: list[dict[str, Any]] = []
         self.row_of: dict[object, int] = {}
-        """By `Row.key`."""
+        """The position of each row, by its `Row.key`."""
         self.values, self.locations, self.files = Table(), Table(), Table()
 
     def _location(self, op: Operation, sources: Sources, side: str) -> int:
@@ -101,7 +101,7 @@ class Page:
 
 
 def _cut_attributes(op: Operation, listing: Listing) -> list[tuple[str, str]]:
-    """Those that the op's row does not show whole."""
+    """The whole text of each attribute that the op's row cuts short."""
     texts = ((key, whole_attribute(content, _MAX_ELEMENTS)) for key, content in sorted(op.attrs.items()))
     return [(printable(key), text) for key, text in texts if text != listing.attribute(op.attrs[key])]
 

@@ -275,7 +275,7 @@ class Lowerer:
         return rule
 
     def _apply_within_allowance(self, op: Operation, operands: list[Any]) -> list[Any]:
-        """Once folding has made enough, large constants reach a rule as values, and so are left to the run."""
+        """Apply the op's rule. Past the allowance for folding, it gets large constants as run-time values."""
         if sum(array.size for array in _known(operands)) > self._foldable:
             operands = _as_values(operands)
         given, results = set(map(id, _known(operands))), self._apply(op, operands)

@@ -64,7 +64,7 @@ class SizeFoldingBuilder(Builder):
         super().__init__(program)
         self._elements: dict[Value, Array] = {}
         self.read_parameters: set[str] = set()
-        """Those whose content a rule has relied on."""
+        """The parameters whose content a rule has relied on. They become constants."""
         self.turns: list[Tensor] = []
         """For each open loop, how many turns it has taken."""
 

@@ -31,8 +31,8 @@ class Signature:
     updates: tuple[int, ...] = ()
     """The inputs that the function writes to. Their new values are the last outputs, in this order."""
     state: tuple[int, ...] = ()
-    """Those of `updates` that are no arguments: each run takes what the last one left, and the first takes the
-    parameter of that name."""
+    """The updated inputs that a caller does not pass. Each run takes the value that the last one left, and the first
+    takes the parameter with the input's name."""
 
     def to_data(self) -> tuple[Any, ...]:
         """As plain data, for a pickle that later versions can read."""
@@ -187,7 +187,7 @@ def empty_like(program: Program) -> Program:
 
 
 def move_content(source: Program, destination: Program) -> None:
-    """`source` must not be used afterwards."""
+    """Give `destination` all of `source`, which must not be used afterwards."""
     destination.__dict__ = source.__dict__
 
 

@@ -23,7 +23,7 @@ DTYPES: dict[str, DType] = {
     **{f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for kind in "iu" for bits in (8, 16, 32, 64)},
     **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
 }
-"""The real ones."""
+"""The dtypes other than complex ones, by their short names."""
 ALL_DTYPES: dict[str, DType] = {**DTYPES, "c64": np.dtype("c8"), "c128": np.dtype("c16")}
 SHORT_NAMES = {dtype: name for name, dtype in ALL_DTYPES.items()}
 BOOL, I64, F32, F64, C64, C128 = (ALL_DTYPES[name] for name in ("bool", "i64", "f32", "f64", "c64", "c128"))
@@ -50,7 +50,7 @@ def complex_dtype(dtype: DType) -> DType:
 
 
 def part_dtype(dtype: Any) -> DType:
-    """That of the parts of a complex `dtype`."""
+    """The dtype of the real and imaginary parts of a complex `dtype`."""
     return F32 if dtype == C64 else F64
 
 

@@ -40,7 +40,8 @@ class _Verifier:
         # Large programs repeat themselves. These remember what was found right, by the `id` of each type and attribute.
         self.type_symbols: dict[int, set[str]] = {}
         self.passed: dict[tuple[Any, ...], tuple[dict[str, Any], dims.Dim | None, set[str], object]] = {}
-        """Stored attributes, what the result holds, its symbols, and the given attributes, to keep their ids in use."""
+        """For each op that passed: its stored attributes, its result's `known` and symbols, and its given attributes.
+        The last are held only so that no other object takes the ids in the key."""
 
     def name(self, value: Value) -> str:
         return format_value(value, unique_names(self.program))

@@ -255,7 +255,7 @@ _PLAIN_FIELDS = ("inputs", "outputs", "parameters", "trainable", "metadata")
 
 
 def _unshared(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """A pickle then holds an array once for each copy that loading makes, as a checkpoint's budget needs."""
+    """`attrs` with views of its arrays, so that a pickle stores each once for every copy that loading will make."""
     return {name: item.view() if isinstance(item, np.ndarray) else item for name, item in attrs.items()}
 
 
@@ -265,7 +265,7 @@ def version_of(program: LegacyProgram) -> Hashable:
 
 
 def move_content(source: LegacyProgram, destination: LegacyProgram) -> None:
-    """`source` must not be used afterwards."""
+    """Give `destination` all of `source`, which must not be used afterwards."""
     destination.__dict__ = dict(source.__dict__)
     for block in destination.blocks:
         block.program = destination

@@ -85,7 +85,7 @@ def _run(program: Program, samples: Sequence[Any]) -> list[list[Array]]:
 def _ranges(
     program: Program, products: Sequence[Operation], samples: Sequence[Any]
 ) -> tuple[Ranges, list[list[Array]]]:
-    """The ranges that are finite and not empty, and the outputs."""
+    """Run the samples. Gives the range of each product's input, where finite and not empty, and the outputs."""
     copier = Rebuilder(program)
     probed = copier.run()
     with building(copier.builder):

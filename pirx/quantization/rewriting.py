@@ -40,7 +40,7 @@ def _rounded_images(x: Tensor) -> Tensor:
 
 
 def _rounded_rows(x: Tensor) -> Tensor:
-    """From each row's lowest to its highest. A transformer's outliers are on one side, so that halves the error."""
+    """Round each row within its own range. A transformer's outliers lie on one side, so this halves the error."""
     low, high = xp.minimum(xp.min(x, -1, keepdims=True), 0), xp.maximum(xp.max(x, -1, keepdims=True), 0)
     scale = xp.maximum(high / 255 - low / 255, SMALLEST_SCALE)
     return _rounded(x, scale, cast(cast(xp.rint(-low / scale), np.uint8), F32))
@@ -60,8 +60,11 @@ def _in_two_parts(x: Tensor) -> Tensor:
 
 
 def _wants_two_parts(weight: Weight, op: Operation) -> bool:
-    """A single row waits on memory, so a second is nearly free. And a product with a table of embeddings is a
-    language model's last, where a few huge inputs would leave 8 bits with no room for the rest."""
+    """Whether to round a product's input to 16 bits, as two rows of bytes.
+
+    With a single row the product waits on memory, so a second is nearly free. A product with a table of embeddings is
+    a language model's last, where a few huge inputs would leave 8 bits no room for the rest.
+    """
     is_one_row = all(size == 1 for size in op.operands[0].tensor_type.shape[:-1])
     return op.name == "matmul" and (is_one_row or any(use.op.name == "gather" for use in weight.uses))
 

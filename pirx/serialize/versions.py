@@ -19,5 +19,5 @@ def version_complaint(version: object) -> str | None:
 
 def check_op_count(document: bytes) -> None:
     """Counting the key in the bytes refuses an oversized program before any memory is spent on it."""
-    if len(document) > 4 * MAX_OPS and document.replace(b"\0", b"").count(b'"op"') > MAX_OPS:  # zeros are UTF-16's
+    if len(document) > 4 * MAX_OPS and document.replace(b"\0", b"").count(b'"op"') > MAX_OPS:  # UTF-16 has zeros
         raise LimitError(f"a program file may hold at most {MAX_OPS:,} ops")

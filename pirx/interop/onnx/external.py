@@ -37,7 +37,7 @@ class ExternalData:
 
     def __init__(self, model: Path, held: dict[str, bytes]) -> None:
         self.held = held
-        """By location, what has been read from the model's own file."""
+        """The bytes of the tensors that `streaming` took out of the model's own file, by their made-up locations."""
         self.folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
         self.store = _store_of(Path(os.path.realpath(model)))
         self.sizes: dict[Path, int] = {}

@@ -33,7 +33,7 @@ class Graph:
     def __init__(self, opset: int) -> None:
         self.opset = opset
         self.nodes: list[onnx.NodeProto] = []
-        """Those of the innermost graph that is open."""
+        """The nodes of the innermost open graph."""
         self.initializers: dict[str, Array] = {}
         self.hint = ""
         """What the next values are named after."""

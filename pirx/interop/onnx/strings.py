@@ -42,7 +42,7 @@ _TABLES = {
 class Encoding:
     numbers: dict[str, int] = field(default_factory=dict)
     values: set[Value] = field(default_factory=set)
-    """Those that stand for strings."""
+    """The values whose numbers stand for strings."""
 
     def of(self, strings: Iterable[str]) -> tuple[int, ...]:
         return tuple(self.numbers.setdefault(text, len(self.numbers)) for text in strings)

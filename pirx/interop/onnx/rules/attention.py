@@ -39,7 +39,7 @@ def _refuse_operands(**operands: Any) -> None:
 
 
 def _visible(mask: Tensor, batch: Size, length: Size) -> Tensor:
-    """From a mask of keys, or of queries and keys; or from the end of each sequence, and perhaps then its start."""
+    """Which keys each query may see. A `mask` of rank 1 lists the end of each sequence, and perhaps then each start."""
     if choice("rank of the mask", mask.ndim, 1, 2, 3) > 1:
         return basic.expand_dims(mask > 0, range(1, 5 - mask.ndim))
     basic.require((mask.size == batch) | (mask.size == 2 * batch), "a mask of {} items is not supported", mask.size)
@@ -154,7 +154,7 @@ def _rotary_embedding(
         cosines, sines = (part(table, 1, 0, rotary_embedding_dim // 2) for table in (cosines, sines))
     count = num_heads if rotary_embedding_dim else x.shape[2] // (2 * cosines.shape[1])
     heads = x if x.ndim == 4 else _heads(x, count)
-    if positions.ndim < 2:  # that of the first
+    if positions.ndim < 2:  # the position of the first token
         positions = (scalar(positions) + basic.iota(heads.shape[2]))[None]
     turned = _rotated(heads, positions, cosines, sines, interleaved)
     return turned if x.ndim == 4 else _merged(turned)
