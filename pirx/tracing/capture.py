@@ -154,7 +154,7 @@ class Capture:
 
     def _run(self, trace: Trace, taken: Mapping[str, tuple[Structure | None, Any]]) -> None:
         """Call the function, and note what it gives. For a program with state, this is one turn of a loop."""
-        outer, inputs, self.results = self.outer, trace.builder.program.inputs, Results(self.script)
+        outer, inputs = self.outer, trace.builder.program.inputs
         passed = [(name, item) for name, (_, item) in taken.items()]
         for value in inputs if outer.is_carrying else ():  # each run has arguments of its own
             outer.inputs.renew(value)
@@ -174,7 +174,7 @@ class Capture:
         updates = {at: now.value for at, now in enumerate(held) if now.content is not every[at]}
         changes = [*outer.state.changes.values(), *refills] if outer.is_guarded else []
         generators = [drawn for drawn in outer.state.generators.values() if drawn.source]
-        self.results.is_stateful = bool(changes or generators) or max(updates, default=-1) >= len(inputs)
+        self.results = Results(self.script, bool(changes or generators) or max(updates, default=-1) >= len(inputs))
         locate, trace.builder.locate, trace.builder.location = trace.builder.locate, None, _definition(self.function)
         structure, self.result_code = self.results.add(result)
         for change in filter(None, [*changes, outer.state.output]):

@@ -9,6 +9,7 @@ import copy
 import dataclasses
 import functools
 import os
+import re
 import textwrap
 import threading
 import warnings
@@ -309,6 +310,10 @@ class Dispatcher:
         arguments = list(captured.arguments.values())
         shapes = [np.shape(entry.source.value(arguments)) for entry in inputs] if updates else []
         stores, in_place = store_lines(flat, dict(enumerate(updates, len(results.outputs))), passed, shapes, outputs)
+        building = [results.commit, *stores, *results.lines, *results.stores]
+        read = set(re.findall(r"\w+", " ".join([*building, captured.result_code])))  # a view needs no copy
+        flat.outputs = [value for name, value in zip(outputs, flat.outputs, strict=True) if name in read]
+        outputs = [name for name in outputs if name in read]
         flat.signature = Signature(result=None if flat.outputs else Structure("tuple"))
         runners = self._compile(flat, [entry.cls for entry in inputs], in_place)
         script.watch(watched, runners.watcher)
@@ -316,10 +321,7 @@ class Dispatcher:
         finish = [
             f"[{', '.join(outputs)}] = outputs" if len(outputs) != 1 else f"{outputs[0]} = outputs",
             *returned,
-            results.commit,
-            *stores,
-            *results.lines,
-            *results.stores,
+            *building,
             *self._record_lines(trace, hidden),
             f"return {captured.result_code}",
         ]

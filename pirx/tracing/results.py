@@ -24,6 +24,7 @@ from pirx.tracing.environment.generators import commit
 from pirx.tracing.environment.reads import environment
 from pirx.tracing.environment.sources import Script, Source, is_name
 from pirx.tracing.environment.state import Change, Drawn
+from pirx.tracing.ties import Ties
 from pirx.tracing.values import tables
 from pirx.tracing.values.items import Choice, Group, ItemType, Leaf, shared_out
 from pirx.tracing.values.lifting import is_numeric, load, python_types, to_tensor, to_traced
@@ -31,7 +32,6 @@ from pirx.tracing.values.list_state import state_of
 from pirx.tracing.values.prelude.queues import Deque
 from pirx.tracing.values.prelude.tables import Dict, Set
 from pirx.tracing.values.prelude.times import Times
-from pirx.tracing.values.storage import OVERLAP, Storage
 from pirx.tracing.values.time_values import as_times
 from pirx.tracing.values.traced import PYTHON_TYPES, Traced
 
@@ -85,7 +85,8 @@ def _leaves(item_type: ItemType | None) -> list[bool]:
 class Results:
     """In `lines`, `o0` and so on are the `outputs`, and `e0` the `extras`, which only `jit` needs."""
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, is_stateful: bool = False) -> None:
+        self.is_stateful = is_stateful
         self.outputs: list[Value] = []
         self.extras: list[Value] = []
         self.lines: list[str] = []
@@ -93,8 +94,7 @@ class Results:
         """`s0` and so on: what is returned as it was read."""
         self.stores: list[str] = []
         self.commit = ""
-        self.is_stateful = False
-        self._escaped: dict[Storage, str] = {}
+        self._ties = Ties(self.lines, self._extra, is_strict=is_stateful)
         self._constant = script.constant
         self._made: dict[int, tuple[Any, str]] = {}
 
@@ -112,10 +112,9 @@ class Results:
         if source:
             return structure, self._source(source)
         if id(result) not in self._made:
-            self._made[id(result)] = result, f"r{len(self._made)}"
-            self.lines.append(
-                f"{self._made[id(result)][1]} = {self._shared(result, code) if outer.is_guarded else code}"
-            )
+            self._made[id(result)] = result, (name := f"r{len(self._made)}")
+            if outer.is_guarded:
+                self._ties.assign(name, result, code)
         return structure, self._made[id(result)][1]
 
     def _source(self, source: Source) -> str:
@@ -123,6 +122,8 @@ class Results:
         return f"s{len(self.sources) - 1}"
 
     def _extra(self, item: Any) -> str:
+        if isinstance(item, Source):
+            return self._source(item)
         if not isinstance(item, Traced | Tensor):
             return self._constant(item)
         self.extras.append(item.value)
@@ -152,42 +153,6 @@ class Results:
             if source and source.base
         )
         self.commit = f"if not {self._constant(commit)}({', '.join(changes)}): continue"
-
-    def _view(self, array: Traced) -> str | None:
-        """`array` as a view of an outer one, if subscripts alone lead to it."""
-        if array.parent is None or array.lens is None:
-            return (source := environment().source_of(array)) and self._source(source)
-        if array.lens.key is None or (parent := self._view(array.parent)) is None:
-            return None
-        bounds = ((part.start, part.stop, part.step) if isinstance(part, slice) else None for part in array.lens.key)
-        parts = (
-            f"slice({', '.join(map(self._extra, own))})" if own else self._extra(part)
-            for part, own in zip(array.lens.key, bounds, strict=True)
-        )
-        return f"{parent}[{''.join(f'{part}, ' for part in parts) or '()'}]"
-
-    def _shared(self, result: Any, code: str) -> str:
-        """`code`, or where `result` is memory that the caller has already, that. State must keep all such ties."""
-        trace, array = current(), to_traced(result) if isinstance(result, np.ndarray | Traced) else None
-        if array is not None and array.parent is not None and (view := self._view(array)):
-            return view
-        own = [array.storage] if array is not None else [trace.node_at(result)]
-        known = {traced.storage: traced for traced in environment().inputs.traced.values() if traced.storage}
-        copied = [
-            trace.nodes[id(made.copy)][1] for made in environment().copies.values() if id(made.copy) in trace.nodes
-        ]
-        for storage in filter(None, [*own, result[0].node if is_growing(result) else None]):
-            for other, link in ({storage: OVERLAP} | storage.links()).items():
-                if other in known or other in self._escaped or other.is_outer or other in copied:
-                    held = self._view(known[other]) if other in known else self._escaped.get(other)
-                    if link is not OVERLAP and held and array is not None and array.parent is None:
-                        code = f"{held} if {self._extra(link)} else {code}"
-                    elif self.is_stateful:
-                        raise refusal(
-                            "the function keeps a value that may share memory with another", "Keep a `.copy()`."
-                        )
-            self._escaped[storage] = self._made[id(result)][1] if array is None or array.parent is None else ""
-        return code
 
     def _parts(self, result: Any) -> tuple[Structure, str]:
         if isinstance(result, Maybe):

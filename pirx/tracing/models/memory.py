@@ -36,8 +36,8 @@ def _strided_view(x: Any, shape: Any = None, strides: Any = None, subok: bool = 
     sizes = list(map(basic.as_size, to_tensors(array.shape if shape is None else shape)))
     if strides is None and shape is not None:
         raise refusal("`as_strided` is not supported with a shape and no strides", "Use `reshape`.")
-    positions = as_tensor(np.int64(0))
-    for size, stride in zip(sizes, to_tensors(own if strides is None else strides), strict=True):
+    positions, steps = as_tensor(np.int64(0)), list(to_tensors(own if strides is None else strides))
+    for size, stride in zip(sizes, steps, strict=True):
         basic.require(as_tensor(stride) % array.itemsize == 0, "a stride of {} is no whole number of elements", stride)
         positions = positions[..., None] + basic.iota(size) * (basic.as_size(stride) // array.itemsize)
     basic.require(basic.reduce("reduce_all", positions >= 0, range(len(sizes))), "this view starts before its array")
@@ -45,7 +45,8 @@ def _strided_view(x: Any, shape: Any = None, strides: Any = None, subok: bool = 
     def get(parent: Tensor) -> Tensor:
         return apply("gather", basic.reshape(parent, [parent.size]), positions, axis=0)
 
-    return array.seen_through(get(array.read()), read_only(scattering(get)))  # it may hold an element twice
+    view = array.seen_through(get(array.read()), read_only(scattering(get)))  # it may hold an element twice
+    return view.made_by(as_strided, array, sizes, steps, subok, writeable)
 
 
 def _reinterpreted(x: Tensor, dtype: Any) -> Tensor:
@@ -58,7 +59,7 @@ def view_as(array: Traced, dtype: Any = None) -> Any:
     is_pairing = any(whole.kind == "c" and part == part_dtype(whole) for whole, part in ((old, new), (new, old)))
     if is_pairing and array.ndim and np.dtype(dtype).isnative:
         strides_of(array)  # NumPy needs the last axis to have no gaps
-        return complex_arrays.paired_view(array)
+        return complex_arrays.paired_view(array).made_by(np.ndarray.view, array, new)
     is_possible = old.itemsize == new.itemsize and {old.kind, new.kind} <= set("iuf") and np.float16 not in (old, new)
     if (old != new and not is_possible) or not np.dtype(new if dtype is None else dtype).isnative:
         raise refusal(f"a view of {old} as {np.dtype(dtype)} is not supported", "Keep the size of an element.")
@@ -66,4 +67,4 @@ def view_as(array: Traced, dtype: Any = None) -> Any:
     if array.storage is None:
         return number(content)
     lens = Lens(lambda parent: _reinterpreted(parent, new), lambda _, written: _reinterpreted(written, old))
-    return array.seen_through(content, lens)
+    return array.seen_through(content, lens).made_by(np.ndarray.view, array, new)

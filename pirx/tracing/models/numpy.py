@@ -110,7 +110,7 @@ def call_numpy(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
             return unsettled
     if composite.calls_library and not environment().is_guarded:
         prefer_snapshot(args, kwargs)
-    run = functools.partial(call_composite, name, args=args, kwargs=kwargs, is_ufunc=isinstance(function, np.ufunc))
+    run = functools.partial(call_composite, name, args=args, kwargs=kwargs, real=function)
     try:
         return run(_quickest(function, composite, args))
     except UnsupportedError:
@@ -139,7 +139,7 @@ def _call_method(name: str, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
         return result
     is_reordering = name in _REORDERING and all(item is not None for item in (*args, *kwargs.values()))
     composite = _quickest(getattr(np, name), METHODS[name], (receiver, *args)) if is_reordering else METHODS[name]
-    result = call_composite(name, composite, (receiver, *args), kwargs)
+    result = call_composite(name, composite, (receiver, *args), kwargs, getattr(np.ndarray, name))
     if isinstance(result, Traced) and name in ("copy", "flatten"):
         result.is_contiguous = not args and not kwargs
         return result if to_traced(receiver).storage or name == "flatten" else receiver
@@ -257,7 +257,7 @@ def _call_array_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name in METHODS and _needs_tracer(None, METHODS[name].aliasing, (owner, *args), kwargs):
         return _call_method(name, owner, *args, **kwargs)
     if name in PROPERTIES and isinstance(owner, Traced):
-        return call_composite(name, PROPERTIES[name], (owner,), {})
+        return call_composite(name, PROPERTIES[name], (owner,), {}, operator.attrgetter(name))
     if name in _OTHER_METHODS and is_traced(owner):
         return _OTHER_METHODS[name](to_traced(owner), *args, **kwargs)
     return fold(method, args, kwargs)

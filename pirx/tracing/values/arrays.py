@@ -23,7 +23,7 @@ from pirx.tracing.values import complex_arrays, mixed, numbers, overlap
 from pirx.tracing.values.conventions import Call, Convention, convention_of
 from pirx.tracing.values.iterators import StepIterator
 from pirx.tracing.values.lifting import is_numeric, present, read_only, reshaping, to_tensor, to_tensors, to_traced
-from pirx.tracing.values.traced import Kinds, Traced, number
+from pirx.tracing.values.traced import Kinds, Traced, ViewCall, number
 
 _GROWING = (operator.add, operator.sub, operator.mul, operator.pow)
 _MISFIT = re.compile(r"unexpected keyword argument '(\w+)'|positional arguments? but")
@@ -88,9 +88,10 @@ def call_allowed(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_composite(
-    name: str, composite: Composite, args: Sequence[Any], kwargs: Mapping[str, Any], is_ufunc: bool = False
+    name: str, composite: Composite, args: Sequence[Any], kwargs: Mapping[str, Any], real: Any = None
 ) -> Any:
-    """NumPy's function or method `name`: the values of `composite`, in the memory that NumPy would give them."""
+    """NumPy's function or method `real`: the values of `composite`, in the memory that NumPy would give them."""
+    is_ufunc = isinstance(real, np.ufunc)
     convention = convention_of("" if is_ufunc else name)
     args, kwargs = convention.prepare(Call(args, kwargs))
     kwargs = dict(kwargs)
@@ -120,7 +121,7 @@ def call_composite(
     if convention.is_part and is_array(source) and source.dtype.kind == "c":
         return complex_arrays.part_view(to_traced(source), name)
     if may_alias and isinstance(source, np.ndarray | Traced) and not _is_copy(convention, given, result):
-        return _aliased(convention, composite, given, result)
+        return _aliased(convention, composite, given, result, real)
     return _new_result(convention, given, result, kinds)
 
 
@@ -171,7 +172,7 @@ def _is_copy(convention: Convention, given: Call, result: Any) -> bool:
     return is_converted or convention.is_copy(given)
 
 
-def _aliased(convention: Convention, composite: Composite, given: Call, result: Any) -> Any:
+def _aliased(convention: Convention, composite: Composite, given: Call, result: Any, real: Any) -> Any:
     """`result` as the array that NumPy would give: its argument itself, a view of that, or one that may overlap it."""
     (args, kwargs), source, order = given, to_traced(given.source), given.order
     if convention.is_conversion and kwargs.get("copy"):
@@ -184,8 +185,9 @@ def _aliased(convention: Convention, composite: Composite, given: Call, result: 
     is_view = composite.aliasing == "view" or (is_reshape and keeps_memory)
     if not is_view or not args or (convention.views_each and len(args) > 1):
         wrapped = wrap(result, keeps_rank_0=is_reshape or convention.keeps_rank_0)
-        overlap.note(wrapped, [source] if is_reshape else [source, *args])
-        return wrapped
+        bases = [given.source] if is_reshape else [given.source, *args]
+        overlap.note(wrapped, bases)
+        return _noting_call(wrapped, real, given, bases)
     rest, named = to_tensors(args[1:]), {key: to_tensors(item) for key, item in kwargs.items()}
 
     def view(tensor: Tensor, pick: Callable[[Any], Tensor]) -> Traced:
@@ -195,8 +197,23 @@ def _aliased(convention: Convention, composite: Composite, given: Call, result: 
         return made
 
     if isinstance(result, Tensor):
-        return view(result, lambda whole: whole)
-    return type(result)(view(part, operator.itemgetter(index)) for index, part in enumerate(result))
+        return _noting_call(view(result, lambda whole: whole), real, given, [given.source])
+    views = type(result)(view(part, operator.itemgetter(index)) for index, part in enumerate(result))
+    return _noting_call(views, real, given, [given.source])
+
+
+def _noting_call(result: Any, real: Any, given: Call, bases: Sequence[Any]) -> Any:
+    """`result`, whose arrays now know that `real` made them, perhaps as views of `bases`."""
+
+    def kept(item: Any) -> Any:
+        is_base = is_array(item := present(item)) and any(item is present(base) for base in bases)
+        return to_traced(item) if is_base else to_tensors(item)
+
+    made = ViewCall(real, list(map(kept, given.args)), {key: kept(item) for key, item in given.kwargs.items()})
+    for part, array in enumerate(result) if isinstance(result, tuple | list) else [(None, result)]:
+        if isinstance(array, Traced):
+            array.made_among(made, part)
+    return result
 
 
 def _converted(result: Tensor, target: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def part_view(array: Traced, name: str) -> Traced:
     def put(z: Tensor, part: Tensor) -> Tensor:
         return from_parts(part, z.imag) if name == "real" else from_parts(z.real, part)
 
-    return array.seen_through(get(array.read()), Lens(get, put))
+    return array.seen_through(get(array.read()), Lens(get, put)).made_by(operator.attrgetter(name), array)
 
 
 def _other_form(x: Tensor) -> Tensor:

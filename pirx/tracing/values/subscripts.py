@@ -69,7 +69,7 @@ def get_item(array: Any, key: Any) -> Any:
     lens = Lens(
         lambda parent: _subscript(parent, index), lambda parent, new: _assigned(parent, index, new), integers, parts
     )
-    view = array.seen_through(result, lens)
+    view = array.seen_through(result, lens).made_by(operator.getitem, array, index)
     view.is_contiguous = array.is_contiguous and bool(integers)
     return view
 

@@ -46,6 +46,18 @@ class Lens(NamedTuple):
     """For `.flat`, a slice of which is a copy."""
 
 
+class ViewCall(NamedTuple):
+    """A call of NumPy whose result may be a view of its `bases`. Its other arrays are Tensors, as they were then."""
+
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+    @property
+    def bases(self) -> list[Traced]:
+        return [item for item in (*self.args, *self.kwargs.values()) if isinstance(item, Traced)]
+
+
 class IfEmpty(NamedTuple):
     """How NumPy's array of a traced list differs if that is empty. Each use checks that it is not."""
 
@@ -72,6 +84,7 @@ class Traced:
     """A scalar holds a Tensor. An array is a cell, or a view of one, so that every alias sees a write."""
 
     __slots__ = (
+        "_made_by",
         "_read_at",
         "_tensor",
         "birth",
@@ -82,6 +95,7 @@ class Traced:
         "is_number",
         "lens",
         "parent",
+        "part",
         "python_kinds",
         "storage",
     )
@@ -91,6 +105,9 @@ class Traced:
         self.form: Form = "array" if storage else "scalar"
         self.parent: Traced | None = None
         self.lens: Lens | None = None
+        self._made_by: ViewCall | None = None
+        self.part: int | None = None
+        """Which of the results of `view_call` this is, if that has several."""
         self._read_at: tuple[Any, ...] = ()
         self.has_views = False
         self.is_contiguous = False
@@ -120,6 +137,20 @@ class Traced:
         view._read_at = self.held(), view.birth, view._tensor
         self.has_views = True
         return view
+
+    def made_by(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Traced:
+        """Note the call of NumPy that gives this view."""
+        self._made_by = ViewCall(function, args, kwargs)
+        return self
+
+    def made_among(self, call: ViewCall, part: int | None) -> None:
+        self._made_by, self.part = call, part
+
+    @property
+    def view_call(self) -> ViewCall | None:
+        """The call that gives this array. One that may be a copy has none once it has been written to."""
+        is_written = self.parent is None and self.storage is not None and self.storage.content is not self._tensor
+        return None if is_written else self._made_by
 
     def become_view(self, make: Callable[[Traced], Traced]) -> None:
         """Turn into the view that `make` gives of what this is now, as when `.shape` is assigned."""
