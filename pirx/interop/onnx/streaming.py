@@ -58,8 +58,10 @@ def pieces(model: ModelProto, initializers: Mapping[str, Array]) -> Iterator[byt
     graph, shell = model.graph.SerializeToString(), ModelProto()
     shell.CopyFrom(model)
     shell.ClearField("graph")
+    shell.ClearField("ir_version")
     length = len(graph) + sum(map(len, starts)) + sum(array.nbytes for array in initializers.values())
-    yield shell.SerializeToString() + wire.field_start(_GRAPH, length) + graph
+    yield ModelProto(ir_version=model.ir_version).SerializeToString() + wire.field_start(_GRAPH, length) + graph
     for start, array in zip(starts, initializers.values(), strict=True):
         yield start
         yield np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data
+    yield shell.SerializeToString()  # the opsets come last, so that a file whose end was never written does not open
