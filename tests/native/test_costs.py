@@ -142,8 +142,24 @@ def test_windows_are_views_with_checked_ends():
     assert_agrees(
         program, *((normal(n, m), hop) for n, m, hop in [(2, 4, 1), (2, 9, 2), (5, 4, 1), (2, 3, 1), (1, 4, 1)])
     )
-    frames, x = pirx.jit(lambda x: sliding_window_view(x, 10**5)[:: 10**6, -1], backend="native"), normal(3 * 10**6)
-    assert_same(frames(x), x[10**5 - 1 :: 10**6])  # a table of the positions would take terabytes
+
+
+@pytest.mark.parametrize("finish", [np.asarray, np.copy])
+def test_windows_need_no_table_of_positions(finish):
+    frames = pirx.jit(lambda x: finish(sliding_window_view(x, 10**5)[:: 10**6, -1]), backend="native")
+    x = normal(3 * 10**6)
+    assert_same(frames(x), x[10**5 - 1 :: 10**6])  # the table would take terabytes
+
+
+def test_an_unused_sum_of_positions_faults_only_past_the_end():
+    def unused(x, y):
+        x[np.arange(len(x) - 1)[:, None] + np.arange(2)]
+        x[np.arange(len(y))[:, None] + np.arange(2)]
+
+    jitted = pirx.jit(unused, backend="native")
+    assert jitted(normal(4), normal(3)) is None
+    with pytest.raises(IndexError, match="4"):
+        jitted(normal(4), normal(4))
 
 
 @pytest.mark.slow

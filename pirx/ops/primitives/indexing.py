@@ -13,6 +13,7 @@ from pirx.ir.inference import ANY, DATA_DEPENDENT, Operand, Rule
 from pirx.ir.types import I64, Array
 from pirx.ops import basic
 from pirx.ops.control import branch
+from pirx.ops.index_bounds import is_within
 from pirx.ops.primitive import Linear, Primitive, out_of_bounds, primitive, sample, wrap_index
 from pirx.ops.primitives.elementwise import common_shape
 from pirx.ops.tensor import Size, Tensor, apply
@@ -52,7 +53,8 @@ def check_index(index: Tensor, size: Size, what: str) -> None:
 
 def _check_indices(x: Tensor, indices: Sequence[Tensor], axis: int) -> None:
     for at, index in enumerate(indices, axis):
-        check_index(index, x.shape[at], f"axis {at} with size")
+        if not is_within(index.value, x.dims[at]):
+            check_index(index, x.shape[at], f"axis {at} with size")
 
 
 @primitive("gather")

@@ -9,7 +9,7 @@ from pirx.ir.types import I64
 from pirx.native.codegen import nests, nodes, scalars
 from pirx.native.codegen.generator import Generator, lowers
 from pirx.native.codegen.nodes import Apply, Node, Pick, Scalar, Shape, View
-from pirx.native.optimize.index_bounds import bounds_of
+from pirx.ops.index_bounds import bounds_of
 from pirx.ops.primitive import out_of_bounds
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from pirx.ir import Dim, Value, dims
 from pirx.ir.types import I64
-from pirx.passes.simplification import constant_of
 
 _MOVES = ("gather", "slice", "reshape", "transpose", "broadcast_to", "ensure_shape", "sort")
 _MAX_DEPTH = 6
@@ -29,12 +28,12 @@ def _both(pick: Callable[[Dim, Dim], Dim], a: Dim | None, b: Dim | None) -> Dim 
 
 
 def bounds_of(value: Value, depth: int = _MAX_DEPTH) -> Bounds:
-    op, constant = value.op, constant_of(value)
+    op = value.op
     if value.tensor_type.dtype != I64 or op is None or not depth:
         return Bounds()
     if value.known is not None:
         return Bounds(value.known, value.known)
-    if constant is not None and constant.size:
+    if op.name == "constant" and (constant := op.attrs["value"]).size:
         return Bounds(int(constant.min()), int(constant.max()))
     if op.name in _MOVES:
         return bounds_of(op.operands[0], depth - 1)
@@ -54,3 +53,15 @@ def bounds_of(value: Value, depth: int = _MAX_DEPTH) -> Bounds:
     if op.name == "maximum":
         return Bounds(_either(dims.maximum, a.low, b.low), _both(dims.maximum, a.high, b.high))
     return Bounds(_both(dims.minimum, a.low, b.low), _both(dims.maximum, a.high, b.high))
+
+
+def is_within(index: Value, size: Dim) -> bool:
+    """Whether the types show that each element is from 0 to below `size`."""
+    total = index.produced_by("add")  # only here: a sum may wrap around, unless it is shown to be in range
+    low: Dim = 0
+    high: Dim = 0
+    for term in map(bounds_of, total.operands if total else [index]):
+        if term.low is None or term.high is None:
+            return False
+        low, high = low + term.low, high + term.high
+    return bool(dims.less_equal(0, low) and dims.less_equal(high + 1, size))
