@@ -69,6 +69,14 @@ def test_a_parameter_that_would_carry_over_to_the_next_run_is_refused(tmp_path):
         lower(pirx.load_program(edited("recognizer", tmp_path, overwrite)))
 
 
+def test_an_input_that_no_rule_reads_is_refused(tmp_path):
+    def add_residual(message):
+        first(message, b"conv2d").inputs.add(name=b"ResidualData", variables=[b"x"])
+
+    with pytest.raises(UnsupportedError, match="ResidualData"):
+        lower(pirx.load_program(edited("recognizer", tmp_path, add_residual)))
+
+
 def _own_body(message):
     next(entry for entry in first(message, b"while").attributes if entry.name == b"sub_block").block = 0
 

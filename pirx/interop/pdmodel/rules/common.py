@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from pirx.ops.tensor import Tensor, as_tensor
 
 _DTYPE_NAMES = {code: DTYPES[name].name for code, name in CODES.items()}
 _DTYPE_NAMES |= {-1: "Undefined", BFLOAT16: "bfloat16", 23: "complex64", 24: "complex128"}
+_FOR_TRAINING = {"MomentumTensor"}
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,12 @@ class Call:
     slots: Mapping[str, list[Any]]
     attrs: Mapping[str, Any]
     node: Node
+    consulted: set[str] = field(default_factory=set)
+    """The slots that the rule knows of. Any other might change the result, so it is refused."""
 
     def operand(self, sources: str) -> Any:
         """The first of `A|B*|@c` that the op has: the slot A, all of the slot B as a list, or the attribute c."""
+        self.consulted.update(source.strip("@*") for source in sources.split("|"))
         for source in sources.split("|"):
             name = source.strip("@*")
             if items := self.slots.get(name):
@@ -70,7 +74,9 @@ def rule(names: str, results: str = "Out") -> Callable[[Callable[[Call], Any]], 
             slots: dict[str, list[Any]] = {}
             for slot, operand in zip(node.op.attrs[INPUTS], operands, strict=True):
                 slots.setdefault(slot, []).append(operand)
-            returned = function(Call(slots, attrs, node))
+            returned = function(call := Call(slots, attrs, node))
+            if unknown := sorted(slots.keys() - call.consulted - _FOR_TRAINING):
+                raise UnsupportedAttributeError(f"the input `{unknown[0]}` is not supported")
             pairs = zip(results.split(), returned if isinstance(returned, tuple) else [returned], strict=False)
             made = {slot: iter(item if isinstance(item, list) else [item]) for slot, item in pairs}
             items = (next(made[slot], ...) if slot in made else ... for slot in node.op.attrs[OUTPUTS])

@@ -36,7 +36,7 @@ def _with(call: Call, **attrs: Any) -> Call:
 
 @rule("select_input")
 def _select_input(call: Call) -> Any:
-    first, second = call.slots["X"]
+    first, second = call.operand("X*")
     return regions.branch(call.operand("Mask") == 1, lambda: [second], lambda: [first])
 
 
@@ -167,6 +167,7 @@ def _set_value(call: Call) -> Any:
 def _slice(call: Call) -> Any:
     if isinstance(call.operand("Input"), TensorList):
         choice("decrease_axis", call.attrs.get("decrease_axis"), (0,))
+        call.operand(_BOUNDS.split()[1])  # one item is read, so the end says nothing
         return forward(call, "array_read", f"Input {_BOUNDS.split()[0]}")
     return forward(call, "slice", f"Input {_BOUNDS}", decrease_axis=())
 
