@@ -67,19 +67,17 @@ def _level(result: Any) -> tuple[Structure, list[Any]]:
     return level
 
 
-def _python_numbers(column: Any) -> Any:
-    return [item.tolist() for item in column]
-
-
-def _leaves(item_type: ItemType | None) -> list[bool]:
-    """For each output of a traced list, whether it holds Python's numbers."""
-    if isinstance(item_type, Leaf):
-        return [item_type.is_weak]
-    if isinstance(item_type, Group):
-        return [leaf for child in item_type.children for leaf in _leaves(child)]
-    if isinstance(item_type, Choice):
-        return [False] * len(item_type.constants) + _leaves(item_type.child)
-    return [] if item_type is None else _leaves(item_type.child or _NO_ITEM)
+def _numbers(column: Any, is_weak: bool, classes: Sequence[type], *flags: Any) -> list[Any]:
+    """The items of a column in their own classes. Each of `flags` says which are of one of `classes`."""
+    if len(column) and column[0].ndim:
+        if not flags:
+            return [item.tolist() for item in column]
+        return [_numbers(item, is_weak, classes, *own) for item, *own in zip(column, *flags, strict=True)]
+    items = np.asarray(column).tolist() if is_weak else list(column)
+    for cls, is_of_class in zip(classes, flags, strict=True):
+        for at in np.flatnonzero(is_of_class):
+            items[at] = cls(items[at] if cls is complex else items[at].real)
+    return items
 
 
 class Results:
@@ -98,7 +96,7 @@ class Results:
         self._constant = script.constant
         self._made: dict[int, tuple[Any, str]] = {}
 
-    def _output(self, tensor: Tensor) -> str:
+    def _output(self, tensor: Tensor | TensorList) -> str:
         self.outputs.append(tensor.value)
         return f"o{len(self.outputs) - 1}"
 
@@ -124,7 +122,7 @@ class Results:
     def _extra(self, item: Any) -> str:
         if isinstance(item, Source):
             return self._source(item)
-        if not isinstance(item, Traced | Tensor):
+        if not isinstance(item, Traced | Tensor | TensorList):
             return self._constant(item)
         self.extras.append(item.value)
         return f"e{len(self.extras) - 1}"
@@ -162,12 +160,9 @@ class Results:
             )
             return Structure("either", (first, second)), f"{then} if {is_set} else {otherwise}"
         if is_growing(result):
-            state, start = state_of(result), len(self.outputs)
-            item = _flatten_items(state.item_type, state.columns, self.outputs)
-            columns = [
-                f"{self._constant(_python_numbers)}(o{at})" if is_weak else f"o{at}"
-                for at, is_weak in enumerate(_leaves(state.item_type), start)
-            ]
+            state = state_of(result)
+            columns: list[str] = []
+            item = self._items(state.item_type, state.columns, columns)
             structure = LEAF if item == LEAF else Structure("rows", (item,))
             return structure, f"{self._constant(structure)}.build(iter(({', '.join(columns)},)))"
         if environment().is_guarded and isinstance(timed := as_times(result), Times):
@@ -217,38 +212,43 @@ class Results:
         cls = PYTHON_TYPES[traced.dtype.kind] if traced.is_weak else None
         code = f"{self._constant(operator.index if cls is int else cls)}({output})" if cls else output
         for dtype, flag in traced.python_kinds.items() if environment().is_guarded else ():
-            if flag is not None:
-                own = output if dtype.kind == "c" else f"{output}.real"
-                code = f"{PYTHON_TYPES[dtype.kind].__name__}({own}) if {self._extra(flag)} else {code}"
+            own = output if dtype.kind == "c" else f"{output}.real"
+            code = f"{PYTHON_TYPES[dtype.kind].__name__}({own}) if {self._extra(flag)} else {code}"
         return code
 
+    def _items(self, item_type: ItemType | None, columns: Sequence[TensorList], codes: list[str]) -> Structure:
+        """The structure of one item of a traced list. `codes` gains an expression for each of its leaves."""
+        if isinstance(item_type, Leaf):
+            codes.append(self._column(item_type, *columns))
+            return LEAF
+        if isinstance(item_type, Group):
+            level, _ = _level(item_type.like)
+            children = tuple(self._items(*part, codes) for part in shared_out(item_type, columns))
+            return dataclasses.replace(level, children=children)
+        if isinstance(item_type, Choice):
+            for place, constant in enumerate(item_type.constants, 1):
+                if not (constant is None or isinstance(constant, str)):
+                    raise _cannot_return(constant)
+                codes.append(self._output(_differs(columns[0], place)))
+            item = self._items(item_type.child, columns[1:], codes)
+            for constant in reversed(item_type.constants):
+                item = Structure("either", (item, flatten(constant)[0]))
+            return item
+        if item_type is None:
+            return _NOTHING
+        return Structure("rows", (self._items(item_type.child or _NO_ITEM, columns, codes),))
 
-def _differs(codes: TensorList, place: int) -> Value:
+    def _column(self, leaf: Leaf, values: TensorList, *flags: TensorList) -> str:
+        output = self._output(values)
+        if not (leaf.kinds and environment().is_guarded):
+            return output
+        classes = self._constant([PYTHON_TYPES[kind.kind] for kind in leaf.python_kinds])
+        return f"{self._constant(_numbers)}({output}, {leaf.is_weak}, {classes}, {', '.join(map(self._extra, flags))})"
+
+
+def _differs(codes: TensorList, place: int) -> TensorList:
     def append(index: Tensor, flags: TensorList) -> list[TensorList]:
         return [flags.appended(codes.get(index) != place)]
 
     flags: TensorList = counted_loop(codes.length, [TensorList.of(BOOL, codes.type.rank)], append)[0]
-    return flags.value
-
-
-def _flatten_items(item_type: ItemType | None, columns: Sequence[TensorList], outputs: list[Value]) -> Structure:
-    """The structure of one item of a traced list."""
-    if isinstance(item_type, Leaf):
-        outputs.append(columns[0].value)
-        return LEAF
-    if isinstance(item_type, Group):
-        level, _ = _level(item_type.like)
-        children = tuple(_flatten_items(*part, outputs) for part in shared_out(item_type, columns))
-        return dataclasses.replace(level, children=children)
-    if isinstance(item_type, Choice):
-        for constant in item_type.constants:
-            if not (constant is None or isinstance(constant, str)):
-                raise _cannot_return(constant)
-        outputs += [_differs(columns[0], place) for place in range(1, len(item_type.constants) + 1)]
-        item = _flatten_items(item_type.child, columns[1:], outputs)
-        for constant in reversed(item_type.constants):
-            item = Structure("either", (item, flatten(constant)[0]))
-        return item
-    if item_type is None:
-        return Structure("constant")
-    return Structure("rows", (_flatten_items(item_type.child or _NO_ITEM, columns, outputs),))
+    return flags

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -46,8 +47,17 @@ class Leaf:
     """The dtypes of the Python numbers among the items."""
 
     @property
-    def python_kinds(self) -> dict[DType, None]:
-        return dict.fromkeys(sorted(self.kinds - {self.dtype} if self.is_weak else self.kinds, key=str))
+    def python_kinds(self) -> list[DType]:
+        """Those that an item is not held as. After the values, each has a column that says which items are of it."""
+        return sorted(self.kinds - {self.dtype} if self.is_weak else self.kinds, key=str)
+
+    def flag(self, kind: DType, tensors: Sequence[Tensor]) -> Tensor:
+        """Where the items with these columns are Python numbers of `kind`."""
+        flags = dict(zip(self.python_kinds, tensors[1:], strict=True))
+        if kind in flags:
+            return flags[kind]
+        nowhere = basic.full(tensors[0].shape, False, BOOL)
+        return ~functools.reduce(operator.or_, flags.values(), nowhere) if kind in self.kinds else nowhere
 
     @property
     def surest_dtype(self) -> DType:
@@ -91,7 +101,7 @@ class Column(NamedTuple):
 
 def columns_of(item_type: ItemType | None) -> list[Column]:
     if isinstance(item_type, Leaf):
-        return [Column(item_type.dtype, item_type.dims)]
+        return [Column(item_type.dtype, item_type.dims), *[Column(BOOL, ())] * len(item_type.python_kinds)]
     if isinstance(item_type, Group):
         return [column for child in item_type.children for column in columns_of(child)]
     if isinstance(item_type, Rows):
@@ -211,7 +221,7 @@ def is_stored_alike(old: ItemType | None, new: ItemType | None) -> bool:
     if type(old) is not type(new):
         return False
     if isinstance(old, Leaf) and isinstance(new, Leaf):
-        return old.dtype == new.dtype
+        return (old.dtype, old.python_kinds) == (new.dtype, new.python_kinds)
     if isinstance(old, Group) and isinstance(new, Group):
         return all(map(is_stored_alike, old.children, new.children))
     if isinstance(old, Choice) and isinstance(new, Choice) and not all(map(is_same, old.constants, new.constants)):
@@ -247,7 +257,8 @@ def _blanks(item_type: ItemType | None, leading: Sequence[Size]) -> list[Tensor]
 def adapted(old: ItemType, new: ItemType, tensors: Sequence[Tensor], depth: int = 0) -> list[Tensor]:
     """The columns of an item of type `old`, as the wider `new` stores it. `depth` counts the inner lists around it."""
     if isinstance(old, Leaf) and isinstance(new, Leaf):
-        return [exactly_as(Tensor(tensors[0].content, old.is_weak and not depth), new.dtype)]
+        values = exactly_as(Tensor(tensors[0].content, old.is_weak and not depth), new.dtype)
+        return [values, *(old.flag(kind, tensors) for kind in new.python_kinds)]
     if isinstance(new, Choice):
         own = _as_choice(old)
         leading = tensors[0].shape[:depth]
@@ -303,8 +314,9 @@ def split_item(item: Any, depth: int = 0) -> Split | None:
     if is_numeric(item):
         traced = to_traced(item)
         dtype, tensor = traced.dtype, traced.read()
-        kinds, narrowest = frozenset([*traced.python_kinds, *[dtype] * traced.is_weak]), traced.narrowest
-        return Leaf(dtype, tensor.dims, traced.is_weak, dtype, narrowest, narrowest == dtype, kinds), [tensor]
+        kinds = frozenset([] if tensor.ndim else [*traced.python_kinds, *[dtype] * traced.is_weak])
+        leaf = Leaf(dtype, tensor.dims, traced.is_weak, dtype, traced.narrowest, traced.narrowest == dtype, kinds)
+        return leaf, [tensor, *(basic.strong(traced.python_kinds[kind]) for kind in leaf.python_kinds)]
     if is_growing(item):
         item[0].node.read()
         stacked = item[0].stacked()
@@ -326,7 +338,8 @@ def split_item(item: Any, depth: int = 0) -> Split | None:
     tensors = [tensor for _, own in parts for tensor in own]
     first = group.children[0]
     if type(item) is list and isinstance(first, Leaf) and not first.dims and set(group.children) == {first}:
-        return Rows(first, len(item)), [xp.stack([basic.strong(tensor) for tensor in tensors])]
+        columns = zip(*(own for _, own in parts), strict=True)
+        return Rows(first, len(item)), [xp.stack(list(map(basic.strong, column))) for column in columns]
     return group, tensors
 
 

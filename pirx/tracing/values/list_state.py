@@ -194,9 +194,8 @@ class ListState(ListContent):
 
     def _build(self, item_type: ItemType, tensors: Sequence[Tensor]) -> Any:
         if isinstance(item_type, Leaf):
-            (tensor,) = tensors
-            leaf = Traced.of(Tensor(tensor.content, item_type.is_weak))
-            leaf.python_kinds = {} if tensor.ndim else item_type.python_kinds
+            leaf = Traced.of(Tensor(tensors[0].content, item_type.is_weak))
+            leaf.python_kinds = dict(zip(item_type.python_kinds, tensors[1:], strict=True))
             return leaf
         if isinstance(item_type, Group):
             parts = [self._build(*part) for part in shared_out(item_type, tensors)]

@@ -19,7 +19,6 @@ from pirx.errors import PirxError
 from pirx.ir.types import F64, I64, DType
 from pirx.ops import basic
 from pirx.ops.arithmetic import OPERATOR_UFUNCS
-from pirx.ops.composites.arguments import xp
 from pirx.ops.dispatch import FUNCTIONS, Composite
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.core.containers import reachable
@@ -42,11 +41,10 @@ def is_ambiguous(item: Any) -> bool:
 
 
 def is_python(item: Traced, dtype: DType | None) -> Any:
-    """Whether `item` is now a Python number of `dtype`, or with None, what it is held as. None if that is not kept."""
+    """Whether `item` is now a Python number of `dtype`, or with None, what it is held as."""
     if dtype is not None and not (item.is_weak and dtype == item.dtype):
         return item.python_kinds.get(dtype, False)
-    flags = list(item.python_kinds.values())
-    return None if any(flag is None for flag in flags) else ~functools.reduce(operator.or_, flags, as_tensor(np.False_))
+    return ~functools.reduce(operator.or_, item.python_kinds.values(), as_tensor(np.False_))
 
 
 def _replaced(item: Any, change: Callable[[Traced], Any]) -> Any:
@@ -94,7 +92,7 @@ def reconciled(
     options = [[None, *item.python_kinds] for item in items]
     is_few = math.prod(map(len, options)) <= _MAX_COMBINATIONS
     choices = list(itertools.product(*options))[1:] if is_few else [tuple(own[-1] for own in options)]
-    found: dict[DType, Tensor | None] = {}
+    found: dict[DType, Tensor] = {}
     for choice in choices:
         kinds = {id(item): dtype for item, dtype in zip(items, choice, strict=True) if dtype is not None}
         other = _tried(functools.partial(_evaluated_as, kinds, run))
@@ -103,10 +101,9 @@ def reconciled(
             continue
         with current().keeping_books():
             flags = [is_python(item, dtype) for item, dtype in zip(items, choice, strict=True)]
-            when = None if any(flag is None for flag in flags) else functools.reduce(operator.and_, flags)
+            when = functools.reduce(operator.and_, flags)
             if is_number:
-                earlier = found.get(other.dtype, False)
-                found[other.dtype] = None if when is None or earlier is None else when | earlier
+                found[other.dtype] = when | found.get(other.dtype, False)
         if other is not None and not is_number and all(item.is_weak for item in items if id(item) in kinds):
             narrow, wide = next(
                 pair for pair in zip(_dtypes(other), _dtypes(result), strict=True) if pair[0] != pair[1]
@@ -117,7 +114,7 @@ def reconciled(
             )
         if isinstance(other, Tensor) and not other.ndim:
             result = _checked(composite, result, other.dtype, when, functools.partial(_evaluated_as, kinds, run))
-        elif when is not None:  # NumPy fails, or its array has another dtype
+        else:  # NumPy fails, or its array has another dtype
             basic.require(~when, PROBLEM.format("this op"), error="TypeError")
     return result, found
 
@@ -135,31 +132,21 @@ def _tried(code: Callable[[], Any]) -> Any:
         scratch.block.discard()
 
 
-def _checked(composite: Composite, result: Tensor, dtype: DType, when: Any, exactly: Callable[..., Any]) -> Tensor:
+def _checked(composite: Composite, result: Tensor, dtype: DType, when: Tensor, exactly: Callable[..., Any]) -> Tensor:
     """A scalar `result`, checked against what Python gives `when` an operand is its own number: one of `dtype`."""
     function = next((key for key in OPERATOR_UFUNCS if FUNCTIONS[key] is composite), None)
     if result.dtype.kind == "c":
-        if when is not None:
-            exact = basic.cast(exactly(when), result.dtype)
-            is_close = (exact == result) | (abs(exact - result) <= _TOLERANCE * abs(exact))
-            basic.require(~when | is_close, PROBLEM.format(result.dtype), error="TypeError")
+        exact = basic.cast(exactly(when), result.dtype)
+        is_close = (exact == result) | (abs(exact - result) <= _TOLERANCE * abs(exact))
+        basic.require(~when | is_close, PROBLEM.format(result.dtype), error="TypeError")
         return result
     is_float, is_wide = result.dtype.kind == "f", result.dtype in (F64, I64)
     if function in numbers.COMPARISONS or (is_float and is_wide and function in _NEVER_DIFFER):
         return result
     if is_float and dtype.kind != "f":  # an int's zero has no sign
-        plain = Tensor((basic.strong(result) + 0.0).content, result.weak)
-        if when is None:
-            basic.require(
-                (result != 0) | ~xp.signbit(basic.strong(result)), PROBLEM.format("a float's zero"), error="TypeError"
-            )
-        else:
-            result = Tensor(basic.select(when, basic.strong(plain), basic.strong(result)).content, result.weak)
-    if when is None and (is_float or is_wide):
-        return result
+        result = Tensor(basic.select(when, basic.strong(result) + 0.0, basic.strong(result)).content, result.weak)
     if is_float and is_wide and function in (operator.mul, operator.neg):
         return result
-    when = as_tensor(np.True_) if when is None else when
     exact, held = (basic.cast(basic.strong(side), F64 if is_float else I64) for side in (exactly(when), result))
     if not is_wide or dtype != result.dtype:
         agrees = (

@@ -34,7 +34,7 @@ from pirx.tracing.values.traced import Form, Traced
 
 Key = tuple[Any, ...]
 """A slot, and the way down from it to one part of its value."""
-_Marks = tuple[frozenset[tuple[DType, bool]], Form | None, bool, bool]
+_Marks = tuple[frozenset[DType], Form | None, bool, bool]
 _MAX_DEPTH = 32
 _KINDS = "bifc"
 
@@ -101,8 +101,8 @@ class Number(Template):
     dtype: DType
     rank: int
     is_weak: bool
-    kinds: frozenset[tuple[DType, bool]]
-    """As `Traced.python_kinds`, each with whether its flag is known. A weak number's own dtype is among them."""
+    kinds: frozenset[DType]
+    """As `Traced.python_kinds`. A weak number's own dtype is among them."""
     form: Form | None
     may_be_scalar: bool
     is_contiguous: bool
@@ -119,11 +119,10 @@ class Number(Template):
         yield key, TensorType(self.dtype, self.dims)
         if self.may_be_scalar:
             yield (*key, "is scalar"), PREDICATE
-        yield from (((*key, "is set", dtype.name), PREDICATE) for dtype, is_known in self._flags().items() if is_known)
+        yield from (((*key, "is set", dtype.name), PREDICATE) for dtype in self._flagged())
 
-    def _flags(self) -> dict[DType, bool]:
-        dtypes = sorted({dtype for dtype, _ in self.kinds} - ({self.dtype} if self.is_weak else set()), key=str)
-        return {dtype: (dtype, False) not in self.kinds and not self.rank for dtype in dtypes}
+    def _flagged(self) -> list[DType]:
+        return sorted(self.kinds - {self.dtype} if self.is_weak else self.kinds, key=str)
 
     def split(self, value: Any, key: Key, parts: Parts) -> None:
         if self.form is None:
@@ -137,9 +136,8 @@ class Number(Template):
             parts.values[(*key, "is scalar")] = as_tensor(is_scalar).value
             tensor = tensor if tensor.ndim else basic.reshape(tensor, [1] * self.rank)
         parts.values[key] = tensor.value
-        for dtype, is_known in self._flags().items():
-            if is_known:
-                parts.values[(*key, "is set", dtype.name)] = as_tensor(mixed.is_python(traced, dtype)).value
+        for dtype in self._flagged():
+            parts.values[(*key, "is set", dtype.name)] = as_tensor(mixed.is_python(traced, dtype)).value
         if traced.storage:
             parts.memory[key] = traced.storage, traced.parent is None and self.form == "array"
 
@@ -149,10 +147,7 @@ class Number(Template):
             return tensor
         traced = Traced(tensor) if self.form == "scalar" else Traced.array(tensor)
         traced.form, traced.is_contiguous = self.form, self.is_contiguous
-        flags = self._flags().items()
-        traced.python_kinds = {
-            k: Tensor(parts.values[(*key, "is set", k.name)]) if known else None for k, known in flags
-        }
+        traced.python_kinds = {k: Tensor(parts.values[(*key, "is set", k.name)]) for k in self._flagged()}
         traced.is_number = Tensor(parts.values[(*key, "is scalar")]) if self.may_be_scalar else None
         if traced.storage:
             parts.memory[key] = traced.storage, True
@@ -160,9 +155,8 @@ class Number(Template):
 
 
 def _marks(traced: Traced) -> _Marks:
-    kinds = [(dtype, flag is not None) for dtype, flag in traced.python_kinds.items()]
-    own = [(traced.dtype, all(is_known for _, is_known in kinds))] * traced.is_weak
-    return frozenset(kinds + own), traced.form, traced.is_number is not None, traced.is_contiguous
+    kinds = frozenset([*traced.python_kinds, *[traced.dtype] * traced.is_weak])
+    return kinds, traced.form, traced.is_number is not None, traced.is_contiguous
 
 
 @dataclasses.dataclass(frozen=True)

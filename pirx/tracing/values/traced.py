@@ -26,9 +26,9 @@ Form = Literal["scalar", "array", "either"]
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
-Kinds = Mapping[DType, Tensor | None]
+Kinds = Mapping[DType, Tensor]
 """After a join: each dtype of Python number that a value is on some path, though it is held as another. With it, a
-flag that says whether it is that now, or None where that is not kept, as for the item of a list."""
+flag that says whether it is that now."""
 _NO_KINDS: Kinds = {}
 
 
