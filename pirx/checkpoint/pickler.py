@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from types import FunctionType
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,16 +19,27 @@ from pirx.ir import Program
 from pirx.ir.types import Array
 from pirx.serialize.writer import encode_program
 
+_LARGE_BYTES = 2**20
+
+
+class _Elements(NamedTuple):
+    """An array's memory, which is stored as `bytes`. NumPy would copy it, and the memo would keep each copy."""
+
+    memory: memoryview
+
 
 class _Pickler(pickle._Pickler):
     """Only Python's own implementation can store a class under another name than its module's."""
 
     splits = False
+    proto: int
     write: Callable[[bytes], None]
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
         if isinstance(obj, type | FunctionType) and (home := names.home_of(obj)):
             self.write(pickle.GLOBAL + f"{home}\n{obj.__name__}\n".encode())
+        elif isinstance(obj, _Elements):
+            self.dispatch[bytes](self, obj.memory)
         else:
             super().save(obj, save_persistent_id)  # type: ignore[misc]
 
@@ -53,7 +64,16 @@ class _Pickler(pickle._Pickler):
             raise ArgumentTypeError(f"a checkpoint holds arrays of numbers or strings, not of {obj}")
         if self.splits and type(obj) in (np.ndarray, np.memmap) and parts.is_big(obj):
             return parts.joined_array, (parts.pieces_of(obj), obj.shape)
+        if type(obj) in (np.ndarray, np.memmap) and self.proto > 2 and _is_one_large_block(obj):
+            reduced: Any = np.empty(0).__reduce__()
+            rebuild, arguments, (version, *_) = reduced
+            elements = _Elements(obj.reshape(-1).view(np.uint8).data)
+            return rebuild, arguments, (version, obj.shape, obj.dtype, False, elements)
         return np.asarray(obj).__reduce__() if isinstance(obj, np.memmap) else NotImplemented
+
+
+def _is_one_large_block(array: Array) -> bool:
+    return array.nbytes >= _LARGE_BYTES and array.flags.c_contiguous and not array.dtype.hasobject
 
 
 def _stored_form(program: Program) -> tuple[bytes, dict[str, Array]]:

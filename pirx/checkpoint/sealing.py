@@ -19,6 +19,7 @@ def _skipped(text: str) -> bytes:
 _MARKER = _skipped("pirx checkpoint")
 _ENDING_SIZE = len(_skipped("0" * 64) + pickle.STOP)
 _START_SIZE = 64
+_PIECE_SIZE = 2**18
 
 
 class SealingWriter:
@@ -29,10 +30,12 @@ class SealingWriter:
         self._emit(pickle.PROTO + bytes([protocol]) + _MARKER)
 
     def _emit(self, data: Any) -> None:
-        self.digest.update(data)
         view = memoryview(data)
-        while view:  # an unbuffered file takes at most 2 GiB at a time
-            view = view[self.file.write(view) or len(view) :]
+        while view:
+            piece = bytes(view[:_PIECE_SIZE])  # a copy, as another thread may write to an array meanwhile
+            written = self.file.write(piece) or len(piece)
+            self.digest.update(piece[:written])
+            view = view[written:]
 
     def write(self, data: bytes) -> None:
         if data:

@@ -5,6 +5,7 @@ import datetime
 import io
 import pickle
 import pickletools
+import tracemalloc
 import types
 from fractions import Fraction
 from pathlib import Path, PureWindowsPath
@@ -114,6 +115,34 @@ def test_big_arrays_are_split_as_paddle_does(monkeypatch, protocol):
     assert_same(loaded(data), state())
     assert list(loaded(data)) == list(state())
     assert "w" in pickle.loads(saved(state(), 4))
+
+
+@pytest.mark.parametrize("protocol", [3, 4])
+@pytest.mark.parametrize("dtype", ["float32", ">i8", "complex64", "U2"])
+def test_saving_does_not_copy_large_arrays(protocol, dtype, tmp_path):
+    arrays = [np.arange(at, at + 2**19).reshape(2**9, -1).astype(dtype) for at in range(3)]
+    content = {"arrays": arrays, "again": arrays[0]}
+    pirx.save({}, tmp_path / "m.pdparams")  # for its imports
+    tracemalloc.start()
+    pirx.save(content, tmp_path / "m.pdparams", pickle_protocol=protocol)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < arrays[0].nbytes / 2
+    for other in (pirx.load(tmp_path / "m.pdparams"), pickle.loads((tmp_path / "m.pdparams").read_bytes())):
+        np.testing.assert_array_equal(other["arrays"], arrays)
+        assert other["again"] is other["arrays"][0] and other["again"].flags.writeable
+
+
+def test_an_array_that_changes_while_it_is_saved_still_loads():
+    array = np.zeros(2**18)
+
+    class Meddling(io.BytesIO):
+        def write(self, data):
+            array[:] += 1
+            return super().write(data)
+
+    pirx.save({"w": array}, file := Meddling())
+    assert loaded(file.getvalue())["w"].shape == array.shape
 
 
 def test_big_arrays_are_split_at_any_depth(monkeypatch):
