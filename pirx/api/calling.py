@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from pirx.ir import Dim, Program, Structure, TensorType, Value, dims
 from pirx.ir.attributes import attribute_key
 from pirx.ir.program import initial_state
 from pirx.ir.version import Version
+from pirx.locks import new_lock
 from pirx.ops import basic
 from pirx.ops.tensor import Tensor, from_dim
 from pirx.passes.inlining import inline
@@ -47,7 +47,7 @@ class _Runner:
 
 
 _RUNNERS: weakref.WeakKeyDictionary[Program, _Runner] = weakref.WeakKeyDictionary()
-_LOCK = threading.RLock()
+_LOCK = new_lock()
 
 
 def call_program(program: Program, /, *args: Any, **kwargs: Any) -> Any:

@@ -6,7 +6,6 @@ import difflib
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +19,7 @@ from pirx.ir import ABSENT, Block, OpaqueType, Operation, Program, Type, Value, 
 from pirx.ir.printer import format_attribute, format_value
 from pirx.ir.scanner import DOTTED, IDENTIFIER, quote_unless
 from pirx.ir.types import type_of
+from pirx.locks import cached_property
 from pirx.runtime import as_primitives
 
 Part: TypeAlias = "tuple[str, str] | Value"

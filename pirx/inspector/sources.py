@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from pirx.inspector.statements import Statement, statements_by_line
 from pirx.inspector.text import printable
 from pirx.ir import Location, Program
 from pirx.ir.source_digests import current_lines, digest, recorded_digests
+from pirx.locks import cached_property
 from pirx.serialize.files import spare
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from pirx.errors import FileFormatError, LimitError
 from pirx.ir.limits import MAX_EXPANSION, MAX_LISTED, allowance
 from pirx.ir.types import DTYPES, F64, Array, DType
+from pirx.locks import cached_property
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, select
 from pirx.ops.composites.arguments import part, pick, smaller, xp

@@ -6,7 +6,6 @@ import inspect
 import keyword
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from pirx.interop.size_folding import SizeFoldingBuilder, at_least
 from pirx.ir import Value
 from pirx.ir.limits import MAX_LISTED
 from pirx.ir.types import Array
+from pirx.locks import cached_property
 from pirx.ops import basic
 from pirx.ops.basic import as_size, cast, reshape, select
 from pirx.ops.composites import rearranging

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -18,6 +17,7 @@ from pirx.ir.attributes import frozen
 from pirx.ir.program import initial_state
 from pirx.ir.state import checked_state
 from pirx.ir.types import Array, as_dtype, type_of
+from pirx.locks import new_lock
 from pirx.ops.array_list import ArrayList, run_time_value
 from pirx.ops.interpreter import interpret
 from pirx.runtime.binding import Binder
@@ -102,7 +102,7 @@ class Session:
         self._program = source if executable else inferred_primitives(source)
         self._program.parameters |= {name: frozen(array) for name, array in initial_state(source).items()}
         self._binder = Binder(self._program)
-        self._turns = threading.RLock() if self._binder.state else nullcontext()
+        self._turns = new_lock() if self._binder.state else nullcontext()
         self._direct = executable if executable and self._binder.is_plain and not executable.has_lists else None
         # Of a parameter that native code holds, only the type is kept here.
         held = set(executable.parameter_names if executable else ()) - initial_state(source).keys()

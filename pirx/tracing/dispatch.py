@@ -8,10 +8,8 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import os
 import re
 import textwrap
-import threading
 import warnings
 import weakref
 from collections import Counter
@@ -24,6 +22,7 @@ import numpy as np
 from pirx.errors import PirxError, PirxWarning
 from pirx.ir import Program, Signature, Structure
 from pirx.ir.source_digests import record_sources
+from pirx.locks import new_lock
 from pirx.tracing.capture import Capture, argument_names
 from pirx.tracing.core.containers import name_of
 from pirx.tracing.core.locations import here
@@ -191,13 +190,12 @@ class Dispatcher:
         self._falls_back, self._is_method = falls_back, is_method
         self._traces: list[_Trace] = []
         self._varying: set[Source] = set()
-        self._misses, self._said, self._lock = 0, set[str](), threading.RLock()
+        self._misses, self._said, self._lock = 0, set[str](), new_lock()
         self._latest: dict[int, tuple[Any, ...]] = {}
         """The trace that the latest call used, with its hidden inputs. For a method, by the id of the object."""
         self.reruns: dict[str, str] = {}
         """By line, a fault after which a call was repeated in Python."""
         self._link()
-        _DISPATCHERS.add(self)
 
     def _link(self) -> None:
         head = self._miss
@@ -386,16 +384,3 @@ class Dispatcher:
     def latest(self, key: int = 0) -> tuple[Any, ...]:
         """The trace that the latest call used, and then its hidden inputs. Empty if there is none."""
         return self._latest.get(key, ())
-
-
-_DISPATCHERS: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
-
-
-def _free_locks() -> None:
-    """After a fork, the thread that held a lock is not there to release it."""
-    for dispatcher in _DISPATCHERS:
-        dispatcher._lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_locks)

@@ -5,9 +5,11 @@ import gc
 import io
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cloudpickle
@@ -16,9 +18,12 @@ import pytest
 
 import pirx
 from pirx import progress
+from pirx.api import calling
 from pirx.native.build import toolchain
 from pirx.native.target import GENERIC
 from pirx.runtime.plans import make_plan
+from pirx.tracing.environment import generators
+from tests.support.processes import exit_codes
 from tests.support.twins import module_of
 
 ROOT = Path(__file__).parents[2]
@@ -76,6 +81,48 @@ def test_a_fork_during_a_first_call_does_not_hang(tmp_path):
         assert child.exitcode == 0
     """
     run_script(tmp_path, text, **fake_compiler(tmp_path, "if [ -e slow ]; then rm slow; sleep 1; fi"))
+
+
+def _draw(generator):
+    return generator.random()
+
+
+def _counted(x, total=np.zeros(())):  # noqa: B008
+    total += x
+    return total + 0
+
+
+def _locked_by_a_draw():
+    draw, generator = pirx.jit(_draw, backend="numpy"), np.random.default_rng(0)
+    return generators._COMMITTING, lambda: draw(generator)
+
+
+def _locked_by_a_program():
+    program = pirx.trace(lambda x: x + 1, 1.0)
+    return calling._LOCK, lambda: program(1.0)
+
+
+def _locked_by_state():
+    session = pirx.Session(pirx.trace(_counted, 1.0), "numpy")
+    return session._turns, lambda: session.run(1.0)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+@pytest.mark.parametrize("make", [_locked_by_a_draw, _locked_by_a_program, _locked_by_state])
+def test_a_fork_while_another_thread_holds_a_lock_does_not_hang(make):
+    lock, call = make()
+    call()
+
+    def call_in_time():
+        signal.alarm(20)
+        call()
+
+    with ThreadPoolExecutor(1) as other:
+        other.submit(lock.acquire).result()
+        try:
+            assert exit_codes(call_in_time) == [0]
+        finally:
+            other.submit(lock.release).result()
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 It fails at a wrong result, or if resident memory grows by a tenth over the second half of a run of minutes.
 """
 
+import faulthandler
 import itertools
 import multiprocessing
 import os
@@ -59,8 +60,12 @@ def soak(seconds, forks=True):
         assert ours.generator.random() == theirs.generator.random()
         next(calls)
 
+    def in_child(rng):
+        faulthandler.dump_traceback_later(100, exit=True)
+        one_round(rng, jitted)
+
     def fork(rng):
-        child = multiprocessing.get_context("fork").Process(target=one_round, args=(rng, jitted))
+        child = multiprocessing.get_context("fork").Process(target=in_child, args=(rng,))
         child.start()
         child.join(120)
         status = child.exitcode

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from pirx.errors import CompileError, PirxWarning
+from pirx.locks import cached_property
 from pirx.native.build import cache
 from pirx.native.build.sources import FOLDERS, source_files, sources_digest
 from pirx.native.target import Target, host_processor
@@ -116,7 +117,7 @@ class Compiler:
         is_zig = Path(self.command[0]).stem == "zig"
         return (*FLAGS, *([f"-mcpu={self.target.zig_cpu}", "-g0"] if is_zig else []), *self.target.flags)
 
-    @functools.cached_property
+    @cached_property
     def _identity(self) -> str:
         if self.recalled:
             return self.recalled

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from pirx.errors import LimitError
 from pirx.ir import Builder, Operation, TensorType, Value
 from pirx.ir.limits import MAX_EXPANSION, allowance
 from pirx.ir.types import Array
+from pirx.locks import cached_property
 from pirx.native.optimize.fixed import element_count
 from pirx.native.target import Target
 from pirx.ops import basic

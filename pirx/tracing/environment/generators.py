@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import random
-import threading
 from types import CellType
 from typing import Any
 
 import numpy as np
 
 from pirx.ir.types import Array
+from pirx.locks import new_lock
 from pirx.ops.generators import engine_of, has_known_engine, restore, state_of
 from pirx.ops.tensor import Tensor, as_tensor
 from pirx.tracing.core.containers import owner_of
@@ -23,7 +23,7 @@ from pirx.tracing.values.storage import refuse_outer_write
 
 SHARED = {"random": owner_of(random.random), "np.random": owner_of(np.random.random_sample)}
 """The generators behind the functions of those modules."""
-_COMMITTING = threading.Lock()
+_COMMITTING = new_lock()
 
 
 def is_drawn_from(generator: Any) -> bool:
