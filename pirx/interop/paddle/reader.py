@@ -130,9 +130,11 @@ class _Reader:
 
     def attributes(self, owner: str, nodes: Any, overrides: dict[str, str]) -> dict[str, Any]:
         """Plain values. Their tags go to one table for the program, or to `overrides` if they disagree with it."""
-        attrs, table = {}, self.tags.setdefault(owner, {})
+        attrs: dict[str, Any] = {}
+        table = self.tags.setdefault(owner, {})
         for node in nodes:
-            name = _text(node["N"])
+            if (name := _text(node["N"])) in attrs:
+                raise ValueError(f"an op has two attributes named {name!r:.40}")
             tag, attrs[name] = encoding.decode_attribute(node["AT"])
             if merged := encoding.merged_tag(table.get(name, tag), tag):
                 table[name] = merged

@@ -35,7 +35,10 @@ def write_paddle(program: Program, path: Path) -> None:
         "base_code": {"magic": "pir", "trainable": program.trainable, "version": program.metadata["paddle"]["version"]},
         "program": {"regions": [_Writer(program).region(program.global_block())]},
     }
-    text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode()
+    try:
+        text = json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode()
+    except ValueError as error:
+        raise UnsupportedError(f"an attribute or a type cannot be written as Paddle's JSON: {error}") from None
     types, home = weights.stored_types(program), pair.home_of(path)
     if any(name in program.parameters for name in types):
         if (older := path.with_suffix(".pdmodel")).exists() and home.exists() and not path.exists():

@@ -98,12 +98,20 @@ def test_damaged_weights_are_named(model, damage, message):
         ('"version":4', '"version":9', "version 9"),
         ('"I":[{"%":', '"I":[{"%":9', "before it is defined"),
         ('"O":', '"Q":', "'O' is missing"),
+        ('"N":"dtype"', '"N":"shape"', "two attributes named 'shape'"),
     ],
 )
 def test_a_damaged_program_is_named(model, old, new, message):
     model.write_text(model.read_text().replace(old, new))
     with pytest.raises(pirx.PirxError, match=f"model.json.*{message}"):
         pirx.load_program(model)
+
+
+def test_an_attribute_that_json_cannot_spell_is_not_written(model):
+    program = pirx.load_program(model)
+    next(op for op in program.walk() if "place" in op.attrs).attrs["place"] = (float("inf"), 0, "")
+    with pytest.raises(pirx.PirxError, match="cannot be written"):
+        pirx.export(program, file_name=model, file_format="PADDLE")
 
 
 def test_a_yield_at_the_top_level_is_refused(model):
