@@ -11,7 +11,7 @@ import pirx
 from pirx.cli.options import File, Html, Json, Source, sources_for
 from pirx.cli.output import note, show
 from pirx.inspector.overview import Overview
-from pirx.ir.program import gc_paused
+from pirx.process_wide import gc_paused
 
 
 def inspect(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+from pirx.process_wide import warnings_ignored
 
 _LOOPS = (ast.For, ast.While)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -73,8 +74,7 @@ def _roots(target: ast.expr) -> Iterator[str]:
 def statements_by_line(text: str) -> dict[int, list[Statement]]:
     """The statements on each line, which is seldom more than one. Text that does not parse has none."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Python gave these when it compiled the file
+        with warnings_ignored():  # Python gave these when it compiled the file
             tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {}

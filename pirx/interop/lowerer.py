@@ -21,12 +21,13 @@ from pirx.interop.size_folding import SizeFoldingBuilder
 from pirx.ir import ABSENT, Block, OpaqueType, Operation, Program, TensorType, Value, assign_names
 from pirx.ir.attributes import frozen
 from pirx.ir.limits import MAX_RANK, MAX_RELOWERINGS, allowance
-from pirx.ir.program import drop_unread_parameters, empty_like, gc_paused, result_structure
+from pirx.ir.program import drop_unread_parameters, empty_like, result_structure
 from pirx.ir.types import Array
 from pirx.ops.basic import strong
 from pirx.ops.control import TensorList, unwrap, wrap
 from pirx.ops.tensor import Tensor, as_tensor, building
 from pirx.passes import eliminate_dead_code
+from pirx.process_wide import gc_paused
 
 NEWEST_OPSET = 29
 OPSET = "@opset"

@@ -15,9 +15,10 @@ from pirx.ir.attributes import frozen
 from pirx.ir.core import ABSENT, Block, Operation, Region, Value
 from pirx.ir.limits import MAX_NESTING
 from pirx.ir.location import UNKNOWN, parse_location
-from pirx.ir.program import Program, Signature, gc_paused
+from pirx.ir.program import Program, Signature
 from pirx.ir.scanner import DOTTED, IDENTIFIER, Scanner
 from pirx.ir.types import Array, TensorType, Type, part_dtype, scan_type
+from pirx.process_wide import gc_paused
 
 _SCALAR = re.compile(r"(?:null|true|false|nan|-?inf|-?[0-9]{1,400}(?:\.[0-9]*)?(?:e[+-]?[0-9]+)?)(?!\w)")
 _WORDS = {"null": None, "true": True, "false": False}

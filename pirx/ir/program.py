@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from pirx.errors import ArgumentTypeError
@@ -16,6 +14,7 @@ from pirx.ir.rows import from_rows, to_rows
 from pirx.ir.state import Skipped, fitting_state
 from pirx.ir.structure import LEAF, Structure, flat_tuple
 from pirx.ir.types import Array
+from pirx.process_wide import gc_paused
 
 
 @dataclasses.dataclass(frozen=True)
@@ -189,26 +188,3 @@ def empty_like(program: Program) -> Program:
 def move_content(source: Program, destination: Program) -> None:
     """Give `destination` all of `source`, which must not be used afterwards."""
     destination.__dict__ = source.__dict__
-
-
-@contextmanager
-def gc_seldom() -> Iterator[None]:
-    """As `gc_paused`, around a user's code that may run for long and leave cycles of its own."""
-    before = gc.get_threshold()
-    gc.set_threshold(before[0] and max(before[0], 200_000), *before[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
-
-
-@contextmanager
-def gc_paused() -> Iterator[None]:
-    """Keep the cost per op flat while many are made: each collection would walk all of them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -12,9 +12,9 @@ import numpy as np
 
 from pirx.errors import ArgumentTypeError, UnsupportedError
 from pirx.ir import Block, Operation, Program, TensorType, Type, Value, unique_names
-from pirx.ir.program import gc_paused
 from pirx.legacy.operators import spelling
 from pirx.legacy.program import GivenSlots, LegacyBlock, LegacyProgram, Variable
+from pirx.process_wide import gc_paused
 
 
 def from_pir(program: Program) -> LegacyProgram:

@@ -17,12 +17,12 @@ import numpy as np
 from pirx.errors import ArgumentTypeError, OperandError, RunError
 from pirx.ir import Builder, Program, Signature, Value
 from pirx.ir.builder import Body, Varying, changed_sizes
-from pirx.ir.program import gc_paused
 from pirx.ir.types import I64
 from pirx.legacy.executor import UNASSIGNED
 from pirx.legacy.operators import only_name, operand_names, steps
 from pirx.legacy.program import LegacyBlock, LegacyOp, LegacyProgram, Variable, name_of
 from pirx.ops.tensor import Tensor, building
+from pirx.process_wide import gc_paused
 
 
 class _Held(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from pirx.ops.call_samples import samples_of
 from pirx.ops.dispatch import LIBRARY_CALL, implements
 from pirx.ops.primitives.calls import copied, run_library
 from pirx.ops.tensor import RankZeroArray, Size, Tensor, as_tensor, current_builder, from_dim, is_weak
+from pirx.process_wide import warnings_ignored
 
 _OUTPUTS = ("out", "output", "distances", "indices")
 
@@ -103,7 +103,7 @@ def _tried(name: str, text: str, operands: Sequence[Tensor], prefers_real: bool)
     function, arguments, problems = allow_list.resolve(name), parse_arguments(text), []
     for sample in samples_of(operands, prefers_real):
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"), warnings_ignored():
                 return run_library(name, function, *arguments.filled(sample, copied))
         except RunError as error:
             problems.append(str(error))

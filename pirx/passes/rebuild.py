@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pirx.errors import OperandError, VerifyError
 from pirx.ir import ABSENT, Block, Builder, Operation, Program, Region, Value
 from pirx.ir.builder import Varying, changed_sizes
-from pirx.ir.program import empty_like, gc_paused
+from pirx.ir.program import empty_like
 from pirx.ir.types import Type
 from pirx.ops.tensor import building
+from pirx.process_wide import gc_paused
 
 
 class Rebuilder:

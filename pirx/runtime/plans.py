@@ -16,13 +16,13 @@ import numpy as np
 
 from pirx import flags
 from pirx.ir import ABSENT, Block, ListType, Location, Program, Value
-from pirx.ir.program import gc_paused
 from pirx.ir.types import Array
 from pirx.native.build import cache
 from pirx.native.codegen.translation import Translation, translate
 from pirx.native.codegen.weights import Step, WeightPlan
 from pirx.native.codegen.writer import HostCall, Site
 from pirx.native.target import Target
+from pirx.process_wide import gc_paused
 from pirx.runtime.lowering import has_foreign_ops, inferred_primitives
 
 _MIN_CACHED_OPS = 16

@@ -14,9 +14,9 @@ from pirx.errors import ArgumentError, FileFormatError, LimitError, PirxError, V
 from pirx.ir import ABSENT, Block, Operation, Program, Region, Signature, Type, Value, parse_type, structure
 from pirx.ir.limits import MAX_NESTING, MAX_TEXT_NESTING
 from pirx.ir.location import UNKNOWN, parse_location
-from pirx.ir.program import gc_paused
 from pirx.ir.scanner import DOTTED, Scanner, quote
 from pirx.ir.types import Array
+from pirx.process_wide import gc_paused
 from pirx.serialize import files, weights
 from pirx.serialize.attributes import Decoder
 from pirx.serialize.versions import MAGIC, check_op_count, version_complaint

@@ -12,9 +12,9 @@ import numpy as np
 from pirx.errors import ArgumentError, LimitError, VerifyError
 from pirx.ir import ABSENT, Block, Operation, Program, Signature, TensorType, Type, Value, structure, unique_names
 from pirx.ir.limits import MAX_NESTING
-from pirx.ir.program import gc_paused
 from pirx.ir.scanner import DOTTED, quote
 from pirx.ir.types import Array
+from pirx.process_wide import gc_paused
 from pirx.serialize import drafts, weights
 from pirx.serialize.attributes import INLINE_BYTES, Encoder
 from pirx.serialize.versions import KNOWN_VERSIONS, MAGIC, check_op_count, version_complaint

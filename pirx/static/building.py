@@ -15,7 +15,6 @@ import numpy as np
 
 from pirx import flags, ir
 from pirx.errors import ArgumentError, ArgumentTypeError
-from pirx.ir.program import gc_seldom
 from pirx.ir.types import as_dtype
 from pirx.legacy import LegacyProgram, from_pir, to_pir
 from pirx.legacy.mixups import mix_up
@@ -23,6 +22,7 @@ from pirx.legacy.program import move_content, version_of
 from pirx.ops import basic
 from pirx.ops.composites.arguments import as_shape
 from pirx.ops.tensor import Tensor, as_tensor
+from pirx.process_wide import gc_seldom
 from pirx.tracing import Spec
 from pirx.tracing.capture import add_input, open_trace
 from pirx.tracing.core.trace import Trace, active_trace

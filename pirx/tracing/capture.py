@@ -17,9 +17,9 @@ from pirx.errors import ArgumentError, ArgumentTypeError, LimitError, PirxError
 from pirx.ir import Location, Program, Signature, Structure, TensorType, Value, assign_names, dims
 from pirx.ir.limits import MAX_NESTING
 from pirx.ir.location import source_location
-from pirx.ir.program import gc_paused
 from pirx.ir.structure import LEAF, flatten, split
 from pirx.ir.types import type_of
+from pirx.process_wide import gc_paused
 from pirx.progress import showing
 from pirx.tracing.carrying import carry_state, trace_runs
 from pirx.tracing.cleanup import drop_bookkeeping

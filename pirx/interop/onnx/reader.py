@@ -41,8 +41,8 @@ from pirx.ir import (
 )
 from pirx.ir.attributes import frozen
 from pirx.ir.limits import MAX_EXPANSION, MAX_OPS, MAX_RANK, allowance
-from pirx.ir.program import gc_paused
 from pirx.ir.types import Array, is_symbol_name, type_of
+from pirx.process_wide import gc_paused
 from pirx.serialize.files import ONNX_START, kind_of, opened_to_seek, reporting
 
 _STRING = TensorProto.STRING

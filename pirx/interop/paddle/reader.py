@@ -12,8 +12,8 @@ from pirx.interop.inputs import open_sizes
 from pirx.interop.paddle import encoding, pair, weights
 from pirx.ir import ABSENT, Block, Location, Operation, Program, Region, Signature, TensorType, Type, Value
 from pirx.ir.limits import MAX_NESTING, MAX_OPS
-from pirx.ir.program import gc_paused
 from pirx.ir.types import DTYPES
+from pirx.process_wide import gc_paused
 from pirx.serialize.files import parse_json, read_bytes, restore_integers
 
 VERSIONS = range(1, 5)

@@ -20,8 +20,8 @@ from pirx.interop.pdmodel import schema
 from pirx.interop.pdmodel.slots import INPUTS, OUTPUTS
 from pirx.ir import Block, Location, OpaqueType, Operation, Program, Region, Signature, TensorType, Type, Value
 from pirx.ir.limits import MAX_NESTING, MAX_OPS, MAX_RANK
-from pirx.ir.program import gc_paused
 from pirx.ir.types import DTYPES
+from pirx.process_wide import gc_paused
 from pirx.serialize.files import kind_of, read_settled
 
 _ARRAY = OpaqueType("array")

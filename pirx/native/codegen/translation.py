@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from pirx import flags
 from pirx.ir import Location, Operation, Program
-from pirx.ir.program import gc_paused
 from pirx.ir.types import DType
 from pirx.native.codegen import boundary, lowering  # noqa: F401  (`lowering` fills the generator's table)
 from pirx.native.codegen.generator import Generator
@@ -15,6 +14,7 @@ from pirx.native.codegen.weights import WeightPlan, plan_weights
 from pirx.native.codegen.writer import HostCall, Site
 from pirx.native.optimize import optimize
 from pirx.native.target import Target
+from pirx.process_wide import gc_paused
 
 ENTRY = "px_compiled"
 """The `px_program` that the C exports. Define PX_PROGRAM to give it another name."""

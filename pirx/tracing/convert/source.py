@@ -8,10 +8,11 @@ import copy
 import dis
 import functools
 import linecache
-import warnings
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
+
+from pirx.process_wide import warnings_ignored
 
 Function = ast.FunctionDef | ast.Lambda
 _UNTELLING = ("PUSH_NULL", "EXTENDED_ARG", "NOP", "NOT_TAKEN")
@@ -31,8 +32,7 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 @functools.lru_cache(maxsize=64)
 def _parse(text: str, path: str) -> tuple[dict[int, list[tuple[Function, str]]], list[CodeType]]:
     """A file's functions by first line, each with the name of the class around it, and its code objects."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Python gave these when it first compiled the file
+    with warnings_ignored():  # Python gave these when it first compiled the file
         tree = ast.parse(text, path)
         module = compile(tree, path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     functions: dict[int, list[tuple[Function, str]]] = {}
