@@ -511,3 +511,20 @@ def test_an_array_fills_a_percent_template(capsys):
     assert difference(jitted(X), checked(X)) == "" and capsys.readouterr().out == f"got {X!r}\n" * 2
     with pytest.raises(ValueError, match="has a negative element"):
         jitted(-X)
+
+
+def test_a_read_that_was_refused_in_a_loop_is_guarded_when_the_loop_is_traced_again():
+    def step(x, layers):
+        layers[0]["w"] = np.ones(len(x) + 1)
+        total = x * 0.0
+        for _ in x:
+            total = total + sum(layer["w"][0] for layer in layers)  # the sum starts as an int, so it is traced twice
+        layers.append({"w": np.full(2, 2.0)})
+        return total
+
+    ours, pythons = ([{"w": np.full(2, 5.0)}] for _ in range(2))
+    jitted = jit(lambda x: step(x, ours))
+    for turn in range(4):
+        assert difference(jitted(X), step(X, pythons)) == ""
+        for layers in (ours, pythons):
+            layers[0]["w"][0], layers[-1]["w"][0] = 3.0, turn

@@ -160,6 +160,7 @@ _USES = [
     "total = total * 0.5 + x * R",
     "if x[0] > 0:\n        total = total + R",
     "for _ in x:\n        total = total + R",
+    "part = 0\n    for each in x:\n        part = part + each + R\n    total = total + part",  # its body is traced twice
     "if R > 1:\n        total = total - 1",
     "total = total + (lambda: R)()",
     "total = total + sum([R for _ in range(2)])",

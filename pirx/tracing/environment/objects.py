@@ -259,9 +259,9 @@ class OuterObjects:
             self._alike[value.__code__ if is_function else type(value)].append(source)
         if any(cls.__module__ == "pirx.nn.layer" for cls in type(value).__mro__):
             path = self.arrays.name_layer(value, path)
-        self._known[id(value)] = _Known(value, path, source)
         if isinstance(value, VIEWS):  # so that what is behind it is known to have this name too
             self._guarded(source.then("viewed({0})"), viewed(value), path)
+        self._known[id(value)] = _Known(value, path, source)
 
     # Identity
 

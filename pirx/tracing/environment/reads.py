@@ -60,6 +60,7 @@ class Environment(OuterObjects):
         self._last: dict[tuple[int, Hashable], tuple[Any, Any]] = {}
         """For a key of a dict or a module, what it held and what was made of that, so that a second read is quick."""
         self._exposed: set[int] = set()
+        """Like every record here, it is made once its guards are: a loop's body may be refused, and traced again."""
 
     def attribute(self, owner: Any, name: str, path: str | None = None, is_hooked: bool = False) -> Any:
         """`MISSING` if there is none. With `is_hooked`, the class has hooks, which a guard must not run."""
@@ -205,10 +206,10 @@ class Environment(OuterObjects):
                 self.require_unchanged(item)
                 if self.is_live(item) and id(item) not in self._exposed:
                     self._guard_entries(item)
+                    self._exposed.add(id(item))
                 pending += [(inner, depth - 1) for inner in entries(item)] if depth > 1 else ()
 
     def _guard_entries(self, container: Any) -> None:
-        self._exposed.add(id(container))
         source, items, path = self.pin(container), entries(container), self.path(container) or ""
         source = source if type(container) in (list, tuple) else source.then("entries({0})")
         if all(map(is_literal, items)):
