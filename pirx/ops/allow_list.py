@@ -39,6 +39,7 @@ _NAMES = {
     "numpy.polynomial.polynomial": "polyadd polyder polydiv polyfit polyfromroots polyint polymul polyroots polyval",
     "scipy.fft": f"""{_TRANSFORMS} dct dctn dst dstn fftfreq fftshift fht fhtoffset hfft2 hfftn idct idctn idst idstn
         ifftshift ifht ihfft2 ihfftn next_fast_len prev_fast_len rfftfreq""",
+    "scipy.fftpack": "dct dctn dst dstn fft fft2 fftn idct idctn idst idstn ifft ifft2 ifftn irfft rfft",
     "scipy.integrate": "cumulative_simpson cumulative_trapezoid romb simpson trapezoid",
     "scipy.interpolate": "bisplev griddata interpn krogh_interpolate pchip_interpolate splev splint splrep sproot",
     "scipy.linalg": """bandwidth block_diag cdf2rdf cho_factor cho_solve cho_solve_banded cholesky cholesky_banded

@@ -9,6 +9,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.fftpack
 import scipy.interpolate
 import scipy.linalg
 import scipy.ndimage
@@ -41,6 +42,7 @@ ON_A_MATRIX = {
     "solve_banded": lambda a: scipy.linalg.solve_banded((1, 1), a[:3] + 9, a[0]),
     "norm": lambda a: scipy.linalg.norm(a[0], -np.inf) + 1,
     "dct": lambda a: scipy.fft.dct(a.astype(np.float32), type=2, norm="ortho", axis=0),
+    "fftpack": lambda a: (scipy.fftpack.rfft(a), scipy.fftpack.fft(a, axis=0), scipy.fftpack.idct(a)),
     "sosfilt": lambda a: scipy.signal.sosfilt(SECTIONS, a),
     "find_peaks": lambda a: scipy.signal.find_peaks(a.ravel(), height=a.mean()),
     "resample": lambda a: scipy.signal.resample(a, 2 * len(a)),

@@ -63,8 +63,7 @@ pure(
 pure("numpy", "datetime_data")
 pure("numpy.ndarray", " ".join(name for name in dir(np.ndarray) if name not in ("dump", "tofile")))
 pure("numpy", "unpackbits unravel_index ravel_multi_index shares_memory may_share_memory ndindex ndenumerate")
-for _module in ("special", "linalg", "fft", "signal", "ndimage", "spatial", "interpolate", "integrate", "optimize"):
-    pure(f"scipy.{_module}")
+pure("scipy", "fft fftpack integrate interpolate linalg ndimage optimize signal spatial special")
 
 
 _REORDERING = ("sort", "partition", "argpartition")
