@@ -202,3 +202,30 @@ def test_a_class_counts_its_objects():
     assert [jitted(old, np.array([sign])) for sign in (1, -1, 1)] == [(3, 3, 3), (4, 4, 4), (6, 6, 6)]
     old.count = -1
     assert jitted(old, np.zeros(1, int)) == (7, -1, 7) and Track.count == 7
+
+
+def test_an_empty_list_has_what_was_just_appended_when_it_is_written_at_a_traced_place():
+    def push(held, x):
+        held.append(0.0)
+        try:
+            held[int(x.argmax())] = float(x.max())
+        except IndexError:
+            return -1
+        return len(held)
+
+    ours, pythons = (types.SimpleNamespace(items=[]) for _ in range(2))
+    jitted = pirx.jit(lambda owner, x: push(owner.items, x), backend="numpy")
+    for x in np.array([[2.0, 1.0, 0.0], [0.0, 1.0, 3.0], [0.0, 4.0, 1.0]]):
+        assert (jitted(ours, x), ours.items) == (push(pythons.items, x), pythons.items)
+
+
+def test_a_counter_lets_a_missing_key_be_deleted():
+    def without_b(x):
+        counts = Counter(a=1)
+        try:
+            del counts["b"], counts["a"]
+        except KeyError:
+            return -x
+        return x + len(counts)
+
+    assert pirx.jit(without_b, backend="numpy")(2.0) == 2.0

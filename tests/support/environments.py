@@ -143,6 +143,12 @@ _PLACES = [
         ["tally[N] += 1", "tally.pop(N, 0)", "cells[0, N] = N.0", "cells[1, 1] = cells.pop((1, 1), N.0)", "heapq.heappush(heap, (N.0, N))",
          "heapq.heapreplace(heap, (N.0, 1))", "seen.add(N)", "seen.discard(N)", "seen ^= {N}", "tally.clear()", "tally['text'] = N", "cells.update({(N, 0): 1})"],
     ),
+    (
+        "fresh, blank, nobody, marks = [], {}, set(), collections.Counter()",
+        ["len(fresh)", "sum(fresh)", "bool(blank)", "blank.get(len(x), 0.5)", "(len(x) in nobody)", "marks[len(x)]", "len(marks)"],
+        ["fresh.append(N.0)", "fresh.append(0.0); fresh[int(x[0] > 0)] = N.0", "del fresh[int(x[0] > 0)]", "fresh.clear()", "blank[N] = 1.0",
+         "del blank[N]", "nobody.add(N)", "nobody.remove(N)", "del marks[N]", "marks[N] += 1"],
+    ),
     ("", ["abs(x[0])", "round(2.5)"], ["abs = lambda v: N", "round = math.ceil"]),
     ("@functools.singledispatch\ndef kind(v): return 1", ["kind(x)", "kind(2)"], ["kind.register(np.ndarray, lambda v: N)", "kind.register(int, lambda v: N)"]),
     ("base = 1.0\n@functools.cache\ndef remembered(k): return k * base", ["remembered(2)"], ["base = N.0", "remembered.cache_clear()"]),
@@ -169,10 +175,11 @@ _EFFECTS = ["log.append(len(log))", "x[0] += 1", "y += 1", "total = total + (x i
 
 
 def _write(rng, change):
-    """A change as the function's own statement, perhaps of a traced number, under a traced condition or in a loop."""
+    """A change as the function's own statement, perhaps of a traced number, in a traced branch, a loop or a `try`."""
     change = re.sub(r"\bN\.\d", lambda _: rng.choice(["2.5", "float(x[1])", "float(x[0])"]), change)
     change = re.sub(r"\bN\b", lambda _: rng.choice(["2", "3", "len(x)"]), change)
-    return rng.choice(["", "", "if x[0] > 0:\n        ", "for _ in x:\n        "]) + change
+    caught = "try:\n        {}\n    except LookupError:\n        total = total - 5"
+    return rng.choice(["{}", "{}", "if x[0] > 0:\n        {}", "for _ in x:\n        {}", caught]).format(change)
 
 
 def generate(seed):

@@ -243,7 +243,8 @@ def store_item(container: Any, key: Any, value: Any = MISSING) -> None:
     else:
         given = [list(iterate(value))] if given and isinstance(key, slice) else given
         with writeback.changing(container):
-            getattr(built_in_base(container), name)(container, key, *given)
+            cls = Counter if isinstance(container, Counter) else built_in_base(container)  # it lets a key be missing
+            getattr(cls, name)(container, key, *given)
 
 
 def set_item(value: Any, container: Any, key: Any) -> None:
@@ -268,9 +269,10 @@ def set_item(value: Any, container: Any, key: Any) -> None:
         store_item(container, key, value)
     elif isinstance(key, slice):
         call(prelude.lists.splice, container, key, value)
-    elif not container:
-        raise raising(IndexError("list assignment index out of range"))
     else:
+        current().outer.expose(container, depth=1)
+        if not container:
+            raise raising(IndexError("list assignment index out of range"))
         lists.change(container, state_of(container).holding(value, _position(key)))
 
 
