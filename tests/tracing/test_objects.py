@@ -222,6 +222,25 @@ def containers_with_operators_of_their_own(x):
     return tuple(len(x) - Vector(x.sum(), 1.0) / (len(x) + 1)), total
 
 
+class Poses(collections.UserList):
+    def __new__(cls, *_):
+        return super(Poses, cls).__new__(cls)  # noqa: UP008
+
+    def __init__(self, rows):
+        super(Poses, self).__init__(rows)  # noqa: UP008
+
+    def __getitem__(self, at):
+        return Poses([self.data[at]])
+
+    def __neg__(self):
+        return Poses([-pose.data[0][0] for pose in self])
+
+
+@case
+def a_sequence_with_items_of_its_own_and_a_spelt_out_super(x):
+    return tuple((-Poses([np.append(x, 1), np.append(2, x)])).data)
+
+
 @on_both_back_ends(CASES)
 def test_gives_what_python_gives(function, backend):
     assert_traces(function, samples_by_name(function), backend)

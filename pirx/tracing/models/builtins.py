@@ -132,6 +132,11 @@ def _type(item: Any, /) -> Any:
     return ask_type(lambda cls: cls, item)
 
 
+@model(super, "f(collections.Counter, collections.Counter([1])).get(1)", reads_contents=False)
+def _super(cls: Any, item: Any, /) -> Any:
+    return DECLINED if is_traced(cls) or is_traced(item) else natively(super, cls, item)
+
+
 @model(callable, "f(x)", "f(x.sum)", reads_contents=False)
 def _callable(item: Any, /) -> Any:
     return ask_type(lambda cls: environment().lookup(cls.__mro__, "__call__") is not MISSING, item)

@@ -220,6 +220,6 @@ def _proxy(mapping: Any) -> Any:
 
 @model(Sequence.__iter__, "collections.UserList(x).__iter__()", reads_contents=False)
 def _iterate_sequence(items: Any, /) -> Any:
-    """The real one ends at an `IndexError`, which a program cannot catch."""
+    """The real one yields inside a `try`, which would seem to catch the faults of the loop that reads it."""
     is_list = user_method(items, "__getitem__") is UserList.__getitem__
-    return call(iter, call(getattr, items, "data")) if is_list else DECLINED
+    return call(iter, call(getattr, items, "data")) if is_list else call(prelude.sequences.by_index, items)
