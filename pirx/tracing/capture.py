@@ -7,6 +7,7 @@ import functools
 import inspect
 import itertools
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, cast
@@ -38,6 +39,7 @@ from pirx.tracing.values.lifting import ARRAYS, NUMBERS, require_untouched_origi
 from pirx.tracing.values.traced import Traced
 
 _EXTRA_FRAMES = 60 * MAX_NESTING
+_MANY_REFUSALS, _LONG_SECONDS = 8, 5.0
 _limits_before: list[int] = []
 Take = Callable[[int, str, Any], tuple[Structure | None, Any]]
 """From an argument's position, name and value to its structure, if the program takes it, and what the function gets."""
@@ -60,6 +62,8 @@ class Capture:
     take: Take
     varying: set[Source] | None = None
     """Under `jit`, as `Environment` takes it."""
+    may_give_up: bool = False
+    """Whether Python can run the function instead, so that a long search for a plan is not worth the wait."""
     outer: Environment = dataclasses.field(init=False)
     results: Results = dataclasses.field(init=False)
     result_code: str = ""
@@ -76,6 +80,7 @@ class Capture:
     def run(self) -> Program:
         """Trace until an attempt succeeds. Each restart or refusal changes the plan, until no change is left to try."""
         plan, failure, undo = Plan(), None, list[Callable[[], Any]]()
+        refusals, start = 0, time.thread_time()
         with showing("tracing"), _deep_recursion(), gc_paused(), ExitStack() as unless_kept:
             unless_kept.callback(lambda: [step() for step in reversed(undo)])
             while True:
@@ -91,7 +96,9 @@ class Capture:
                 except Restart:
                     continue
                 except PirxError as error:
-                    self.refused = self.refused or outer
+                    self.refused, refusals = self.refused or outer, refusals + 1
+                    if self.may_give_up and refusals >= _MANY_REFUSALS and time.thread_time() - start > _LONG_SECONDS:
+                        raise
                     if not outer.is_guarded and CARRYING in plan.remedies - plan.applied:
                         while undo:  # what looked like a cache is state too
                             undo.pop()()
@@ -190,7 +197,7 @@ class Capture:
 
 def _narrower(plan: Plan, outer: Environment) -> Plan | None:
     """After a refusal under `jit`: a plan that knows more, and serves fewer calls. What seldom varies goes first."""
-    inputs, kept = outer.inputs, ("may_fill_caches", "may_catch", "has_fixed_sizes")
+    inputs, kept = outer.inputs, ("may_fill_caches", "may_catch", "may_leave_raises", "has_fixed_sizes")
     fresh = Plan(constants=set(plan.constants), **{name: getattr(plan, name) for name in kept})
     if plan.has_caught and outer.is_guarded:
         fresh.may_catch = False
@@ -200,6 +207,8 @@ def _narrower(plan: Plan, outer: Environment) -> Plan | None:
         fresh.has_fixed_sizes = True
     elif not inputs.counts <= plan.constants:
         fresh.constants |= inputs.counts
+    elif plan.has_refused_a_try:  # knowing more was no help, so start wide again
+        return Plan(may_fill_caches=plan.may_fill_caches, may_leave_raises=True)
     else:
         return None
     return fresh

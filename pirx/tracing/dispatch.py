@@ -264,7 +264,7 @@ class Dispatcher:
             return take_argument(position, "" if is_receiver else name, item, is_receiver or name in self._static)
 
         names = tuple(bound.arguments)
-        captured = Capture(self.function, bound.arguments, bound.positional, take, self._varying)
+        captured = Capture(self.function, bound.arguments, bound.positional, take, self._varying, self._falls_back)
         try:
             trace = self._compiled(names, captured, captured.run())
         except Exception as error:

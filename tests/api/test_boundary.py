@@ -528,3 +528,16 @@ def test_a_read_that_was_refused_in_a_loop_is_guarded_when_the_loop_is_traced_ag
         assert difference(jitted(X), step(X, pythons)) == ""
         for layers in (ours, pythons):
             layers[0]["w"][0], layers[-1]["w"][0] = 3.0, turn
+
+
+def test_a_long_search_for_a_plan_is_given_up_only_where_python_can_take_over(monkeypatch):
+    capture = sys.modules["pirx.tracing.capture"]
+    monkeypatch.setattr(capture, "_MANY_REFUSALS", 1)
+    monkeypatch.setattr(capture, "_LONG_SECONDS", -1.0)
+
+    def named_by_size(x):
+        return x * {"2": 2, "4": 3}[str(len(x))]  # it takes a second plan, with fixed sizes
+
+    assert_agrees(named_by_size, (X,))
+    with pytest.warns(PirxWarning, match="runs as plain Python"):
+        assert difference(pirx.jit(named_by_size)(X), X * 3) == ""

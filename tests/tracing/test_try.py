@@ -154,3 +154,28 @@ def test_a_limit_of_pirxs_is_never_caught():
 
     with pytest.raises(RunError, match="empty list"):
         pirx.jit(mean_of_large, backend="numpy")(np.ones(2))
+
+
+def unit(x):
+    if (norm := np.abs(x).sum()) > 0:
+        return x / norm
+    else:
+        raise NegativeError("it has no direction")
+
+
+def unit_or_ones(x):
+    try:
+        return unit(x)
+    except ValueError:
+        return np.ones_like(x)
+
+
+def test_jit_leaves_a_raise_in_an_inner_branch_to_the_run():
+    with pytest.raises(TraceError, match="whether this `try` catches a NegativeError"):
+        pirx.trace(unit_or_ones, SPECS[0])
+    compiled, falling_back = pirx.jit(unit_or_ones, backend="numpy"), pirx.jit(unit_or_ones)
+    for x in (np.array([1.0, 3.0]), np.array([2.0, -1.0, 1.0])):
+        assert difference(compiled(x), unit_or_ones(x)) == ""
+    assert compiled.program.inputs[0].tensor_type.shape != (3,)
+    with pytest.warns(PirxWarning, match="was run again as plain Python"):
+        assert difference(falling_back(np.zeros(2)), np.ones(2)) == ""

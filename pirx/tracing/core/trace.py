@@ -64,6 +64,9 @@ class Plan:
     may_catch: bool = True
     """Whether a fault that a `try` catches becomes a branch. If not, it stays a fault, and `jit` runs Python then."""
     has_caught: bool = False
+    may_leave_raises: bool = False
+    """Whether a `raise` that a `try` cannot catch as a branch stays a fault too. This is tried last."""
+    has_refused_a_try: bool = False
     has_warned: bool = False
     has_two_layers: bool = False
 

@@ -100,9 +100,13 @@ def catching(classes: Callable[[], Any], is_lenient: bool = False) -> Iterator[N
             is_callback = op.name == "callback"  # `jit` cannot run it again to see what Python would catch
             if not (op.operands or is_callback) or op in trace.accounted_for:  # a discarded op has no operands
                 continue
-            kinds = [] if is_lenient and not is_callback else list(map(class_of_fault, faults_of(op)))
-            kinds = [trace.raised_by[op]] if op in trace.raised_by else kinds
+            is_raise, plan = op in trace.raised_by, trace.plan
+            if is_lenient and not is_callback and (not is_raise or (plan and plan.may_leave_raises)):
+                continue
+            kinds = [trace.raised_by[op]] if is_raise else map(class_of_fault, faults_of(op))
             if kind := next((found for kind in kinds for found in _caught(kind, classes())), None):
+                if plan and is_lenient and is_raise:
+                    plan.has_refused_a_try = True
                 raise refusal(
                     f"whether this `try` catches a {kind.__name__} depends on the inputs\n"
                     f"  {quoted(op.location)}    may raise it",
