@@ -28,6 +28,7 @@ from pirx.tracing.flow.classes import can_construct, construct, is_generated, ru
 from pirx.tracing.flow.folding import are_plain, fold, is_pure, may_snapshot, run_natively
 from pirx.tracing.flow.iteration import iterate
 from pirx.tracing.flow.methods import is_convertible, is_followed, is_in_prelude, user_method
+from pirx.tracing.flow.protocols import require_defined
 from pirx.tracing.flow.unconverted import run_unconverted
 from pirx.tracing.values.alternatives import is_among_labels, on_each_label
 from pirx.tracing.values.arrays import composite_for, is_hashable, on_plain_arrays
@@ -40,6 +41,7 @@ Keywords = Mapping[str, Any]
 _TRACER_MODULES = ("pirx.tracing.", "pirx.static.", "pirx.ops.", "pirx.ir.")
 _UFUNCS = (np.ufunc, Hook)
 _HANDLER_OPCODE = dis.opmap["PUSH_EXC_INFO"]
+_ON_NUMBERS = (float, int, complex, round, pow, range, operator.index)
 _BY_IDENTITY = frozenset([BuiltinFunctionType, FunctionType, type, type(np.sum)])
 
 
@@ -127,6 +129,8 @@ def _run_model(model: Model, function: Any, first: Arguments, args: Arguments, k
             expose(item)
     if model.folds and are_plain(args, kwargs):
         return run_natively(function, args, kwargs)
+    if not kwargs and _takes_numbers(function):
+        require_defined(function, *args)
     if kwargs and not first and misfit_of(function, args, kwargs):
         raise TypeError(f"{name_of(function)}(): {misfit_of(function, args, kwargs)}")
     try:
@@ -137,6 +141,10 @@ def _run_model(model: Model, function: Any, first: Arguments, args: Arguments, k
         if misfit := misfit_of(model.function, (*first, *args), kwargs):
             raise refusal(f"`{name_of(function)}` is not supported with these arguments: {misfit}") from None
         raise
+
+
+def _takes_numbers(function: Any) -> bool:
+    return type(function) in _BY_IDENTITY and (function in _ON_NUMBERS or function.__module__ in ("math", "cmath"))
 
 
 @functools.cache

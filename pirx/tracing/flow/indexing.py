@@ -31,6 +31,7 @@ from pirx.tracing.flow.exceptions import raising
 from pirx.tracing.flow.folding import are_plain, fold, require_plain_key, run_builtin, run_natively
 from pirx.tracing.flow.iteration import iterate
 from pirx.tracing.flow.methods import user_method
+from pirx.tracing.flow.protocols import read_first, read_whole, require_defined, write_whole
 from pirx.tracing.values import arrays, lists, prelude, subscripts, tables, writeback
 from pirx.tracing.values.alternatives import is_among_labels, on_each, on_each_label
 from pirx.tracing.values.flat import FlatIterator
@@ -94,6 +95,7 @@ def _follows_counters(index: Size) -> bool:
 
 
 def _position(index: Any) -> Size:
+    require_defined(operator.index, index)
     return basic.as_size(to_tensors(index))
 
 
@@ -134,6 +136,11 @@ def _has_optional_bound(key: Any) -> bool:
     return any(isinstance(bound, Maybe) for bound in _bounds(key))
 
 
+def _require_readable(container: Any, key: Any) -> None:
+    if isinstance(container, Traced) and not container.held().ndim:
+        require_defined(read_first if type(key) in (int, slice) else read_whole, container)
+
+
 def get_item(container: Any, key: Any) -> Any:
     if type(key) is int and type(container) in (list, tuple) and not is_growing(container):
         return stored_item(present(container), key)
@@ -155,6 +162,7 @@ def get_item(container: Any, key: Any) -> Any:
         key = call(operator.index, key)
     if is_real_time(container) and holds_traced(key):
         container = as_times(container)
+    _require_readable(container, key)
     if isinstance(container, Traced | Value) or (isinstance(container, np.ndarray) and holds_traced(container, key)):
         return subscripts.get_item(to_traced(container) if is_traced(container) else container, key)
     if method := user_method(container, "__getitem__"):
@@ -258,6 +266,8 @@ def set_item(value: Any, container: Any, key: Any) -> None:
         container.assign(key, value)
     elif isinstance(container, Traced | np.ndarray):
         current().outer.expose((key, value))
+        if isinstance(container, Traced) and container.form != "array":
+            require_defined(write_whole, container)
         if isinstance(container, Traced) or holds_traced(key, value) or not is_real_target(container):
             subscripts.set_item(container, key, value)
         else:
@@ -301,7 +311,7 @@ def update_item(container: Any, key: Any, kind: str) -> Callable[[Any], None]:
     if is_small and holds_traced(key) and not is_among_labels(key) and not any(map(memory_of, container.values())):
         count = get_item(container, key)  # so the key is there, and the dict stays Python's own
         return lambda operand: call(prelude.tables.replace_at, container, key, operators.binary(kind, count, operand))
-    if not isinstance(container, Traced | np.ndarray):
+    if not isinstance(container, Traced | np.ndarray) or (isinstance(container, Traced) and container.form == "scalar"):
         old = get_item(container, key)
 
         def finish(operand: Any) -> None:

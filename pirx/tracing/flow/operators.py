@@ -19,6 +19,7 @@ from pirx.tracing.environment.sources import is_literal
 from pirx.tracing.flow import control, messages, mixing
 from pirx.tracing.flow.folding import are_plain, fold, is_inert, require_plain_key, run_builtin, run_natively
 from pirx.tracing.flow.methods import user_method
+from pirx.tracing.flow.protocols import require_defined
 from pirx.tracing.values import arrays, numbers, prelude, tables, writeback
 from pirx.tracing.values.alternatives import is_among_labels, may_be_sentinel, on_each, on_each_label, without
 from pirx.tracing.values.arrays import is_array
@@ -89,6 +90,7 @@ def _on_sequences(kind: str, a: Any, b: Any) -> Any:
     if kind == "Mult" and (is_growing(a) or is_traced(b)):
         if isinstance(a, tuple):
             raise refusal("a tuple is repeated a number of times that depends on the inputs", "Make it a list.")
+        require_defined(operator.index, b)
         return call(prelude.lists.repeated, a, b)
     if kind in ("Eq", "NotEq") and _is_sequence(b) and isinstance(a, list) == isinstance(b, list):
         same = call(prelude.sequences.are_equal, a, b)
@@ -312,6 +314,7 @@ def _contains(item: Any, container: Any) -> Any:
             else item in container
         )
     if isinstance(container, Traced | np.ndarray) and holds_traced(item, container):
+        require_defined(operator.contains, container, 1)
         return control.truth(call(np.any, binary("Eq", container, item)))
     if are_plain(item, container) or isinstance(container, str):
         return run_builtin(operator.contains, container, item)

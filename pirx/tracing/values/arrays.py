@@ -157,7 +157,9 @@ def _new_result(convention: Convention, given: Call, result: Any, kinds: Kinds) 
     is_number = isinstance(source, Traced) and source.is_weak
     if is_number and convention.on_number:
         result = Tensor(convention.on_number(result).content, weak=True)
-    keeps_rank_0 = convention.wraps_number if is_number else convention.is_part and is_array(source)
+    keeps_rank_0 = (
+        convention.wraps_number if is_number else (convention.is_part or convention.is_conversion) and is_array(source)
+    )
     wrapped = convention.finish(wrap(result, keeps_rank_0 or convention.keeps_rank_0), given)
     if isinstance(wrapped, Traced):
         wrapped.python_kinds = kinds

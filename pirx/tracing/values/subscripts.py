@@ -62,7 +62,8 @@ def get_item(array: Any, key: Any) -> Any:
     result = evaluate(_subscript, (array, parts), {})
     is_copied = array.storage is None or (array.lens is not None and array.lens.is_flat)
     if is_copied or not all(map(_is_basic, parts)) or not (result.ndim or any(p is ... for p in parts)):
-        return in_order_of(parts, wrap(result)) if array.held().ndim == len(parts) == 1 else wrap(result)
+        copy = wrap(result, keeps_rank_0=any(part is ... for part in parts))
+        return in_order_of(parts, copy) if array.held().ndim == len(parts) == 1 else copy
     integers = parts if all(map(_is_integer, parts)) else ()
     if integers and isinstance(result.content, Value) and result.content.op:
         current().bookkeeping.add(result.content.op)  # `a[i][j]` does not need `a[i]`
