@@ -61,3 +61,10 @@ def test_a_failure_on_some_paths_alone_is_refused():
 
     with pytest.raises(TraceError, match="a class that differs by path"):
         pirx.jit(largest, backend="numpy")(np.ones(3))
+
+
+def test_the_step_of_linspace_is_a_scalar():
+    def function(x):
+        return np.linspace(0, x[0], len(x), retstep=True)
+
+    assert difference(pirx.jit(function, backend="numpy")(np.ones(3)), function(np.ones(3))) == ""

@@ -128,7 +128,7 @@ _note("squeeze", prepare=_with_axes_of_one)
 _note("diag_indices diag_indices_from", finish=lambda result, call: result[:1] * len(result))
 _note("histogram histogram2d histogramdd histogram_bin_edges", finish=_with_bins_as_edges)
 
-_note("zeros ones empty full arange eye identity linspace zeros_like ones_like empty_like full_like", keeps_rank_0=True)
+_note("zeros ones empty full arange eye identity zeros_like ones_like empty_like full_like", keeps_rank_0=True)
 _note("array asarray asanyarray ascontiguousarray copy where cov pad tensordot block roll", keeps_rank_0=True)
 _note("broadcast_arrays isin unique unique_all unique_inverse", keeps_rank_0=True)
 _note("squeeze transpose permute_dims reshape broadcast_to", wraps_number=True)
