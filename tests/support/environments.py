@@ -221,6 +221,17 @@ def _outcome(function, *arguments):
         return type(error).__name__
 
 
+def _error_in_python(cls, function, *arguments):
+    """With a named back end, a call that raises has had no effect. Python must raise the same, and makes them."""
+    try:
+        function(*arguments)
+    except cls:
+        return cls.__name__
+    except Exception:
+        pass
+    return f"{cls.__name__}, which Python does not raise"
+
+
 def _story(source, changes, wrap):
     """Each call's result or error, its arguments afterwards, and the log. A refused call is made in plain Python."""
     module, seen, refusals = module_of(source), [], 0
@@ -235,6 +246,10 @@ def _story(source, changes, wrap):
             except pirx.PirxError:
                 refusals += 1
                 result = module.function(x, y)
+            except Exception as error:
+                if function is module.function:
+                    raise
+                result = _error_in_python(type(error), module.function, x, y)
         except Exception as error:
             result = type(error).__name__
         seen.append((result, x.copy(), y.copy(), list(module.log), [_outcome(look, x) for look in module.looks]))
