@@ -229,3 +229,13 @@ def test_a_counter_lets_a_missing_key_be_deleted():
         return x + len(counts)
 
     assert pirx.jit(without_b, backend="numpy")(2.0) == 2.0
+
+
+def test_an_empty_set_raises_a_key_error_for_a_traced_key():
+    def without(held, x):
+        held.discard(0)
+        held.remove(int(x[0]))
+
+    held = set()
+    with pytest.raises(KeyError):
+        pirx.jit(lambda x: without(held, x), backend="numpy")(np.ones(2))

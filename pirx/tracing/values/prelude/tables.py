@@ -39,7 +39,9 @@ class _Keys(StandIn):
 
     def _find(self, key: Any) -> Any:
         at = self._buckets[self._bucket(key)]
-        while self._keys and at >= 0 and not _is_key(self._keys[at], key):
+        if not self._keys:
+            return -1
+        while at >= 0 and not _is_key(self._keys[at], key):
             at = self._links[at]
         return at
 
