@@ -135,3 +135,15 @@ def test_a_large_integer_just_outside_the_range_of_a_histogram_is_not_counted(dt
     low, high = 1_700_000_000 * 10**9, 1_700_000_060 * 10**9
     times = np.array([low - 1, low, low + 1, high - 1, high, high + 1], dtype)
     agrees(lambda x: np.histogram(x, 4, (low, high))[0], (times,))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32", "bool"])
+def test_columns_past_one_block_with_any_rows_left_over(dtype):
+    def down_columns(x):
+        return x.sum((0, 1)), x.max(1), x.all(1)
+
+    session = pirx.Session(pirx.trace(down_columns, pirx.Spec([2, "n", "m"], dtype)), backend="native")
+    for rows in range(1, 10):
+        x = np.random.default_rng(rows).integers(-9, 9, (2, rows, 2051)).astype(dtype)
+        for found, wanted in zip(session.run(x), down_columns(x), strict=True):
+            np.testing.assert_array_equal(found, wanted, strict=True)

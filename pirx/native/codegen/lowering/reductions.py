@@ -24,7 +24,8 @@ _COMBINERS = {
 }
 _RUN_KERNELS = {"add": "px_sum", "maximum": "px_largest", "minimum": "px_smallest"}
 _SIMD_OPERATORS = {"add": "+", "maximum": "max", "minimum": "min"}
-_BLOCK = 512
+_BLOCK, _COLUMNS = 512, 2048  # a block of columns is wider, so that the processor sees rows to fetch ahead
+_ROWS_AT_ONCE, _SMALL_NODE = 4, 6
 _FEW, _SHORT_RUN = 8, 64
 
 
@@ -39,7 +40,7 @@ Each = Callable[..., AbstractContextManager[None]]
 
 
 @contextmanager
-def _blocks(nest: Nest, loop: Loop, is_outermost: bool = False) -> Iterator[Each]:
+def _blocks(nest: Nest, loop: Loop, is_outermost: bool = False, size: int = _BLOCK) -> Iterator[Each]:
     """Cut `loop` into blocks that fit on the stack."""
 
     @contextmanager
@@ -49,13 +50,13 @@ def _blocks(nest: Nest, loop: Loop, is_outermost: bool = False) -> Iterator[Each
             yield
 
     first, last = ("begin", "end") if is_outermost else ("0", nest.size(loop.size))
-    with nest.block(f"for (i64 j = {first}, count; (count = px_min({_BLOCK}, {last} - j)) > 0; j += {_BLOCK})"):
+    with nest.block(f"for (i64 j = {first}, count; (count = px_min({size}, {last} - j)) > 0; j += {size})"):
         yield each
 
 
 @contextmanager
-def _column_blocks(nest: Nest, kept: Sequence[Loop]) -> Iterator[Each]:
-    with nest.loops(kept[:-1], is_outermost=True), _blocks(nest, kept[-1], is_outermost=len(kept) == 1) as each:
+def _column_blocks(nest: Nest, kept: Sequence[Loop], size: int = _BLOCK) -> Iterator[Each]:
+    with nest.loops(kept[:-1], is_outermost=True), _blocks(nest, kept[-1], len(kept) == 1, size) as each:
         yield each
 
 
@@ -73,6 +74,7 @@ class _Reduction:
         self.nest, self.combiner, self.node, self.target = nest, combiner, scalars.widened(node), target
         sum_dtype = F64 if node.dtype.kind == "f" else DTYPES[f"u{8 * node.dtype.itemsize}"]  # unsigned, so it may wrap
         self.dtype = sum_dtype if combiner == "add" else self.node.dtype
+        self.column_type = "u8" if self.dtype == BOOL else held_type(self.dtype)
         self.identity = _identity(combiner, self.dtype).code
 
     def _add(self, total: str, node: Node) -> None:
@@ -147,16 +149,27 @@ class _Reduction:
     def down_columns(self, kept: Sequence[Loop], reduced: Sequence[Loop]) -> None:
         """For when neighbours in memory belong to neighbouring results."""
         nest = self.nest
-        with _column_blocks(nest, kept) as each_column:
-            nest.line(
-                f"_Alignas(PX_ALIGNMENT) {'u8' if self.dtype == BOOL else held_type(self.dtype)} totals[{_BLOCK}];"
-            )
+        with _column_blocks(nest, kept, _COLUMNS) as each_column:
+            nest.line(f"_Alignas(PX_ALIGNMENT) {self.column_type} totals[{_COLUMNS}];")
             with each_column():
                 nest.line(f"totals[k] = {self.identity};")
-            with nest.loops(reduced), each_column():
-                self._add("totals[k]", self.node)
+            is_cheap = len(nodes.walk(self.node)) <= _SMALL_NODE and not dims.less_equal(kept[-1].size, _SHORT_RUN)
+            with nest.loops(reduced[:-1]):
+                self._add_rows(each_column, reduced[-1], [_ROWS_AT_ONCE, 1] if is_cheap else [1])
             with each_column():
                 nest.assign(self.target, cast(local(self.dtype, "totals[k]"), self.target.dtype))
+
+    def _add_rows(self, each_column: Each, rows: Loop, steps: Sequence[int]) -> None:
+        """Several rows in one step, in their order, share the load and the store of each total."""
+        nest = self.nest
+        nest.line("i64 row = 0;")
+        for step in steps:
+            with nest.block(f"for (; row + {step} <= {nest.size(rows.size)}; row += {step})"), each_column():
+                nest.line(f"{self.column_type} total = totals[k];")
+                for ahead in range(step):
+                    with nest.counting((rows.axis, f"(row + {ahead})")):
+                        self._add("total", self.node)
+                nest.line("totals[k] = total;")
 
 
 def _allocate_without(g: Generator, dtype: DType, node: Node, shape: Shape, axes: Sequence[int]) -> tuple[View, View]:
