@@ -147,3 +147,19 @@ def test_columns_past_one_block_with_any_rows_left_over(dtype):
         x = np.random.default_rng(rows).integers(-9, 9, (2, rows, 2051)).astype(dtype)
         for found, wanted in zip(session.run(x), down_columns(x), strict=True):
             np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_points_of_few_coordinates_meet_a_small_matrix(isa, dtype):
+    def moved(points, matrix):
+        return (
+            points @ matrix.T,
+            matrix @ points.T,
+            points @ matrix[0],
+            points.reshape(2, -1, *matrix[0].shape) @ matrix.T,
+        )
+
+    rng, sizes = np.random.default_rng(0), itertools.product([2, 26, 1030], [1, 3, 4], range(1, 15))
+    cases = ([rng.integers(-9, 9, (n, depth)).astype(dtype) for n in (count, few)] for count, few, depth in sizes)
+    program = pirx.trace(moved, pirx.Spec(("n", "d"), dtype), pirx.Spec(("m", "d"), dtype))
+    assert_agrees(program, *cases, threads=2)

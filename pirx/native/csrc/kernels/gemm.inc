@@ -8,6 +8,8 @@ enum {
     A_BLOCK_BYTES = 384 << 10,
     SMALL_WEIGHTS_BYTES = 192 << 10,
     DOT_BLOCK = 4096,
+    SHORT_DEPTH = PX_BITS == 32 ? 12 : 8,
+    SHORT_RUNS = 256, /* they stay in the first-level cache while each of the few vectors meets them */
     BAND = 8192 / sizeof(real),
     BAND_ROWS = 8,
     /* The panels that one row meets side by side: enough to hide the latency of a sum, or that of memory. */
@@ -297,6 +299,18 @@ PX_INLINE void dots(const real *x, const real *y, int64_t step, int64_t depth, r
     UNROLLED for (int i = 0; i < count; i++) c[i * c_step] = sum_lanes(totals[i]);
 }
 
+/* As `dots`, for any number of runs that are too short to fill vectors, as the coordinates of points are. */
+PX_INLINE void short_dots(const real *x, const real *y, int64_t step, const int depth, real *c, int64_t c_step,
+                          int64_t count) {
+    real held[SHORT_DEPTH];
+    UNROLLED for (int k = 0; k < depth; k++) held[k] = x[k];
+    for (; count > 0; count--, y += step, c += c_step) {
+        real sum = 0;
+        UNROLLED for (int k = 0; k < depth; k++) sum += held[k] * y[k];
+        *c = sum;
+    }
+}
+
 /* For a thin result whose operands both run along the depth. A unit is four of the longer side. */
 static void multiply_thin(const void *arguments, int64_t begin, int64_t end, int worker) {
     const plan *job = arguments;
@@ -309,15 +323,22 @@ static void multiply_thin(const void *arguments, int64_t begin, int64_t end, int
     for (int64_t number = begin ? begin / units : 0; number * units < end; number++) {
         const matrices item = batch_item(gemm, number);
         const int64_t last = px_min(many, (end - number * units) * 4);
-        for (int64_t i = px_max(begin - number * units, 0) * 4; i < last; i += i + 4 <= last ? 4 : 1)
+        const int is_short = job->depth && job->depth <= SHORT_DEPTH;
+        for (int64_t i = px_max(begin - number * units, 0) * 4, count; i < last; i += count) {
+            count = is_short ? px_min(SHORT_RUNS, last - i) : i + 4 <= last ? 4 : 1;
             for (int64_t j = 0; j < few; j++) {
                 const real *x = (tall ? item.b : item.a) + j * steps[tall], *y = (tall ? item.a : item.b) + i * step;
                 real *c = (real *)gemm->c + item.position + j * c_steps[tall] + i * c_step;
-                if (i + 4 <= last)
+                if (is_short) {
+                    UNROLLED for (int depth = 1; depth <= SHORT_DEPTH; depth++)
+                        if (depth == job->depth) short_dots(x, y, step, depth, c, c_step, count);
+                } else if (count == 4) {
                     dots(x, y, step, job->depth, c, c_step, 4);
-                else
+                } else {
                     dots(x, y, step, job->depth, c, c_step, 1);
+                }
             }
+        }
     }
 }
 
@@ -374,7 +395,8 @@ int TYPED(px_gemm)(px_context *context, const px_gemm *gemm) {
         px_parallel(context, multiply_by_elements, &job, batch, work * LANES);
         return 1;
     }
-    if (is_plain(&job) && runs_along_depth && px_min(job.rows, gemm->columns) < 4) {
+    const int is_thin = px_min(job.rows, gemm->columns) < 4 || (job.rows == 4 && job.depth <= 6 && each > 64);
+    if (is_plain(&job) && runs_along_depth && is_thin) {
         px_parallel(context, multiply_thin, &job, batch * px_ceil_divide(px_max(job.rows, gemm->columns), 4), work);
         return 1;
     }
