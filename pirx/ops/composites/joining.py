@@ -282,7 +282,8 @@ def unpackbits(a: Any, axis: Any = None, *, bitorder: str = "big") -> Tensor:
     x, axis = along(a, axis)
     if x.dtype != np.uint8:
         raise ArgumentTypeError("Expected an input array of unsigned byte data type")
-    bits = basic.move_axis((x[..., None] >> _bit_places(bitorder)) & 1, x.ndim, axis + 1)
+    is_set = (x[..., None] & (1 << _bit_places(bitorder))) != 0  # vectors have no shift of bytes
+    bits = basic.move_axis(cast(is_set, x.dtype), x.ndim, axis + 1)
     return basic.reshape(bits, resized(x.shape, axis, 8 * x.shape[axis]))
 
 
