@@ -1,6 +1,7 @@
 """Code that tells a scalar from an array by trying something, and catching the error."""
 
 import copy
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -68,3 +69,8 @@ def test_the_step_of_linspace_is_a_scalar():
         return np.linspace(0, x[0], len(x), retstep=True)
 
     assert difference(pirx.jit(function, backend="numpy")(np.ones(3)), function(np.ones(3))) == ""
+
+
+def test_a_fraction_of_a_traced_number_is_refused():
+    with pytest.raises(TraceError, match="a Fraction cannot hold a traced value"):
+        pirx.jit(lambda x: Fraction(int(x[0])), backend="numpy")(np.ones(2))

@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 
 from pirx.ops.dispatch import PROPERTIES
-from pirx.tracing.core.containers import MISSING, Method, built_in_base, class_attribute, is_built_in, is_holder, stored
+from pirx.tracing.core.containers import (
+    IMMUTABLES,
+    MISSING,
+    Method,
+    built_in_base,
+    class_attribute,
+    is_built_in,
+    is_holder,
+    stored,
+)
 from pirx.tracing.core.markers import UNBOUND, Marker, Maybe, StandIn
 from pirx.tracing.core.refusals import refusal
 from pirx.tracing.core.trace import call, current
@@ -27,7 +36,7 @@ from pirx.tracing.flow.methods import is_convertible, is_in_prelude, user_method
 from pirx.tracing.values import writeback
 from pirx.tracing.values.alternatives import is_among_labels, on_each_label
 from pirx.tracing.values.flat import FlatIterator
-from pirx.tracing.values.lifting import is_numeric, is_traced, load, present, python_types, to_traced
+from pirx.tracing.values.lifting import holds_traced, is_numeric, is_traced, load, present, python_types, to_traced
 from pirx.tracing.values.storage import refuse_outer_write
 from pirx.tracing.values.traced import Traced
 
@@ -205,6 +214,8 @@ def store_attribute(owner: Any, name: str, value: Any = MISSING) -> None:
             raise refuse_outer_write(f"{outer.path(owner) or getattr(owner, '__name__', 'self')}.{name}")
         elif not fills_cache(owner, name, value):
             writes.write(owner, name, value, is_attribute=True)
+    elif isinstance(owner, IMMUTABLES) and holds_traced(*given, into_objects=True):  # it is taken for a constant
+        raise refusal(f"a {type(owner).__name__} cannot hold a traced value", "Compute with plain numbers.")
     else:
         with writeback.changing(owner):
             getattr(built_in_base(owner), "__setattr__" if given else "__delattr__")(owner, name, *given)
