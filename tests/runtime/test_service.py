@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import pickle
+import queue
 import signal
 import subprocess
 import sys
@@ -200,10 +201,12 @@ def test_a_library_is_unloaded_with_its_last_user():
 
 
 def test_a_long_trace_shows_progress_in_jupyter(monkeypatch):
-    cell = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    flushes = queue.SimpleQueue()
+    members = {"__module__": "ipykernel.iostream", "flush": lambda _: flushes.put(1)}
+    cell = type("OutStream", (io.StringIO,), members)()
     monkeypatch.setattr(progress, "_TICK_SECONDS", 0.001)
     with contextlib.redirect_stderr(cell):
-        pirx.trace(lambda x: [np.cov(x + shift) for shift in range(20)], pirx.Spec(["n", 3]))
+        pirx.trace(lambda x: x + flushes.get(timeout=60), pirx.Spec(["n"]))  # it lasts until something is shown
     assert cell.getvalue().startswith("\rpirx: tracing, 0 s") and cell.getvalue().endswith("   \r")
 
 
