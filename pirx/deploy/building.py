@@ -6,7 +6,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +15,10 @@ from pirx.errors import CompileError
 from pirx.native.build import cache
 from pirx.native.build.toolchain import (
     FLAGS,
+    Tools,
     compiler_commands,
     names_this_processor,
     run_tool,
-    usable_cores,
     zig_command,
 )
 from pirx.native.target import GENERIC, Target, supported_targets
@@ -83,11 +82,13 @@ class Workshop:
         def one(unit: str) -> str:
             command = [*compiler, *self.toolchain.flags, "-Iinclude", "-c", f"src/{unit}", "-o"]
             key = cache.digest(*command, str(os.stat(compiler[0]).st_mtime_ns), headers, self.files[f"src/{unit}"])
-            made = cache.fetch(key, ".o", lambda to: run_tool([*command, str(to.absolute())], self.folder))
+            made = cache.fetch(key, ".o", lambda to: tools.run([*command, str(to.absolute())], self.folder))
             return Path(shutil.copy(made, (self.folder / unit).with_suffix(".o"))).name
 
-        with ThreadPoolExecutor(usable_cores()) as workers:
-            return list(workers.map(one, units))
+        names: list[str] = []
+        with Tools() as tools:
+            tools.with_workers(lambda workers: names.extend(workers.map(one, units)))
+        return names
 
     def link(self, units: Sequence[str], *options: str) -> bytes:
         toolchain = self.toolchain

@@ -132,12 +132,13 @@ def test_an_interrupt_ends_the_compiler(tmp_path):
         import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         pirx.jit(lambda x: x + 1)(1.0)
-        open("slow", "w").close()
-        try:
-            pirx.jit(lambda x: x * 3)(1.0)
-        except KeyboardInterrupt:
-            sys.exit(os.path.exists("finished"))
-        sys.exit("it was not interrupted")
+        for _ in range(200):  # it comes at another point each time
+            open("slow", "w").close()
+            try:
+                pirx.jit(lambda x: x * 3)(1.0)
+                sys.exit("it was not interrupted")
+            except KeyboardInterrupt:
+                assert not os.path.exists("finished")
     """
     line = "if [ -e slow ]; then rm slow; kill -INT $PPID; sleep 20; touch finished; fi"
     run_script(tmp_path, text, **fake_compiler(tmp_path, line))

@@ -14,10 +14,10 @@ import subprocess
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pirx.errors import CompileError, PirxWarning
 from pirx.locks import cached_property
@@ -25,6 +25,9 @@ from pirx.native.build import cache
 from pirx.native.build.sources import FOLDERS, source_files, sources_digest
 from pirx.native.target import Target, host_processor
 from pirx.progress import showing
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 FLAGS = (
     "-std=gnu11",
@@ -58,7 +61,7 @@ class NoCompilerError(CompileError):
     """No C compiler works."""
 
 
-class _Tools(contextlib.ExitStack):
+class Tools(contextlib.ExitStack):
     """Runs compilers, from any thread, and ends those that are still running when its block ends."""
 
     def __init__(self) -> None:
@@ -81,6 +84,29 @@ class _Tools(contextlib.ExitStack):
             raise CompileError(f"{command[0]} failed with status {tool.returncode}\n{said}".strip())
         return str(printed)
 
+    def with_workers(self, job: Callable[[Executor], object]) -> None:
+        """Run `job` on a thread of its own. Ctrl-C inside a pool's code would leave its locks held, and hang."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        failures, ended = list[BaseException](), threading.Lock()
+        ended.acquire()
+
+        def run() -> None:
+            with ThreadPoolExecutor(usable_cores()) as workers:
+                try:
+                    job(workers)
+                except BaseException as error:
+                    failures.append(error)
+                ended.release()
+
+        thread = threading.Thread(target=run, daemon=True)
+        self.callback(lambda: thread.join() if thread.is_alive() else None)  # once the compilers have been ended
+        thread.start()
+        while not ended.acquire(timeout=0.1):  # a signal that came just before the wait would not end it
+            pass
+        if failures:
+            raise failures[0]
+
     def __exit__(self, *details: Any) -> Any:
         with self._lock:
             self._is_over = True
@@ -96,7 +122,7 @@ def _end(tool: subprocess.Popen[str]) -> None:
 
 def run_tool(command: Sequence[str], cwd: Path | None = None) -> str:
     """What a compiler or a tool of its kind prints. If it fails, `CompileError` has what it said."""
-    with _Tools() as tools:
+    with Tools() as tools:
         return tools.run(command, cwd)
 
 
@@ -129,7 +155,7 @@ class Compiler:
     def line(self, *arguments: str | Path) -> list[str]:
         return [*self.command, *self.flags, *(f"-I{folder}" for folder in FOLDERS), *map(str, arguments)]
 
-    def _object(self, tools: _Tools, name: str) -> Path:
+    def _object(self, tools: Tools, name: str) -> Path:
         key = cache.digest(self._identity, name)
         return cache.fetch(key, ".o", lambda to: tools.run(self.line("-c", source_files()[name], "-o", to)))
 
@@ -140,18 +166,20 @@ class Compiler:
         effort += ["-DPX_LONG_PROGRAM"] * (lines > _LONG_PROGRAM_LINES)
 
         def build(to: Path) -> None:
-            from concurrent.futures import ThreadPoolExecutor
-
             if self.recalled:
                 raise NoCompilerError(f"no C compiler works, and the cache lacks this program. {_ADVICE}")
             generated, compiled = to.with_name("program.c"), to.with_name("program.o")
             generated.write_text(source, encoding="ascii")
-            with showing("compiling"), ThreadPoolExecutor(usable_cores()) as workers, _Tools() as tools:
+
+            def compile_and_link(workers: Executor) -> None:
                 own = workers.submit(tools.run, self.line(*effort, "-c", generated, "-o", compiled))
                 objects = list(workers.map(functools.partial(self._object, tools), files))
                 own.result()
                 threads = ["-pthread"] if "pool.c" in files else []
                 tools.run(self.line("-shared", compiled, *objects, "-o", to, _DROP_UNUSED, "-lm", *threads))
+
+            with showing("compiling"), Tools() as tools:
+                tools.with_workers(compile_and_link)
 
         return cache.fetch(cache.digest(self._identity, *effort, *files, source), _LIBRARY_SUFFIX, build)
 
