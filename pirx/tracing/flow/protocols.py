@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -61,12 +62,7 @@ def require_defined(function: Callable[..., Any], *operands: Any) -> None:
         raise raising(errors[0][0](errors[0][1]))
 
 
-def read_first(item: Any) -> Any:
-    return item[0]
-
-
-def read_whole(item: Any) -> Any:
-    return item[()]
+read_first, read_whole = operator.itemgetter(0), operator.itemgetter(())
 
 
 def write_whole(item: Any) -> None:

@@ -61,8 +61,9 @@ def get_item(array: Any, key: Any) -> Any:
     index = to_tensors(parts)
     result = evaluate(_subscript, (array, parts), {})
     is_copied = array.storage is None or (array.lens is not None and array.lens.is_flat)
-    if is_copied or not all(map(_is_basic, parts)) or not (result.ndim or any(p is ... for p in parts)):
-        copy = wrap(result, keeps_rank_0=any(part is ... for part in parts))
+    gives_array = bool(result.ndim) or any(part is ... for part in parts)
+    if is_copied or not all(map(_is_basic, parts)) or not gives_array:
+        copy = wrap(result, keeps_rank_0=gives_array)
         return in_order_of(parts, copy) if array.held().ndim == len(parts) == 1 else copy
     integers = parts if all(map(_is_integer, parts)) else ()
     if integers and isinstance(result.content, Value) and result.content.op:
